@@ -1,0 +1,1 @@
+"""What many decisions say together. Scores answers; `service` does the asking."""

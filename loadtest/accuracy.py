@@ -1,0 +1,70 @@
+"""Accuracy and cost of `marginal` with the local backend and default settings."""
+
+import asyncio
+import csv
+import json
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+import typer
+
+from service.backends.gateway import Terms
+from service.config.loading import load_config
+from service.engine.deciding import decide
+from service.engine.messages import ClassifyRequest
+from service.engine.runtime import open_runtime
+from service.engine.segments import Segments
+from service.files.datasets import read_examples
+
+
+def first_examples(train, count, into):
+    """Write the first `count` rows of each label."""
+    texts = defaultdict(list)
+    for example in read_examples(train, labelled=True):
+        texts[example.label].append(example.input)
+    with into.open("w", newline="") as file:
+        rows = [(text, label) for label in texts for text in texts[label][:count]]
+        csv.writer(file).writerows([("text", "label"), *rows])
+    return into
+
+
+def write_config(folder, taxonomy, train=None, examples=0):
+    classifier = {"taxonomy": str(taxonomy.resolve())}
+    if examples:
+        classifier["examples"] = str(first_examples(train, examples, folder / "examples.csv"))
+    config = {"backends": {"local": {"kind": "local"}}, "classifiers": {"main": classifier}}
+    (folder / "config.yaml").write_text(json.dumps(config))
+    return folder / "config.yaml"
+
+
+async def measure(config_path, data):
+    config = load_config(config_path)
+    rows = read_examples(data, labelled=False)
+    async with open_runtime(config) as runtime:
+        segments = Segments(config)
+        outcomes = [
+            await decide(runtime, segments, ClassifyRequest(row.input), Terms.within(60))
+            for row in rows
+        ]
+    return {
+        "inputs": len(rows),
+        "accuracy": fmean(o.reply.label == r.label for o, r in zip(outcomes, rows, strict=True)),
+        "branches": fmean(sum(q.startswith("under") for q in o.inquiry.raw) for o in outcomes),
+        "questions": fmean(o.reply.usage.questions for o in outcomes),
+        "calls": fmean(o.reply.usage.calls for o in outcomes),
+        "exact": fmean(o.reply.exact for o in outcomes),
+    }
+
+
+def main(taxonomy: Path, data: Path, train: Path | None = None, examples: int = 0):
+    """Classify DATA, with the first EXAMPLES rows of each label in TRAIN as examples."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = write_config(Path(folder), taxonomy, train, examples)
+        for name, value in asyncio.run(measure(config, data)).items():
+            print(f"{name:10} {value:.4g}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,1 @@
+"""What to ask and what to conclude. Pure: no I/O, clock or event loop."""

@@ -1,0 +1,58 @@
+"""Checking what a model answered, and finding the winner of an answer."""
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+
+from policies.questions import Question
+from policies.taxonomy import Node, tie_order
+
+# Probabilities in the order of a question's options.
+Answer = Sequence[float]
+# Checked and normalised answers, by question id.
+Answers = Mapping[str, Answer]
+# Probability by node, for as many nodes as are known.
+Masses = dict[Node, float]
+
+# Masses at or above this share of each other are tied: 0.60 * 0.54 != 0.40 * 0.81 in floats.
+TIED = 1 - 1e-9
+
+_WORST_SUM_ERROR = 0.25
+
+
+class BadAnswer(ValueError):
+    """An answer that must not become a label. The message never quotes the model."""
+
+
+def check(question: Question, probabilities: Mapping[str, float], decimals: int) -> Answer:
+    """Return the raw probabilities in option order, if rounding explains their sum."""
+    try:
+        raw: tuple[float, ...] = itemgetter(*question.keys)(probabilities)
+    except KeyError as missing:
+        raise BadAnswer(f"option {missing} is missing") from None
+    if len(probabilities) > len(raw):
+        raise BadAnswer("it has an option that was not offered")
+    total = sum(raw)
+    if not (total >= 0 and min(raw) >= 0 and max(raw) <= 1):  # a NaN fails on `total`
+        raise BadAnswer("a probability is not a number from 0 to 1")
+    if abs(total - 1) > min(len(raw) * 0.5 * 10**-decimals + 1e-6, _WORST_SUM_ERROR):
+        raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
+    return raw
+
+
+def normalise(raw: Answer) -> Answer:
+    total = sum(raw)
+    return raw if total == 1 else [value / total for value in raw]
+
+
+def by_node(question: Question, answer: Answer) -> Masses:
+    return {option.node: value for option, value in zip(question.options, answer, strict=True)}
+
+
+def winner(masses: Masses) -> Node:
+    bar = max(masses.values()) * TIED
+    return min([node for node, mass in masses.items() if mass >= bar], key=tie_order)
+
+
+def best(masses: Masses, count: int) -> list[Node]:
+    """The heaviest nodes, heaviest first."""
+    return sorted(masses, key=masses.__getitem__, reverse=True)[:count]

@@ -1,0 +1,87 @@
+"""The questions that a taxonomy gives rise to, and the order of their options."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from policies.taxonomy import Node, Taxonomy, fingerprint
+from policies.wording import Option, Wording, describe_parent, estimate_tokens, word_options
+
+COARSE = "Classify the input into one of these broad categories."
+SPECIFIC = "Classify the input into one of these specific categories."
+CONDITIONAL = "Assuming the input belongs to {}, classify it into one of these specific categories."
+
+# What Jev bills for each question and each option, besides their text.
+_OVERHEAD_TOKENS = 8
+
+
+@dataclass(eq=False)
+class Question:
+    """A choice. Answers follow the order of `options`, whatever order the model saw."""
+
+    id: str
+    instructions: str
+    options: tuple[Option, ...]
+    keys: tuple[str, ...] = field(init=False)
+    tokens: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.keys = tuple(option.key for option in self.options)
+        self.tokens = (
+            estimate_tokens(self.instructions)
+            + sum(option.tokens for option in self.options)
+            + _OVERHEAD_TOKENS * (1 + len(self.options))
+        )
+
+    def order(self, seed: bytes) -> list[int]:
+        """The positions of the options as shown. Hashing keeps it the same in every process."""
+        noise = hashlib.shake_128(seed + self.id.encode()).digest(4 * len(self.options))
+        order: list[int] = np.frombuffer(noise, "<u4").argsort(kind="stable").tolist()
+        return order
+
+
+def shuffle_seed(state: bytes, permutation: int) -> bytes:
+    return hashlib.blake2b(state, digest_size=16, salt=permutation.to_bytes(8, "little")).digest()
+
+
+class Questionnaire:
+    """Every question of one taxonomy in one wording, built once."""
+
+    def __init__(self, taxonomy: Taxonomy, wording: Wording) -> None:
+        self.taxonomy = taxonomy
+        self.options = word_options(taxonomy, wording)
+        self.flat = self._question("flat", SPECIFIC, taxonomy.leaves)
+        top, *forks = taxonomy.forks
+        self.coarse = (
+            self._question("coarse", COARSE, top.children) if taxonomy.levels > 1 else self.flat
+        )
+        self.at = {top: self.coarse}
+        for number, fork in enumerate(forks):
+            instructions = CONDITIONAL.format(describe_parent(fork, wording.style))
+            self.at[fork] = self._question(f"under-{number}", instructions, fork.children)
+        self.version = fingerprint(
+            [
+                [question.instructions for question in self.at.values()],
+                [(option.key, option.description) for option in self.options.values()],
+            ]
+        )
+
+    def among(self, finalists: Iterable[Node]) -> Question:
+        """A direct question among some leaves. Its id says which."""
+        leaves = sorted(finalists, key=lambda leaf: leaf.start)
+        numbers = "-".join(str(leaf.start) for leaf in leaves)
+        return self._question(f"among-{numbers}", SPECIFIC, leaves)
+
+    def find(self, question_id: str) -> Question:
+        """The question that a stored answer belongs to."""
+        kind, *numbers = question_id.split("-")
+        if kind == "among":
+            return self.among(self.taxonomy.leaves[int(number)] for number in numbers)
+        if kind == "under":
+            return self.at[self.taxonomy.forks[int(numbers[0]) + 1]]
+        return self.flat if kind == "flat" else self.coarse
+
+    def _question(self, question_id: str, instructions: str, nodes: Iterable[Node]) -> Question:
+        return Question(question_id, instructions, tuple(self.options[node] for node in nodes))

@@ -1,0 +1,173 @@
+"""The routing rules, as one pure step from the answers so far to more questions or a decision."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from policies import coherence
+from policies.answers import Answers, Masses, best, by_node, winner
+from policies.coherence import Coherence
+from policies.questions import Question, Questionnaire
+from policies.search import Budget, Frontier, descend, explore, next_to_open
+from policies.taxonomy import Node
+
+Rule = Literal["hard", "marginal", "flat", "runoff"]
+RULES: tuple[Rule, ...] = get_args(Rule)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How one decision is to be made."""
+
+    questionnaire: Questionnaire
+    rule: Rule
+    expand_all: bool = False
+    measure_coherence: bool = True
+    flat_fits: bool = True
+    finalists: int = 8
+    budget: Budget = Budget()  # noqa: RUF009 (frozen)
+
+    @property
+    def tree_fits(self) -> bool:
+        return len(self.questionnaire.at) <= self.budget.questions
+
+    @property
+    def opens_everything(self) -> bool:
+        return (self.expand_all or self.rule == "runoff") and self.tree_fits
+
+
+@dataclass(slots=True)
+class Ask:
+    """One round. The decision can do without `optional`, which only coherence needs."""
+
+    needed: list[Question]
+    optional: list[Question]
+
+
+@dataclass(slots=True)
+class Decision:
+    leaf: Node
+    # The rule's probability for every leaf that it has reached.
+    masses: Masses
+    path_probabilities: list[float]
+    exact: bool | None
+    coherence: Coherence | None = None
+
+    @property
+    def probability(self) -> float:
+        return self.masses[self.leaf]
+
+    def alternatives(self, count: int) -> list[Node]:
+        others = [leaf for leaf in best(self.masses, count + 1) if leaf is not self.leaf]
+        return [leaf for leaf in others[:count] if self.masses[leaf] > 0]
+
+
+def step(plan: Plan, answers: Answers, rounds: int) -> Ask | Decision:
+    """What follows from these answers, after this many rounds."""
+    position = _Position(plan, answers, rounds)
+    needed = position.needed_by(plan.rule)
+    # With one level, the flat question is the only one, and nothing can be compared with it.
+    measured = plan.measure_coherence and plan.questionnaire.taxonomy.levels > 1
+    optional = position.needed_by_coherence() if measured else []
+    if needed or optional:
+        taken = {question.id for question in needed}
+        return Ask(needed, [question for question in optional if question.id not in taken])
+    decision = position.decision()
+    if measured:
+        decision.coherence = position.coherence(decision)
+    return decision
+
+
+class _Position:
+    """One state of the search. A `needed_by` method returns nothing once its result is known."""
+
+    def __init__(self, plan: Plan, answers: Answers, rounds: int) -> None:
+        self.plan = plan
+        self.answers = answers
+        self.rounds = rounds
+        self.questions = plan.questionnaire
+        self.taxonomy = plan.questionnaire.taxonomy
+        self.frontier: Frontier = explore(self.questions, answers, self.taxonomy.top)
+
+    def needed_by(self, rule: Rule) -> list[Question]:
+        if rule == "flat" or self.taxonomy.levels == 1:
+            return self._unanswered(self.questions.flat)
+        if self.plan.opens_everything:
+            missing = self._unanswered(*self.questions.at.values())
+        elif rule == "hard":
+            missing = self._needed_to_descend(self.taxonomy.top)
+        else:
+            nodes = next_to_open(self.frontier, self.taxonomy.levels, self.rounds, self.plan.budget)
+            missing = [self.questions.at[node] for node in nodes]
+        return self._needed_by_final(missing) if rule == "runoff" else missing
+
+    def needed_by_coherence(self) -> list[Question]:
+        missing = self.needed_by("hard" if self.plan.rule == "hard" else "marginal")
+        if self.plan.flat_fits:
+            return missing + self._unanswered(self.questions.flat)
+        return self._needed_by_final(missing)
+
+    def decision(self) -> Decision:
+        rule = self.plan.rule
+        if rule in ("hard", "marginal"):
+            leaf = self._routed()
+            path = [self.frontier.mass(node) for node in self.taxonomy.lineage(leaf)]
+            exact = rule == "hard" or not self.frontier.contenders()
+            return Decision(leaf, self.frontier.leaves, path, exact)
+        direct = rule == "flat" or self.taxonomy.levels == 1
+        masses = self._answer_to(self.questions.flat if direct else self._final())
+        leaf = winner(masses)
+        path = [
+            sum([mass for other, mass in masses.items() if node.holds(other)])
+            for node in self.taxonomy.lineage(leaf)
+        ]
+        return Decision(leaf, masses, path, exact=True if rule == "flat" else None)
+
+    def coherence(self, decision: Decision) -> Coherence:
+        routed = decision.leaf if self.plan.rule in ("hard", "marginal") else self._routed()
+        if self.plan.flat_fits:
+            coarse = self.answers[self.questions.coarse.id]
+            flat = self.answers[self.questions.flat.id]
+            return coherence.over_all(self.taxonomy, coarse, flat, self.frontier, routed)
+        direct = self._answer_to(self._final())
+        return coherence.over_finalists(self.taxonomy, direct, self.frontier.leaves, routed)
+
+    def _routed(self) -> Node:
+        """Where the path through the tree leads."""
+        if self.plan.rule == "hard":
+            return descend(self.questions, self.answers, self.taxonomy.top)
+        return winner(self.frontier.leaves)
+
+    def _needed_by_final(self, missing: list[Question]) -> list[Question]:
+        """Finalists all from one branch would say nothing of the coarse choice, so the two best
+        branches are followed to a leaf while the search goes on. The final comes last."""
+        for branch in self._leading_branches():
+            missing += [ask for ask in self._needed_to_descend(branch) if ask not in missing]
+        return missing or self._unanswered(self._final())
+
+    def _final(self) -> Question:
+        if self.plan.opens_everything:
+            finalists = {
+                branch: winner(explore(self.questions, self.answers, branch).leaves)
+                for branch in self.taxonomy.branches
+            }
+            routed = self._routed()
+            return self.questions.among(
+                (finalists | {self.taxonomy.branch_of(routed): routed}).values()
+            )
+        leaders = [descend(self.questions, self.answers, node) for node in self._leading_branches()]
+        ranked = [self._routed(), *leaders, *best(self.frontier.leaves, self.plan.finalists)]
+        return self.questions.among(list(dict.fromkeys(ranked))[: self.plan.finalists])
+
+    def _leading_branches(self) -> list[Node]:
+        coarse = self.questions.coarse
+        return best(self._answer_to(coarse), 2) if coarse.id in self.answers else []
+
+    def _needed_to_descend(self, start: Node) -> list[Question]:
+        node = descend(self.questions, self.answers, start)
+        return [self.questions.at[node]] if node.children else []
+
+    def _unanswered(self, *questions: Question) -> list[Question]:
+        return [question for question in questions if question.id not in self.answers]
+
+    def _answer_to(self, question: Question) -> Masses:
+        return by_node(question, self.answers[question.id])

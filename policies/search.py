@@ -1,0 +1,82 @@
+"""Walking the tree on the answers so far: what is known of q, and what to ask next."""
+
+from dataclasses import dataclass
+
+from policies.answers import TIED, Answers, Masses, best, by_node, winner
+from policies.questions import Questionnaire
+from policies.taxonomy import Node, skip_only_children
+
+# Until the first descent is over, open only nodes with this share of the heaviest one's mass.
+_CLOSE_RIVAL = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """Where a search stops and settles for the best leaf that it has found."""
+
+    questions: int = 128
+    rounds: int = 12
+
+
+@dataclass(slots=True)
+class Frontier:
+    """A cut through the tree. Its masses sum to 1, and no leaf outweighs its ancestor."""
+
+    leaves: Masses
+    unopened: Masses
+    opened: Masses
+
+    def contenders(self) -> Masses:
+        """The unopened nodes that could still hold the marginal label."""
+        if not self.unopened:
+            return {}
+        bar = max(self.leaves.values(), default=0) * TIED
+        return {node: mass for node, mass in self.unopened.items() if mass >= bar and mass > 0}
+
+    def mass(self, node: Node) -> float:
+        node = skip_only_children(node)
+        return self.opened[node] if node.children else self.leaves[node]
+
+
+def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Frontier:
+    """Multiply the answers down from `start`, as far as they go."""
+    frontier = Frontier({}, {}, {})
+    pending = [(start, 1.0)]
+    for node, mass in pending:
+        if not node.children:
+            frontier.leaves[node] = mass
+        elif len(node.children) == 1:
+            pending.append((node.children[0], mass))
+        elif (answer := answers.get(questionnaire.at[node].id)) is None:
+            frontier.unopened[node] = mass
+        else:
+            frontier.opened[node] = mass
+            pending += zip(node.children, [mass * share for share in answer], strict=True)
+    return frontier
+
+
+def descend(questionnaire: Questionnaire, answers: Answers, node: Node) -> Node:
+    """Follow the best child, to a leaf or to the first node that has not been asked about."""
+    while (node := skip_only_children(node)).children:
+        question = questionnaire.at[node]
+        if question.id not in answers:
+            break
+        node = winner(by_node(question, answers[question.id]))
+    return node
+
+
+def next_to_open(frontier: Frontier, levels: int, rounds: int, budget: Budget) -> list[Node]:
+    """The nodes to open in the next round of the exact search; none once it is over."""
+    contenders = frontier.contenders()
+    if not contenders:
+        return []
+    questions_left = budget.questions - len(frontier.opened)
+    if questions_left <= 0 or rounds >= budget.rounds:
+        if any(frontier.leaves.values()):
+            return []
+        # A decision needs a leaf, so even past the budget one path is followed to its end.
+        return [max(contenders, key=lambda node: (len(node.path), contenders[node]))]
+    if rounds < levels:
+        bar = max(contenders.values()) * _CLOSE_RIVAL
+        contenders = {node: mass for node, mass in contenders.items() if mass >= bar}
+    return best(contenders, questions_left)

@@ -1,0 +1,149 @@
+"""The tree of labels, and everything that follows from its shape alone."""
+
+import difflib
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+Path = tuple[str, ...]
+
+SEPARATOR = " > "
+
+
+class UnknownLabel(ValueError):
+    """A name or path that is not exactly one leaf of the taxonomy."""
+
+
+@dataclass(slots=True)
+class Outline:
+    """A tree as it is read from a file or kept in the store."""
+
+    description: str | None = None
+    examples: list[str] = field(default_factory=list)
+    children: dict[str, "Outline"] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A place in the tree, identified by its path. Children are sorted by name."""
+
+    path: Path
+    description: str | None
+    examples: tuple[str, ...]
+    children: tuple["Node", ...]
+    # Leaves are numbered depth first, so those under any node are one slice of a flat vector.
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
+
+    def __str__(self) -> str:
+        return SEPARATOR.join(self.path)
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and everything under it, depth first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def holds(self, leaf: "Node") -> bool:
+        return self.start <= leaf.start < self.stop
+
+
+def tie_order(node: Node) -> tuple[str, Path]:
+    """Ties go to the first name in sorted order, then to the first path."""
+    return node.path[-1], node.path
+
+
+def skip_only_children(node: Node) -> Node:
+    """The first node at or under this one that is a leaf or offers a choice."""
+    while len(node.children) == 1:
+        node = node.children[0]
+    return node
+
+
+class Taxonomy:
+    """A tree with at least two leaves. The order of its source file has no effect."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.root = _build(outline, (), 0)
+        self.nodes = tuple(self.root.walk())[1:]
+        self.leaves = tuple(node for node in self.nodes if not node.children)
+        if len(self.leaves) < 2:
+            raise ValueError(f"a taxonomy needs at least two labels; found {len(self.leaves)}")
+        self.top = skip_only_children(self.root)
+        # The options of the coarse question.
+        self.branches = self.top.children
+        self.forks = tuple(node for node in self.top.walk() if len(node.children) > 1)
+        self.levels = max(len(leaf.path) for leaf in self.leaves) - len(self.top.path)
+        self.version = fingerprint(asdict(outline))
+
+    def leaf(self, label: str | Sequence[str]) -> Node:
+        """Find a leaf by path or by unique name. Letter case counts only where it must."""
+        text = label if isinstance(label, str) else SEPARATOR.join(label)
+        found = self._by_text.get(text) or self._by_loose_text.get(_loosen(text), [])
+        if len(found) == 1:
+            return found[0]
+        if found:
+            paths = ", ".join(f'"{leaf}"' for leaf in found[:5])
+            raise UnknownLabel(f'label "{text}" is ambiguous; write its path, one of {paths}')
+        for node in self.nodes:
+            if text in (node.name, str(node)):
+                example = self.leaves[node.start]
+                raise UnknownLabel(f'"{text}" is a parent; name a leaf, such as "{example}"')
+        nearest = difflib.get_close_matches(text[:200], self._by_text, n=1, cutoff=0)
+        raise UnknownLabel(f'unknown label "{text[:200]}"; the nearest is "{nearest[0]}"')
+
+    def label(self, leaf: Node) -> str:
+        """The shortest text that stands for this leaf alone."""
+        return leaf.name if self._by_text[leaf.name] == [leaf] else str(leaf)
+
+    def lineage(self, leaf: Node) -> list[Node]:
+        """The nodes on the path to a leaf, from the top level down to the leaf itself."""
+        return [self._by_path[leaf.path[:depth]] for depth in range(1, len(leaf.path) + 1)]
+
+    def branch_of(self, leaf: Node) -> Node:
+        return self._by_path[leaf.path[: len(self.top.path) + 1]]
+
+    @cached_property
+    def _by_path(self) -> dict[Path, Node]:
+        return {node.path: node for node in self.nodes}
+
+    @cached_property
+    def _by_text(self) -> dict[str, list[Node]]:
+        names = defaultdict(list)
+        for leaf in self.leaves:
+            names[leaf.name].append(leaf)
+        # A whole path wins over a name, or a top-level "other" could never be named.
+        return names | {str(leaf): [leaf] for leaf in self.leaves}
+
+    @cached_property
+    def _by_loose_text(self) -> dict[str, list[Node]]:
+        loose: dict[str, list[Node]] = defaultdict(list)
+        for text, leaves in self._by_text.items():
+            loose[_loosen(text)] += leaves
+        return dict(loose)
+
+
+def fingerprint(value: object) -> str:
+    """A short version string for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _loosen(text: str) -> str:
+    return ">".join(" ".join(part.replace("_", " ").split()) for part in text.casefold().split(">"))
+
+
+def _build(outline: Outline, path: Path, start: int) -> Node:
+    children, stop = [], start
+    for name in sorted(outline.children):
+        children.append(_build(outline.children[name], (*path, name), stop))
+        stop = children[-1].stop
+    stop = stop if children or not path else start + 1
+    return Node(path, outline.description, tuple(outline.examples), tuple(children), start, stop)

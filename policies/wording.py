@@ -1,0 +1,130 @@
+"""How a label is put to a model: its key and its description."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.taxonomy import SEPARATOR, Node, Taxonomy, tie_order
+
+Style = Literal["described", "paper"]
+Keys = Literal["opaque", "names"]
+
+# Texts that together say one thing: a label's own words, then its examples.
+Meaning = tuple[str, ...]
+
+# As keys, these words pull a model away from their descriptions.
+_LOADED_KEYS = {"yes", "no", "true", "false", "maybe", "none", "null", "on", "off"}
+_EXAMPLES_SHOWN = 3
+_TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    style: Style = "described"
+    keys: Keys = "opaque"
+    option_tokens: int = 120
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Option:
+    node: Node
+    key: str
+    description: str | None
+    # For a model that matches rather than reads: the option fits if any one of these does.
+    meanings: tuple[Meaning, ...]
+    tokens: int
+
+
+def estimate_tokens(text: str) -> int:
+    """A guess that errs high on English, for backends whose tokenizer we don't have."""
+    return len(_TOKEN.findall(text))
+
+
+def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
+    """One option for each node, so that a label keeps its key in every question."""
+    named = wording.style == "described" and wording.keys == "names"
+    titles = _titles(taxonomy)
+    keys = _name_keys(titles) if named else _numbered_keys(taxonomy)
+    options: dict[Node, Option] = {}
+    for node in reversed(taxonomy.nodes):  # children first
+        key = keys[node]
+        description: str | None
+        if wording.style == "paper":
+            description = plain_description(node)
+            meanings: tuple[Meaning, ...] = ((description, *node.examples),)
+        else:
+            own = ": ".join(filter(None, [titles[node], node.description]))
+            opening = node.description if named else own
+            description = _elaborate(node, opening, wording.option_tokens - estimate_tokens(key))
+            meanings = tuple(m for child in node.children for m in options[child].meanings)
+            if not node.children or node.description or node.examples:
+                meanings += ((own, *node.examples),)
+        tokens = estimate_tokens(f"{key}: {description}" if description else key)
+        options[node] = Option(node, key, description, meanings, tokens)
+    return options
+
+
+def plain_description(node: Node) -> str:
+    return node.description or _spaced(node.name)
+
+
+def describe_parent(node: Node, style: Style) -> str:
+    """The parent as a conditional question names it."""
+    if style == "paper":
+        return plain_description(node)
+    return _spaced(str(node)) + (f" ({node.description})" if node.description else "")
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ").strip() or name
+
+
+def _titles(taxonomy: Taxonomy) -> dict[Node, str]:
+    """Each node's name, with as many ancestors as it takes to tell it from its namesakes."""
+    uses = Counter(node.path[cut:] for node in taxonomy.nodes for cut in range(len(node.path)))
+
+    def title(node: Node) -> str:
+        endings = (node.path[cut:] for cut in reversed(range(len(node.path))))
+        return _spaced(SEPARATOR.join(next((end for end in endings if uses[end] == 1), node.path)))
+
+    return {node: title(node) for node in taxonomy.nodes}
+
+
+def _name_keys(titles: dict[Node, str]) -> dict[Node, str]:
+    keys, taken = {}, Counter[str]()
+    for node, title in titles.items():
+        key = f'the label "{title}"' if title.casefold() in _LOADED_KEYS else title
+        taken[key] += 1
+        keys[node] = key if taken[key] == 1 else f"{key} #{taken[key]}"
+    return keys
+
+
+def _numbered_keys(taxonomy: Taxonomy) -> dict[Node, str]:
+    parents = [node for node in taxonomy.nodes if node.children]
+    # Parents and leaves are numbered apart, unless they meet in one question.
+    mixed = any(len({not child.children for child in fork.children}) > 1 for fork in taxonomy.forks)
+
+    def number(nodes: Iterable[Node], first: int) -> dict[Node, str]:
+        return {node: f"L{n:03d}" for n, node in enumerate(sorted(nodes, key=tie_order), first)}
+
+    return number(taxonomy.leaves, 0) | number(parents, len(taxonomy.leaves) if mixed else 0)
+
+
+def _elaborate(node: Node, opening: str | None, tokens: int) -> str | None:
+    """Follow the opening with what lies under the node, or its examples, while tokens last."""
+    if node.children:
+        lead, details = "Includes", [_spaced(child.name) for child in node.children]
+    else:
+        lead, details = "For example", [f'"{text}"' for text in node.examples[:_EXAMPLES_SHOWN]]
+    start = f"{opening.rstrip('.')}. {lead}: " if opening else f"{lead}: "
+    room = tokens - estimate_tokens(f": {start}, etc.")
+    shown = []
+    for detail in details:
+        if (cost := estimate_tokens(detail) + 1) <= room:
+            shown.append(detail)
+            room -= cost
+    if not shown:
+        return opening
+    return start + ", ".join(shown) + (", etc." if node.children[len(shown) :] else "")

@@ -1,0 +1,93 @@
+"""The HTTP connection to one upstream."""
+
+import os
+import urllib.request
+from collections.abc import Mapping
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from service import VERSION
+from service.backends.failures import failure
+from service.config.backends import JEV_URL, BackendConfig
+from service.errors import SetupError, UpstreamError, UpstreamUnavailable
+
+MAX_REPLY_BYTES = 16 * 2**20
+
+_KEY_VARIABLES = {"jev": "TYPESAFE_API_KEY", "laya": "LAYA_API_KEY"}
+
+
+class Connection:
+    """Sets no timeouts of its own: httpx's never bound a whole call, so callers set a deadline."""
+
+    def __init__(self, name: str, config: BackendConfig) -> None:
+        self.name = name
+        self.url = httpx.URL(config.url or "")
+        self._headers = {
+            "content-type": "application/json",
+            "user-agent": f"branchwise/{VERSION}",
+        }
+        if key := _read_key(name, config):
+            self._headers["authorization"] = f"Bearer {key}"
+        # httpx's own pool collapses under a few hundred connections, and wedges on cancellation.
+        transport = AiohttpTransport(
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=4), proxy=_proxy(self.url)
+        )
+        self._client = httpx.AsyncClient(transport=transport, timeout=None)
+
+    async def post(self, body: bytes, headers: Mapping[str, str]) -> bytes:
+        return await self._send(
+            httpx.Request("POST", self.url, headers={**self._headers, **headers}, content=body)
+        )
+
+    async def get(self, relative: str) -> bytes:
+        return await self._send(
+            httpx.Request("GET", self.url.join(relative), headers=self._headers)
+        )
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _send(self, request: httpx.Request) -> bytes:
+        try:
+            response = await self._client.send(request, stream=True)
+            try:
+                body = await self._read(response)
+            finally:
+                await response.aclose()
+        # The transport lets aiohttp's own error through when the reply is not HTTP.
+        except (httpx.HTTPError, aiohttp.ClientError) as error:
+            raise UpstreamUnavailable(
+                f'backend "{self.name}" at {self.url.netloc.decode()} could not be reached, '
+                f"or broke off ({type(error).__name__})"
+            ) from None
+        if response.status_code != 200:
+            raise failure(self.name, response, body)
+        return body
+
+    async def _read(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        async for chunk in response.aiter_raw():
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                raise UpstreamError(f'backend "{self.name}" sent over {MAX_REPLY_BYTES >> 20} MiB')
+        return bytes(body)
+
+
+def _read_key(name: str, config: BackendConfig) -> str:
+    variable = config.api_key_env or _KEY_VARIABLES.get(config.kind, "")
+    key = os.environ.get(variable, "").strip()
+    if not key and (config.api_key_env or config.url == JEV_URL):
+        raise SetupError(f'backend "{name}" needs a key; set the environment variable {variable}')
+    if not (key.isascii() and key.isprintable()):
+        raise SetupError(f"{variable} holds characters that no key has; set it again")
+    return key
+
+
+def _proxy(url: httpx.URL) -> httpx.Proxy | None:
+    """httpx reads HTTPS_PROXY and NO_PROXY only for its own transport."""
+    address = urllib.request.getproxies().get(url.scheme)
+    if not address or url.host in ("127.0.0.1", "::1", "localhost"):
+        return None
+    return None if urllib.request.proxy_bypass(url.host) else httpx.Proxy(address)

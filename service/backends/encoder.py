@@ -1,0 +1,106 @@
+"""A sentence encoder on onnxruntime."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from service.errors import SetupError
+
+Vectors = NDArray[np.float32]
+Window = list[int]
+
+# The length that all-MiniLM-L6-v2 was trained on, less its two markers.
+WINDOW_TOKENS = 126
+_OVERLAP_TOKENS = 16
+_BATCH_TOKENS = 1024
+
+
+class Encoder:
+    """Mean-pooled unit vectors. Every method blocks."""
+
+    def __init__(self, model: str) -> None:
+        weights = _fetch(model, "onnx/model.onnx", "model.onnx")
+        vocabulary = _fetch(model, "tokenizer.json")
+        try:
+            self._tokenizer = Tokenizer.from_file(vocabulary).compile()
+            self._session = onnxruntime.InferenceSession(
+                weights, _session_options(), providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # neither library has an error type of its own to catch
+            raise SetupError(f'model "{model}" could not be loaded: {error}') from None
+        self._inputs = [node.name for node in self._session.get_inputs()]
+        markers = self._tokenizer.encode("", padding=None).ids
+        self._opening, self._closing = markers[:-1], markers[-1:]
+        with weights.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self.version = f"{Path(model).name}@{digest[:12]}"
+
+    def windows(self, text: str) -> list[Window]:
+        """The whole text, in overlapping pieces that the model can read."""
+        tokens = self._tokenizer.encode(
+            text, add_special_tokens=False, padding=None, truncation=None
+        ).ids
+        last = max(len(tokens) - WINDOW_TOKENS, 0)
+        starts = [*range(0, last, WINDOW_TOKENS - _OVERLAP_TOKENS), last]
+        return [self._opening + tokens[at : at + WINDOW_TOKENS] + self._closing for at in starts]
+
+    def embed(self, windows: Sequence[Window]) -> list[Vectors]:
+        """Only windows of one length run together: with no padding, none affects another."""
+        by_length = defaultdict(list)
+        for position, window in enumerate(windows):
+            by_length[len(window)].append(position)
+        vectors: dict[int, Vectors] = {}
+        for length, positions in by_length.items():
+            size = _BATCH_TOKENS // max(length, 1)
+            for first in range(0, len(positions), size):
+                batch = positions[first : first + size]
+                vectors.update(zip(batch, self._run([windows[at] for at in batch]), strict=True))
+        return [vectors[position] for position in range(len(windows))]
+
+    def _run(self, windows: list[Window]) -> Vectors:
+        ids = np.array(windows, dtype=np.int64)
+        feed = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+        return unit(states.mean(axis=1))
+
+
+def unit(vectors: Vectors) -> Vectors:
+    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return scaled
+
+
+def _session_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    # Idle threads would otherwise spin, and take the event loop's core.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def _fetch(model: str, *names: str) -> Path:
+    if Path(model).is_absolute():
+        if found := next((path for name in names if (path := Path(model, name)).is_file()), None):
+            return found
+        raise SetupError(f"{model}: a model's folder needs {' or '.join(names)}")
+    try:
+        # A cached copy wins, so that a restart needs no network and never changes the model.
+        return Path(hf_hub_download(model, names[0], local_files_only=True))
+    except (OSError, ValueError):
+        pass
+    try:
+        return Path(hf_hub_download(model, names[0]))
+    except Exception as error:  # the hub's client passes on its transport's errors
+        raise SetupError(
+            f'could not download {names[0]} of model "{model}" from Hugging Face '
+            f"({type(error).__name__}); check the name and the network, or name a folder"
+        ) from None

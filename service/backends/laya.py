@@ -1,0 +1,80 @@
+"""What laya-serve needs beyond the common wire: token budgets, and a model version."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+
+from policies.questions import Question
+from service.backends.seam import Call, Reply
+from service.backends.systemone import SystemOneBackend, WireReply
+from service.config.backends import BackendConfig
+from service.errors import BranchwiseError, TooLarge
+
+_REVISION_SECONDS = 30
+_HEALTH_TIMEOUT = 2
+# Laya's own words and markers around the instructions, with room to spare.
+_FRAME_TOKENS = 24
+
+
+class _Health(msgspec.Struct):
+    revisions: dict[str, str | None] = {}
+
+
+class LayaBackend(SystemOneBackend):
+    """Laya cuts whatever exceeds its budgets and still answers 200. They are caps, not padding,
+    so we send upper bounds: no token is shorter than a byte."""
+
+    def __init__(self, name: str, config: BackendConfig) -> None:
+        super().__init__(name, config)
+        self._budget = config.limits.question_tokens or 8192
+        self._option_tokens = config.limits.option_tokens or 48
+        self._revisions: dict[str, str | None] = {}
+        self._revisions_due = 0.0
+        self._reading_health = asyncio.Lock()
+
+    async def answer(self, call: Call) -> Reply:
+        room = self._budget - max(question.tokens for question in call.questions)
+        if call.subject.tokens > room:
+            raise TooLarge(
+                f'input is about {call.subject.tokens:,} tokens, and backend "{self.name}" has '
+                f"room for {room:,} beside these questions; shorten it"
+            )
+        return await super().answer(call)
+
+    def extra_fields(self, call: Call) -> bytes:
+        head, whole = (min(tokens, self._budget) for tokens in self._upper_bounds(call))
+        return b',"head_max_len":%d,"max_len":%d' % (head, whole)
+
+    def was_cut(self, call: Call, reply: WireReply) -> bool:
+        # With LAYA_JEV_STRICT the server doesn't say, so only what surely fitted counts as whole.
+        silent = reply.usage is None or reply.usage.truncated is None
+        return super().was_cut(call, reply) or (
+            silent and self._upper_bounds(call)[1] > self._budget
+        )
+
+    async def model_version(self, reply: WireReply) -> str:
+        """The reply's `model` is a constant; the checkpoint is in `routing`."""
+        routed = reply.routing.get("model") if isinstance(reply.routing, dict) else None
+        checkpoint = routed if isinstance(routed, str) else self.config.model
+        async with self._reading_health:
+            if time.monotonic() >= self._revisions_due:
+                await self._read_revisions()
+        revision = self._revisions.get(checkpoint)
+        return f"laya/{checkpoint}@{revision[:12]}" if revision else f"laya/{checkpoint}"
+
+    async def _read_revisions(self) -> None:
+        with suppress(BranchwiseError, TimeoutError, ValueError):
+            async with asyncio.timeout(_HEALTH_TIMEOUT):
+                health = await self.connection.get("../health")
+            self._revisions |= msgspec.json.decode(health, type=_Health).revisions
+        self._revisions_due = time.monotonic() + _REVISION_SECONDS
+
+    def _upper_bounds(self, call: Call) -> tuple[int, int]:
+        head = max(map(self._head_tokens, call.questions))
+        return head, head + len(call.subject.rendered.encode()) + _FRAME_TOKENS
+
+    def _head_tokens(self, question: Question) -> int:
+        options = len(question.options) * (self._option_tokens + 1)
+        return options + len(question.instructions.encode()) + _FRAME_TOKENS

@@ -1,0 +1,48 @@
+"""Fitting questions into calls."""
+
+from collections.abc import Sequence
+
+from policies.questions import Question
+from service.backends.seam import Subject
+from service.config.backends import Limits
+
+# What Jev bills for a request before any of its content.
+REQUEST_TOKENS = 267
+
+
+def fits(questions: Sequence[Question], limits: Limits, subject: Subject | None = None) -> bool:
+    """Whether one call can hold these questions."""
+    if len(questions) > limits.questions:
+        return False
+    if limits.total_options and sum(len(q.options) for q in questions) > limits.total_options:
+        return False
+    if limits.tokens is None:
+        return True
+    input_tokens = subject.tokens if subject else 0
+    return REQUEST_TOKENS + input_tokens + sum(q.tokens for q in questions) <= limits.tokens
+
+
+def takes(question: Question, limits: Limits) -> bool:
+    """Whether the backend can be asked this question at all."""
+    return (
+        len(question.options) <= limits.options
+        and question.tokens < (limits.question_tokens or question.tokens + 1)
+        and fits([question], limits)
+    )
+
+
+def pack(
+    questions: Sequence[Question], limits: Limits, subject: Subject | None = None
+) -> list[list[Question]]:
+    """First fit, largest first: as few calls as fit, or very nearly."""
+    if fits(questions, limits, subject):
+        return [list(questions)]
+    calls: list[list[Question]] = []
+    for question in sorted(questions, key=lambda question: -len(question.options)):
+        for call in calls:
+            if fits([*call, question], limits, subject):
+                call.append(question)
+                break
+        else:
+            calls.append([question])
+    return calls

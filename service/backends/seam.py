@@ -1,0 +1,83 @@
+"""What every backend offers: an input and a batch of questions in, raw answers out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import msgspec
+
+from policies.answers import BadAnswer
+from policies.questions import Question, Questionnaire
+from policies.wording import estimate_tokens
+from service.errors import InvalidRequest, TooLarge
+
+MAX_NESTING = 32
+
+Input = str | dict[str, Any]
+
+
+class Subject:
+    """One input, checked and encoded once. Backends may remember things for as long as it lives."""
+
+    def __init__(self, value: Input) -> None:
+        self.value = value
+        # The words of the input, without the field names of an object.
+        self.text = value if isinstance(value, str) else "\n".join(_scalars(value, 1))
+        if not self.text.strip():
+            raise InvalidRequest("input is blank")
+        try:
+            self.json = msgspec.json.encode(value)
+        except UnicodeEncodeError:
+            raise InvalidRequest(
+                "input holds a lone surrogate, which is not Unicode text"
+            ) from None
+
+    @cached_property
+    def rendered(self) -> str:
+        """The input as a model reads it."""
+        if isinstance(self.value, str):
+            return self.value
+        return msgspec.json.format(self.json, indent=0).decode()
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.rendered)
+
+
+def _scalars(value: object, depth: int) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        if depth > MAX_NESTING:
+            raise TooLarge(f"input is nested more than {MAX_NESTING} levels deep")
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _scalars(item, depth + 1)
+    elif value is not None:
+        yield str(value)
+
+
+@dataclass(slots=True)
+class Call:
+    subject: Subject
+    questions: Sequence[Question]
+    # Decides the order in which each question's options are shown.
+    seed: bytes
+    headers: dict[str, str]
+
+
+@dataclass(slots=True)
+class Reply:
+    # Probabilities by option key, or why there are none, for each question of the call.
+    answers: list[Mapping[str, float] | BadAnswer]
+    model: str
+    input_tokens: int | None
+    # The backend did not read all that it was sent.
+    cut: bool = False
+
+
+class Backend(Protocol):
+    async def prepare(self, questionnaire: Questionnaire) -> None:
+        """Do ahead of time whatever depends only on the questions."""
+
+    async def answer(self, call: Call) -> Reply: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The config file: its schema, and loading it with errors that name the line."""

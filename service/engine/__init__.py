@@ -1,0 +1,1 @@
+"""Running policies against backends: the one path that serving, the CLI and jobs share."""

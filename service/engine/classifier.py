@@ -1,0 +1,123 @@
+"""A taxonomy, a wording and a policy, checked against a backend's limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+from policies.questions import Questionnaire
+from policies.rules import RULES, Plan, Rule
+from policies.search import Budget
+from policies.taxonomy import Taxonomy, fingerprint
+from policies.wording import Style, Wording
+from service.backends.packing import fits, takes
+from service.config.schema import Config, Expand, Routing
+from service.errors import InvalidRequest, SetupError
+from service.files.taxonomies import load_taxonomy
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """The policy in force for one request, with no setting left open."""
+
+    rule: Rule
+    expand: Expand
+    coherence: float
+    min_probability: float
+
+
+class Classifier:
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        wording: Style | None = None,
+        taxonomy: Taxonomy | None = None,
+    ) -> None:
+        self.name = name
+        self.config = config.classifiers[name]
+        self.backend_name = config.backend_of(name)
+        self.backend = config.backends[self.backend_name]
+        self.taxonomy = taxonomy or load_taxonomy(self.config.taxonomy, self.config.examples)
+        self.wording = wording or self.config.wording
+        limits = self.backend.limits
+        self.questionnaire = Questionnaire(
+            self.taxonomy, Wording(self.wording, self.backend.keys, limits.option_tokens or 120)
+        )
+        self.flat_fits = takes(self.questionnaire.flat, limits)
+        self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
+        self.policy_version = fingerprint(self.config.policy.model_dump())
+        self._check_limits()
+        self.default_route = self._route(self.config.policy, self._backend_route())
+        self.overrides = [
+            (override, self._route(override, self.default_route))
+            for override in self.config.policy.overrides
+        ]
+        self.plan = cache(self._plan)
+
+    def route(self, segments: Mapping[str, str]) -> Route:
+        """The first override that matches wins."""
+        for override, route in self.overrides:
+            if override.matches(segments):
+                return route
+        return self.default_route
+
+    def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
+        if rule not in self.rules:
+            raise InvalidRequest(self._flat_is_too_wide())
+        policy = self.config.policy
+        return Plan(
+            self.questionnaire,
+            rule,
+            expand_all=expand == "all",
+            measure_coherence=coherence,
+            flat_fits=self.flat_fits,
+            finalists=min(policy.finalists, self.backend.limits.options),
+            budget=Budget(policy.budget.questions, policy.budget.rounds),
+        )
+
+    def _backend_route(self) -> Route:
+        """Splitting the question costs Jev accuracy, while more questions cost it no time."""
+        jev = self.backend.kind == "jev"
+        everything = [*self.questionnaire.at.values(), *[self.questionnaire.flat][: self.flat_fits]]
+        return Route(
+            rule="flat" if jev and self.flat_fits else "marginal",
+            expand="all" if jev and fits(everything, self.backend.limits) else "needed",
+            coherence=1.0,
+            min_probability=0.0,
+        )
+
+    def _route(self, routing: Routing, base: Route) -> Route:
+        if routing.rule == "flat" and not self.flat_fits:
+            raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
+        return replace(
+            base, **routing.model_dump(include=set(Routing.model_fields), exclude_none=True)
+        )
+
+    def _check_limits(self) -> None:
+        limits, backend = self.backend.limits, f'backend "{self.backend_name}"'
+        for node, question in self.questionnaire.at.items():
+            if not takes(question, limits):
+                where = f'"{node}"' if node.path else "the top level"
+                size = (
+                    f"has {len(node.children)} children, but {backend} takes {limits.options}"
+                    if len(node.children) > limits.options
+                    else f"needs about {question.tokens:,} tokens, more than {backend} takes"
+                )
+                raise SetupError(
+                    f"{self.config.taxonomy}: {where} {size}; split it into smaller groups, "
+                    "or raise the backend's limits if it takes more"
+                )
+        for node, option in self.questionnaire.options.items():
+            if limits.option_tokens and option.tokens > limits.option_tokens:
+                raise SetupError(
+                    f'{self.config.taxonomy}: "{node}" and its description make about '
+                    f"{option.tokens} tokens, and {backend} reads only the first "
+                    f"{limits.option_tokens}; shorten the description"
+                )
+
+    def _flat_is_too_wide(self) -> str:
+        return (
+            f'rule "flat" asks about all {len(self.taxonomy.leaves):,} labels of classifier '
+            f'"{self.name}" at once, which is over the limits of backend "{self.backend_name}" '
+            f'({self.backend.limits.options} options); use "marginal" or "runoff"'
+        )

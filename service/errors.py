@@ -1,0 +1,62 @@
+"""Every failure that we report. A message names its cause, and never quotes an input or a key."""
+
+
+class BranchwiseError(Exception):
+    status = 500
+    title = "Internal error"
+
+    def __init__(self, detail: str, *, retry_after: float | None = None) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
+
+class SetupError(BranchwiseError):
+    """A fault in a file or setting of the operator's."""
+
+
+class MalformedRequest(BranchwiseError):
+    status = 400
+    title = "Malformed request"
+
+
+class NotFound(BranchwiseError):
+    status = 404
+    title = "Not found"
+
+
+class TooLarge(BranchwiseError):
+    status = 413
+    title = "Too large"
+
+
+class InvalidRequest(BranchwiseError):
+    status = 422
+    title = "Invalid request"
+
+
+class UpstreamError(BranchwiseError):
+    """The backend failed in a way that asking again would not mend."""
+
+    status = 502
+    title = "Upstream error"
+
+
+class UpstreamUnavailable(UpstreamError):
+    """The backend failed in a way that may pass."""
+
+
+class Overloaded(BranchwiseError):
+    status = 503
+    title = "Overloaded"
+
+    def __init__(self, detail: str, *, retry_after: float | None = 1) -> None:
+        super().__init__(detail, retry_after=retry_after)
+
+
+class UpstreamOverloaded(Overloaded):
+    """The backend asked us to slow down."""
+
+
+class DeadlineExceeded(BranchwiseError):
+    status = 504
+    title = "Deadline exceeded"

@@ -1,0 +1,91 @@
+"""Inputs, with or without labels, from CSV, TSV or JSON Lines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel
+from service.errors import SetupError
+from service.files.tables import column_name, read_table
+from service.files.text import read_text
+
+_INPUT = ("text", "input", "utterance", "query", "message", "sentence")
+_LABEL = ("label", "gold", "intent", "category", "class")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    line: int
+    input: str | dict[str, Any]
+    label: str
+    # The other columns.
+    segments: dict[str, str]
+
+
+def read_examples(path: Path, *, labelled: bool) -> list[Example]:
+    examples = []
+    for line, fields in _records(path, labelled):
+        where = f"{path}, line {line}"
+        value = fields.pop(_column(_INPUT, list(fields)), None)
+        label = _cell(fields.pop(_column(_LABEL, list(fields)), None))
+        if not (value.strip() if isinstance(value, str) else isinstance(value, dict) and value):
+            raise SetupError(f'{where}: "text" is empty or missing; fill it in or remove the row')
+        if labelled and not label:
+            raise SetupError(f'{where}: "label" is empty or missing; fill it in or remove the row')
+        if isinstance(fields.get("segments"), dict):
+            fields |= fields.pop("segments")
+        segments = {name: cell for name, other in fields.items() if (cell := _cell(other))}
+        examples.append(Example(line, value, label, segments))
+    if not examples:
+        raise SetupError(f"{path}: the file has no rows")
+    return examples
+
+
+def read_labelled(path: Path, taxonomy: Taxonomy) -> list[tuple[Example, Node]]:
+    pairs = []
+    for example in read_examples(path, labelled=True):
+        try:
+            pairs.append((example, taxonomy.leaf(example.label)))
+        except UnknownLabel as error:
+            raise SetupError(f"{path}, line {example.line}: {error}") from None
+    return pairs
+
+
+def _column(names: Sequence[str], columns: Sequence[str]) -> str:
+    return next((name for name in names if name in columns), "")
+
+
+def _records(path: Path, labelled: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        return _json_lines(path)
+
+    def is_header(columns: Sequence[str]) -> bool:
+        return bool(_column(_INPUT, columns) and (not labelled or _column(_LABEL, columns)))
+
+    expected = 'columns "text" and "label"' if labelled else 'a column "text"'
+    return ((row.line, row.cells) for row in read_table(path, is_header, expected).rows)
+
+
+def _json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            fields = msgspec.json.decode(line, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise SetupError(
+                f"{path}, line {number}: each line must be one JSON object: {error}"
+            ) from None
+        yield number, {column_name(name): value for name, value in fields.items()}
+
+
+def _cell(value: object) -> str:
+    """A JSON value as a table would hold it. A list is a label's path."""
+    if isinstance(value, list):
+        return SEPARATOR.join(map(_cell, value))
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None else msgspec.json.encode(value).decode()

@@ -1,0 +1,73 @@
+"""Loading a taxonomy from any of its formats."""
+
+import re
+from pathlib import Path
+
+from policies.taxonomy import Outline, Taxonomy
+from service.errors import SetupError
+from service.files.datasets import read_labelled
+from service.files.documents import read_json, read_yaml
+from service.files.taxonomy_tables import PathCollector, outline_from_table
+from service.files.taxonomy_trees import outline_from_tree
+from service.files.text import read_text
+
+MAX_DEPTH = 32
+MAX_NODES = 200_000
+
+
+def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
+    outline = _read_outline(path)
+    _check_size(path, outline)
+    try:
+        taxonomy = Taxonomy(outline)
+    except ValueError as error:
+        raise SetupError(f"{path}: {error}") from None
+    if examples is None:
+        return taxonomy
+    for example, leaf in read_labelled(examples, taxonomy):
+        if not isinstance(example.input, str):
+            raise SetupError(f"{examples}, line {example.line}: an example must be text")
+        node = outline
+        for name in leaf.path:
+            node = node.children[name]
+        node.examples.append(example.input)
+    return Taxonomy(outline)
+
+
+def _read_outline(path: Path) -> Outline:
+    match path.suffix.lower():
+        case ".yaml" | ".yml":
+            return outline_from_tree(path, read_yaml(path))
+        case ".json":
+            return outline_from_tree(path, read_json(path))
+        case ".csv" | ".tsv":
+            return outline_from_table(path)
+        case ".txt" | "":
+            return _outline_from_lines(path)
+    raise SetupError(f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv or .txt")
+
+
+def _outline_from_lines(path: Path) -> Outline:
+    lines = [
+        (number, line.strip())
+        for number, line in enumerate(read_text(path).split("\n"), 1)
+        if line.strip() and not re.match(r"\s*#(\s|$)", line)
+    ]
+    # Google also publishes its taxonomy as "1 - A > B".
+    numbered = all(re.match(r"\d+ - ", line) for _, line in lines)
+    paths = PathCollector(path)
+    for number, line in lines:
+        names = (line.split(" - ", 1)[1] if numbered else line).split(">")
+        paths.add(number, [name.strip() for name in names])
+    return paths.root
+
+
+def _check_size(path: Path, outline: Outline) -> None:
+    level, nodes = [outline], 0
+    for _ in range(MAX_DEPTH + 1):
+        level = [child for node in level for child in node.children.values()]
+        nodes += len(level)
+    if level:
+        raise SetupError(f"{path}: the tree is more than {MAX_DEPTH} levels deep; flatten it")
+    if nodes > MAX_NODES:
+        raise SetupError(f"{path}: the tree has more than {MAX_NODES:,} nodes; split it")

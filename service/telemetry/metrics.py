@@ -1,0 +1,125 @@
+"""The Prometheus series that a serving process counts. Every label has a bounded set of values."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeVar
+
+import prometheus_client
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from policies.coherence import Coherence
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+SHARES = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1)
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+_DECISION = ("classifier", "rule", "action")
+_SCOPE = ("classifier", "scope")
+_SEGMENT = ("dimension", "segment")
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(f"branchwise_{name}", meaning, labels)
+
+
+def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"branchwise_{name}", meaning, labels, buckets=buckets)
+
+
+REQUESTS = _counter("requests", "Requests for decisions, by status", "route", "status")
+DECISIONS = _counter("decisions", "Live decisions", *_DECISION)
+SEGMENT_DECISIONS = _counter("segment_decisions", "Decisions by segment", *_DECISION, *_SEGMENT)
+DURATION = _histogram("decision_seconds", "Time to a decision", _SECONDS, "classifier")
+OVERHEAD = _histogram(
+    "overhead_seconds", "Time to a decision, less the wait for the backend", _SECONDS, "classifier"
+)
+PARENT_TV = _histogram("parent_tv", "Coarse answer against the flat one", SHARES, *_SCOPE)
+SEGMENT_PARENT_TV = _histogram(
+    "segment_parent_tv", "Parent TV by segment", SHARES, *_SCOPE, *_SEGMENT
+)
+JSD_LOWER = _histogram("jsd_lower_bits", "Lower bound on the JSD", SHARES, *_SCOPE)
+JSD_UPPER = _histogram("jsd_upper_bits", "Upper bound on the JSD", SHARES, *_SCOPE)
+JSD = _histogram("jsd_bits", "JSD of decisions chosen in advance to open fully", SHARES, *_SCOPE)
+COHERENCE_FAILURES = _counter(
+    "coherence_failures", "Decisions served without their coherence", "classifier"
+)
+CALLS = _counter("upstream_calls", "Calls to a backend, retries included", "backend", "outcome")
+CALL_DURATION = _histogram("upstream_seconds", "Time of one call", _SECONDS, "backend")
+QUESTIONS = _counter("upstream_questions", "Questions answered", "backend")
+TOKENS = _counter("upstream_input_tokens", "Input tokens, as the backend counts them", "backend")
+CUTS = _counter("upstream_truncations", "Calls in which the backend cut what it read", "backend")
+
+_Metric = TypeVar("_Metric", Counter, Histogram)
+
+
+def series(metric: _Metric, *labels: str) -> _Metric:
+    """`metric.labels(...)` at a third of the cost."""
+    found: _Metric = _series(metric, labels)
+    return found
+
+
+@cache
+def _series(metric: _Metric, labels: tuple[str, ...]) -> _Metric:
+    return metric.labels(*labels)
+
+
+def count_decision(
+    classifier: str,
+    rule: str,
+    action: str,
+    coherence: Coherence | None,
+    segments: Iterable[tuple[str, str]],
+    *,
+    unbiased: bool,
+) -> None:
+    series(DECISIONS, classifier, rule, action).inc()
+    for segment in segments:
+        series(SEGMENT_DECISIONS, classifier, rule, action, *segment).inc()
+        if coherence:
+            by_segment = series(SEGMENT_PARENT_TV, classifier, coherence.scope, *segment)
+            by_segment.observe(coherence.parent_tv)
+    if coherence:
+        series(PARENT_TV, classifier, coherence.scope).observe(coherence.parent_tv)
+        series(JSD_LOWER, classifier, coherence.scope).observe(coherence.jsd_bounds[0])
+        series(JSD_UPPER, classifier, coherence.scope).observe(coherence.jsd_bounds[1])
+        if unbiased and coherence.jsd is not None:
+            series(JSD, classifier, coherence.scope).observe(coherence.jsd)
+
+
+def time_decision(classifier: str, seconds: float, waited: float) -> None:
+    series(DURATION, classifier).observe(seconds)
+    series(OVERHEAD, classifier).observe(seconds - waited)
+
+
+class UpstreamSeries:
+    def __init__(self, backend: str) -> None:
+        self._calls = {
+            outcome: CALLS.labels(backend, outcome)
+            for outcome in ("ok", "error", "overloaded", "abandoned")
+        }
+        self._duration = CALL_DURATION.labels(backend)
+        self._questions = QUESTIONS.labels(backend)
+        self._tokens = TOKENS.labels(backend)
+        self._cuts = CUTS.labels(backend)
+
+    def called(self, outcome: str, seconds: float) -> None:
+        self._calls[outcome].inc()
+        self._duration.observe(seconds)
+
+    def answered(self, questions: int, tokens: int | None, cut: bool) -> None:
+        self._questions.inc(questions)
+        self._tokens.inc(tokens or 0)
+        if cut:
+            self._cuts.inc()
+
+
+def registry() -> CollectorRegistry:
+    """With several workers, the totals of them all."""
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return REGISTRY
+    merged = CollectorRegistry()
+    MultiProcessCollector(merged)  # type: ignore[no-untyped-call]
+    return merged

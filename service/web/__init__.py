@@ -1,0 +1,1 @@
+"""The HTTP surface. Handlers parse, call one function, and render."""

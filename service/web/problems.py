@@ -1,0 +1,53 @@
+"""Errors as RFC 9457 problem documents."""
+
+import math
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from litestar import Request, Response
+from litestar.exceptions import HTTPException
+from litestar.openapi import ResponseSpec
+
+from service.errors import BranchwiseError
+from service.telemetry import logs
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(msgspec.Struct):
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def problem(error: Exception) -> Problem:
+    if isinstance(error, BranchwiseError):
+        return Problem("about:blank", error.title, error.status, str(error))
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        title = HTTPStatus(error.status_code).phrase
+        return Problem("about:blank", title, error.status_code, error.detail)
+    logs.crash(error)
+    return Problem("about:blank", "Internal error", 500, "this is a bug; the log has its trace")
+
+
+def respond(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    document = problem(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if document.status == 503:
+        headers["retry-after"] = str(math.ceil(getattr(error, "retry_after", None) or 1))
+    body = msgspec.json.encode(document)
+    return Response(body, status_code=document.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def documented(*statuses: int) -> dict[int, ResponseSpec]:
+    return {
+        status: ResponseSpec(
+            Problem,
+            generate_examples=False,
+            description=HTTPStatus(status).phrase,
+            media_type=MEDIA_TYPE,
+        )
+        for status in statuses
+    }
