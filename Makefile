@@ -11,7 +11,7 @@ serve: $(READY) ## Serve the bundled example on 127.0.0.1:8000
 	$(BIN)/branchwise serve $(ARGS)
 
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
 	$(BIN)/pytest -m peers $(ARGS)

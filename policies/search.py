@@ -7,7 +7,7 @@ from policies.questions import Questionnaire
 from policies.taxonomy import Node, skip_only_children
 
 # Until the first descent is over, open only nodes with this share of the heaviest one's mass.
-_CLOSE_RIVAL = 0.5
+_CLOSE_RIVAL = 0.7
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,8 @@ from functools import cached_property
 Path = tuple[str, ...]
 
 SEPARATOR = " > "
+MAX_DEPTH = 32
+MAX_NODES = 200_000
 
 
 class UnknownLabel(ValueError):
@@ -133,7 +135,9 @@ class Taxonomy:
 
 def fingerprint(value: object) -> str:
     """A short version string for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(
+        json.dumps(value, sort_keys=True, ensure_ascii=False).encode()
+    ).hexdigest()[:12]
 
 
 def _loosen(text: str) -> str:

@@ -3,16 +3,13 @@
 import re
 from pathlib import Path
 
-from policies.taxonomy import Outline, Taxonomy
+from policies.taxonomy import MAX_DEPTH, MAX_NODES, Outline, Taxonomy
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
 from service.files.taxonomy_tables import PathCollector, outline_from_table
 from service.files.taxonomy_trees import outline_from_tree
 from service.files.text import read_text
-
-MAX_DEPTH = 32
-MAX_NODES = 200_000
 
 
 def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:

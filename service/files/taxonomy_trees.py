@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from policies.taxonomy import SEPARATOR, Outline
+from policies.taxonomy import MAX_DEPTH, SEPARATOR, Outline
 from service.errors import SetupError
 from service.files.documents import Document, place
 
@@ -26,6 +26,10 @@ class _Tree:
             name, here = typed.strip(), (*trail, typed)
             if not name:
                 raise self._error(here, "a label has no name; name it or remove it")
+            if len(here) > MAX_DEPTH:
+                raise self._error(
+                    here, f"the tree is more than {MAX_DEPTH} levels deep; flatten it"
+                )
             if name in children:
                 raise self._error(here, "the name is repeated under one parent; merge or rename it")
             children[name] = self._node(body, here)

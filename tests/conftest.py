@@ -1,0 +1,73 @@
+from contextlib import ExitStack
+from shutil import which
+
+import pytest
+from hypothesis import settings
+from playwright.sync_api import sync_playwright
+
+from tests.rig.files import write_config
+from tests.rig.processes import Service
+from tests.rig.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def module_upstream():
+    server = Upstream()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def upstream(module_upstream):
+    module_upstream.reset()
+    return module_upstream
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start `branchwise serve` with these arguments, and stop it after the test."""
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            service = Service(tmp_path, arguments, **options)
+            stack.callback(service.stop)
+            return service
+
+        yield start
+
+
+@pytest.fixture
+def serve(start, upstream, tmp_path):
+    """Serve one classifier on the fake upstream; keywords go to `write_config`."""
+
+    def serve(*arguments, env=None, **config):
+        return start(
+            "--config", write_config(tmp_path, upstream.url, **config), *arguments, env=env
+        )
+
+    return serve
+
+
+@pytest.fixture
+def page():
+    """A Chromium page. Any script error, or request beyond loopback, fails the test."""
+    if not (chromium := which("chromium") or which("google-chrome")):
+        pytest.skip("needs chromium on PATH")
+    faults = []
+
+    def stay_local(route):
+        if route.request.url.startswith(("http://127.0.0.1:", "file:")):
+            route.continue_()
+        else:
+            faults.append(route.request.url)
+            route.abort()
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.route("**/*", stay_local)
+        yield page
+    assert faults == []

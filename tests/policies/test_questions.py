@@ -1,0 +1,94 @@
+import math
+
+import pytest
+from hypothesis import given
+
+from policies.answers import BadAnswer, check
+from policies.questions import Questionnaire, shuffle_seed
+from policies.taxonomy import UnknownLabel
+from policies.wording import Wording
+from tests.policies.trees import models, questionnaire
+
+TREE = {"small_talk": ["yes", "tell_joke", "other"], "bank": ["pay_bill", "other"]}
+
+
+def shown(question):
+    return {option.key: option.description for option in question.options}
+
+
+def test_paper_wording_numbers_parents_and_leaves_apart():
+    questions = questionnaire(TREE, style="paper")
+    small_talk = questions.at[questions.taxonomy.branches[1]]
+    assert shown(questions.coarse) == {"L000": "bank", "L001": "small talk"}
+    assert shown(small_talk) == {"L001": "other", "L003": "tell joke", "L004": "yes"}
+    assert small_talk.instructions == (
+        "Assuming the input belongs to small talk, classify it into one of these specific categories."
+    )
+
+
+def test_described_wording_names_children_and_tells_namesakes_apart():
+    questions = questionnaire(TREE)
+    assert shown(questions.coarse)["L000"] == "bank. Includes: other, pay bill"
+    assert list(shown(questions.flat).values())[:3] == [
+        "bank > other",
+        "pay bill",
+        "small talk > other",
+    ]
+
+
+def test_name_keys_avoid_loaded_words_and_fit_the_option_limit():
+    tree = {"wide": [f"label_number_{n}" for n in range(60)], "small_talk": ["yes", "joke"]}
+    questions = questionnaire(tree, keys="names", option_tokens=48)
+    assert questions.flat.keys[:2] == ("joke", 'the label "yes"')
+    assert max(option.tokens for option in questions.options.values()) <= 48
+    assert shown(questions.coarse)["wide"].endswith(", etc.")
+
+
+@given(models())
+def test_keys_are_distinct_within_every_question(model):
+    for wording in (Wording("paper"), Wording(), Wording(keys="names")):
+        questions = Questionnaire(model.questions.taxonomy, wording)
+        for question in (questions.flat, *questions.at.values()):
+            assert len(set(question.keys)) == len(question.keys)
+            assert questions.find(question.id) is question
+
+
+def test_the_shuffle_depends_on_the_input_and_the_permutation_alone():
+    flat = questionnaire([f"label{n}" for n in range(8)]).flat
+    order = flat.order(shuffle_seed(b'"hello"', 0))
+    assert order == [4, 0, 7, 3, 6, 2, 5, 1]  # the same in every process and release
+    assert flat.order(shuffle_seed(b'"hello"', 1)) != order
+    assert flat.order(shuffle_seed(b'"hello!"', 0)) != order
+
+
+@pytest.mark.parametrize(
+    ("values", "decimals", "problem"),
+    [
+        ({"L000": 1}, 2, "missing"),
+        ({"L000": 0.5, "L001": 0.5, "L002": 0}, 2, "not offered"),
+        ({"L000": 1, "L001": math.nan}, 2, "from 0 to 1"),
+        ({"L000": 1.5, "L001": -0.5}, 2, "from 0 to 1"),
+        ({"L000": 0, "L001": 0}, 2, "sum to 0"),
+        ({"L000": 0.5, "L001": 0.48}, 2, "sum to 0.98"),
+        ({"L000": 0.5, "L001": 0.499}, 4, "sum to 0.999"),
+    ],
+)
+def test_a_bad_answer_is_refused(values, decimals, problem):
+    with pytest.raises(BadAnswer, match=problem):
+        check(questionnaire(["a", "b"]).flat, values, decimals)
+
+
+def test_rounding_excuses_a_sum_but_never_by_more_than_a_quarter():
+    assert check(questionnaire(["a", "b"]).flat, {"L001": 0.49, "L000": 0.5}, 2) == (0.5, 0.49)
+    wide = questionnaire([f"label{n}" for n in range(200)]).flat
+    with pytest.raises(BadAnswer, match="sum"):
+        check(wide, dict.fromkeys(wide.keys, 0) | {"L000": 0.7}, 2)
+
+
+def test_a_leaf_is_found_by_unique_name_or_by_path():
+    taxonomy = questionnaire(TREE).taxonomy
+    assert taxonomy.leaf("Pay Bill").path == ("bank", "pay_bill")
+    assert taxonomy.leaf("bank>other") is taxonomy.leaf(["bank", "other"])
+    for label, problem in [("other", "ambiguous"), ("bank", "parent"), ("pay_bil", '"pay_bill"')]:
+        with pytest.raises(UnknownLabel, match=problem):
+            taxonomy.leaf(label)

@@ -1,0 +1,1 @@
+"""Real processes and sockets for the tests, all on loopback."""

@@ -1,0 +1,82 @@
+import asyncio
+import inspect
+import re
+import threading
+
+from aiohttp import web
+
+
+def words(text):
+    return set(re.findall(r"[a-z0-9]+", str(text).lower()))
+
+
+def by_keyword(state, question):
+    """Options that share a word with the input take nearly all the probability."""
+    weights = {
+        key: 1 + 60 * len(words(state) & words(f"{key} {description}"))
+        for key, description in question["criteria"].items()
+    }
+    return {key: weight / sum(weights.values()) for key, weight in weights.items()}
+
+
+def answering(model=by_keyword, version="fake-1", **extra):
+    """A whole reply, from a function that answers one question."""
+
+    def respond(body):
+        answers = {
+            name: {"type": "choice", "probabilities": model(body["state"], question)}
+            for name, question in body["questions"].items()
+        }
+        return {"model": version, "answers": answers, "usage": {"input_tokens": 100}, **extra}
+
+    return respond
+
+
+class Upstream:
+    """A System One server in a thread. `respond` takes a body, and may be async."""
+
+    def __init__(self):
+        self.reset()
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.port = self._run(self._start())
+        self.url = f"http://127.0.0.1:{self.port}/v1/systemone"
+
+    def reset(self):
+        self.respond = answering()
+        self.health = {}
+        self.bodies = []
+        self.raw_bodies = []
+        self.requests = []
+
+    def close(self):
+        self._run(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def questions(self):
+        return [question for body in self.bodies for question in body["questions"].values()]
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _start(self):
+        app = web.Application(client_max_size=2**26)
+        app.add_routes([web.post("/v1/systemone", self._answer), web.get("/health", self._health)])
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        return self._runner.addresses[0][1]
+
+    async def _health(self, request):
+        return web.json_response(self.health)
+
+    async def _answer(self, request):
+        self.raw_bodies.append(await request.read())
+        body = await request.json()
+        self.bodies.append(body)
+        self.requests.append(request)
+        wants_request = len(inspect.signature(self.respond).parameters) == 2
+        reply = self.respond(body, request) if wants_request else self.respond(body)
+        if inspect.isawaitable(reply):
+            reply = await reply
+        return reply if isinstance(reply, web.StreamResponse) else web.json_response(reply)
