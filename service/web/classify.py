@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -33,7 +34,8 @@ class Failure(msgspec.Struct):
     error: Problem
 
 
-class BatchReply(msgspec.Struct):
+@dataclass
+class BatchReply:
     results: list[Classification | Failure]
 
 

@@ -22,7 +22,8 @@ def test_paper_wording_numbers_parents_and_leaves_apart():
     assert shown(questions.coarse) == {"L000": "bank", "L001": "small talk"}
     assert shown(small_talk) == {"L001": "other", "L003": "tell joke", "L004": "yes"}
     assert small_talk.instructions == (
-        "Assuming the input belongs to small talk, classify it into one of these specific categories."
+        "Assuming the input belongs to small talk, "
+        "classify it into one of these specific categories."
     )
 
 
