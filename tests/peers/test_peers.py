@@ -74,9 +74,9 @@ def test_laya_serve_reads_a_long_input_whole(laya, start, tmp_path):
     config = write_config(
         tmp_path, laya, backend={"kind": "laya", "model": "untrained"}, deadline="60s"
     )
-    reply = start("--config", config).classify("my refund is late " * 100)
+    reply = start("--config", config).classify("my refund is late " * 200)
     assert reply["warnings"] == []
-    assert reply["usage"]["input_tokens"] > 400 * reply["usage"]["questions"]
+    assert reply["usage"]["input_tokens"] > 800 * reply["usage"]["questions"]
 
 
 def test_llm2jev_answers_every_rule(start, tmp_path):
