@@ -1,0 +1,125 @@
+"""Coherence over many decisions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from heapq import nlargest
+
+import numpy as np
+
+from audits.items import BRANCH, Item
+from audits.results import Branch, CoherenceFigures, Spread
+from audits.rules import CONFIDENT
+from audits.stats.bootstrap import bootstrap, ratio
+from audits.stats.estimate import Estimate
+from audits.stats.intervals import Array, unit_mean
+from policies.coherence import Coherence, Scope
+
+HISTOGRAM_BINS = 20
+
+_BRANCHES_SHOWN = 5
+_EXAMPLES_SHOWN = 3
+
+
+def of_labelled(items: Sequence[Item], strata: Array | None) -> CoherenceFigures | None:
+    """Of items that were all fully read, on the same resamples as the rules' scores."""
+    readings = [item.reading for item in items if item.reading]
+    measured = [reading.coherence for reading in readings if reading.coherence]
+    if len(measured) < len(items):
+        return None
+    shifts = np.array([reading.gold_shift for reading in readings], dtype=float)
+    columns = _columns(measured) | {"drift": np.abs(shifts), "signed_drift": shifts}
+    # A figure that only some items have would be a figure of the easy ones.
+    if np.isnan(columns["jsd"]).any():
+        del columns["jsd"]
+    groups = {"": np.ones(len(items), bool)}
+    if "flat" in readings[0].picks:
+        flat = [reading.picks["flat"] for reading in readings]
+        right = np.array([pick.label == item.gold for pick, item in zip(flat, items, strict=True)])
+        confident = np.array([(pick.probability or 0) >= CONFIDENT - 1e-9 for pick in flat])
+        groups |= {"flat_correct": right, "flat_wrong": ~right, "flat_confident": confident}
+    masks = {
+        (group, name): mask
+        for group, members in groups.items()
+        for name, values in columns.items()
+        if (mask := members & ~np.isnan(values)).any()
+    }
+    draws = bootstrap(
+        {key: ratio(np.where(mask, columns[key[1]], 0), mask) for key, mask in masks.items()},
+        strata,
+    )
+
+    def figures(group: str) -> CoherenceFigures:
+        own = {name: columns[name][mask] for (of, name), mask in masks.items() if of == group}
+        return _figures(measured[0].scope, own, lambda name: draws[group, name].estimate())
+
+    whole = figures("")
+    whole.groups = {group: figures(group) for group in groups if group and groups[group].any()}
+    return whole
+
+
+def of_traffic(items: Sequence[Item], completed: Sequence[Item]) -> CoherenceFigures | None:
+    """The JSD comes from the completed sample alone: live bounds meet only on easy decisions."""
+    exact = [
+        item.reading.coherence for item in completed if item.reading and item.reading.coherence
+    ]
+    measured = [item.coherence for item in items if item.coherence] or exact
+    if not measured:
+        return None
+    scope = measured[-1].scope
+    columns = _columns([one for one in measured if one.scope == scope])
+    columns["jsd"] = _columns([one for one in exact if one.scope == scope])["jsd"]
+    columns = {name: v for name, v in columns.items() if len(v) and not np.isnan(v).any()}
+    return _figures(scope, columns, lambda name: unit_mean(columns[name]))
+
+
+def least_coherent_branches(items: Sequence[Item]) -> list[Branch]:
+    members = defaultdict(list)
+    for item in items:
+        if item.coherence and BRANCH in item.slices:
+            example = (
+                item.ref,
+                item.coherence.parent_tv,
+                item.served.label,
+                item.coherence.flat_label,
+            )
+            members[item.slices[BRANCH]].append(example)
+    branches = [
+        Branch(
+            name,
+            len(examples),
+            unit_mean([example[1] for example in examples]),
+            nlargest(_EXAMPLES_SHOWN, examples, key=lambda example: example[1]),
+        )
+        for name, examples in members.items()
+    ]
+    # The lower bound keeps a branch with two unlucky decisions from the top of the list.
+    return nlargest(_BRANCHES_SHOWN, branches, key=lambda b: (b.parent_tv.low, b.parent_tv.value))
+
+
+def _columns(measured: Sequence[Coherence]) -> dict[str, Array]:
+    return {
+        name: np.array([getattr(one, name) for one in measured], dtype=float)
+        for name in ("parent_tv", "cfce", "jsd")
+    }
+
+
+def _figures(
+    scope: Scope, columns: Mapping[str, Array], estimate: Callable[[str], Estimate]
+) -> CoherenceFigures:
+    means = {name: estimate(name) for name in columns}
+    return CoherenceFigures(
+        scope,
+        len(columns["parent_tv"]),
+        means["parent_tv"],
+        means["cfce"],
+        means.get("jsd"),
+        means.get("drift"),
+        means.get("signed_drift"),
+        {name: _spread(values, name == "signed_drift") for name, values in columns.items()},
+    )
+
+
+def _spread(values: Array, signed: bool) -> Spread:
+    histogram, _ = np.histogram(values, HISTOGRAM_BINS, range=(-1 if signed else 0, 1))
+    deviation = values.std(ddof=1) if len(values) > 1 else 0
+    return Spread(float(np.median(values)), float(deviation), histogram.tolist())

@@ -1,0 +1,112 @@
+"""One input as the statistics see it: a few numbers, with no text and no raw answers."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from policies.answers import TIED, Answers, Masses, by_node, winner
+from policies.coherence import Coherence
+from policies.pipelines import Step, Verdict
+from policies.questions import Questionnaire
+from policies.rules import Decision, Rule
+from policies.search import explore
+from policies.taxonomy import Node
+
+# The true label of an input that fits no leaf. Every rule is wrong on it.
+NONE_OF_THESE = ""
+COARSE = "coarse"
+
+LENGTH, HOUR, BRANCH = "input length", "hour of day (UTC)", "predicted branch"
+_LENGTHS = (25, 50, 100, 250, 1000, 5000)
+
+
+class Pick(Struct, omit_defaults=True):
+    label: str
+    probability: float | None
+    # Known where the true label and the whole distribution are.
+    brier: float | None = None
+    tied: bool = False
+
+
+class Reading(Struct, omit_defaults=True):
+    """What every rule, or every step of a pipeline, makes of one input."""
+
+    # By rule, and `COARSE` for the top-level question.
+    picks: dict[str, Pick] = {}
+    coherence: Coherence | None = None
+    # q - p at the true label.
+    gold_shift: float | None = None
+    steps: list[Step] = []
+
+
+class Item(Struct, omit_defaults=True):
+    # A decision's id, or a line of a file.
+    ref: str
+    served: Pick
+    accepted: bool
+    slices: dict[str, str] = {}
+    coherence: Coherence | None = None
+    reading: Reading | None = None
+    gold: str | None = None
+    gold_gates: dict[str, Verdict] = {}
+    # How many decisions this one stands for, and whether it was drawn without regard to them.
+    weight: float = 1.0
+    uniform: bool = True
+
+    @property
+    def right(self) -> bool:
+        return self.served.label == self.gold
+
+
+def read(
+    questionnaire: Questionnaire,
+    decisions: Mapping[Rule, Decision],
+    answers: Answers,
+    gold: str | None,
+) -> Reading:
+    """Reduce every rule's decision on one input, and the answers behind them."""
+    taxonomy = questionnaire.taxonomy
+    truth = taxonomy.leaf(gold) if gold else None
+    complete = not explore(questionnaire, answers, taxonomy.top).unopened
+    picks: dict[str, Pick] = {}
+    for rule, decision in decisions.items():
+        pick = picks[rule] = Pick(taxonomy.label(decision.leaf), decision.probability)
+        if rule != "hard":
+            pick.tied = _is_tied(decision.masses)
+            if gold is not None and (complete or rule != "marginal"):
+                pick.brier = _brier(decision.masses, truth)
+    if taxonomy.levels > 1:
+        coarse = by_node(questionnaire.coarse, answers[questionnaire.coarse.id])
+        branch = winner(coarse)
+        brier = None if gold is None else _brier(coarse, truth and taxonomy.branch_of(truth))
+        picks[COARSE] = Pick(branch.name, coarse[branch], brier, _is_tied(coarse))
+    marginal, shift = decisions["marginal"], None
+    if truth and complete and "flat" in decisions and taxonomy.levels > 1:
+        shift = marginal.masses[truth] - decisions["flat"].masses[truth]
+    return Reading(picks, marginal.coherence, shift)
+
+
+def readings_of(items: Sequence[Item]) -> list[Reading]:
+    """For items that are known to have been read."""
+    return [item.reading for item in items if item.reading is not None]
+
+
+def length_band(characters: int) -> str:
+    for shortest, longest in zip((0, *_LENGTHS), _LENGTHS, strict=False):
+        if characters <= longest:
+            return f"{shortest + 1:,} to {longest:,} characters"
+    return f"over {_LENGTHS[-1]:,} characters"
+
+
+def _brier(masses: Masses, truth: Node | None) -> float:
+    """Summed over labels, so from 0 to 2."""
+    return (
+        sum(mass * mass for mass in masses.values())
+        + 1
+        - 2 * (masses.get(truth, 0) if truth else 0)
+    )
+
+
+def _is_tied(masses: Masses) -> bool:
+    bar = max(masses.values()) * TIED
+    return sum(mass >= bar for mass in masses.values()) > 1

@@ -1,0 +1,1 @@
+"""A report in words, charts and one self-contained page."""

@@ -1,0 +1,79 @@
+"""A report's charts, as SVG. They hold none of the user's text, so a page can embed them as is."""
+
+import io
+import re
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from audits.results import Report, Score, Spread
+
+_COLOURS = {"marginal": "#2563a8", "flat": "#c2610c", "runoff": "#2e8457", "coarse": "#7a7f87"}
+_TITLES = {
+    "parent_tv": "Parent TV",
+    "cfce": "CFCE",
+    "jsd": "JSD, in bits",
+    "drift": "Drift at the true label",
+    "signed_drift": "q less p at the true label",
+}
+_STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa0a8",
+}
+
+
+def draw(report: Report) -> dict[str, str]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        spreads = report.coherence.spreads if report.coherence else {}
+        charts = {name: _histogram(name, spread) for name, spread in spreads.items()}
+        if report.rules:
+            coarse = {"coarse": report.coarse} if report.coarse else {}
+            charts["reliability"] = _reliability(report.rules | coarse)
+    return charts
+
+
+def _reliability(scores: dict[str, Score]) -> str:
+    axes = _axes(4.4, 3.9, "Stated probability", "Share that was right")
+    axes.plot([0, 1], [0, 1], color="#b9bec5", linestyle="--", linewidth=1)
+    for name, score in scores.items():
+        if bins := score.reliability:
+            stated, right, count = np.array(
+                [(b.probability, b.accuracy, b.examples) for b in bins]
+            ).T
+            axes.plot(stated, right, color=_COLOURS[name], linewidth=1.2, label=name)
+            axes.scatter(
+                stated, right, 4 + 160 * count / count.sum(), _COLOURS[name], clip_on=False
+            )
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False, loc="upper left")
+    return _svg(axes)
+
+
+def _histogram(name: str, spread: Spread) -> str:
+    axes = _axes(3.2, 2.1, _TITLES[name], "Inputs")
+    edges = np.linspace(-1 if name == "signed_drift" else 0, 1, len(spread.histogram) + 1)
+    axes.stairs(spread.histogram, edges, fill=True, color=_COLOURS["marginal"])
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    return _svg(axes)
+
+
+def _axes(width: float, height: float, across: str, up: str) -> Axes:
+    return Figure((width, height), layout="constrained").add_subplot(xlabel=across, ylabel=up)
+
+
+def _svg(axes: Axes) -> str:
+    text = io.StringIO()
+    figure = axes.get_figure(root=True)
+    assert figure
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)
+    # The page sets the fonts, and a style rule inside inline SVG would apply to the whole page.
+    svg = text.getvalue()[text.getvalue().index("<svg") :]
+    return re.sub(r"<style.*?</style>|font-family: [^;\"]*;?", "", svg, flags=re.DOTALL)

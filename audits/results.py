@@ -1,0 +1,258 @@
+"""The JSON of evaluations, audits and reports. What was not measured is null, never 0.
+
+A result refers to an input by its decision's id or its line, and never holds its text.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from audits.stats.estimate import Estimate
+from policies.coherence import Scope
+from policies.pipelines import Kind
+from policies.standing import Certificate
+
+Audit = Literal["order", "repeat"]
+
+
+class Cost(Struct):
+    """Of one decision by one rule alone, without the question for coherence."""
+
+    questions: float
+    calls: float
+    input_tokens: float | None
+    latency_ms: float | None
+
+
+class Bin(Struct):
+    probability: float
+    accuracy: float
+    examples: int
+
+
+class Confusion(Struct):
+    gold: str
+    predicted: str
+    examples: int
+
+
+class Fraction(Struct):
+    count: int
+    of: int
+
+
+class Score(Struct):
+    accuracy: Estimate
+    macro_f1: Estimate
+    brier: Estimate | None
+    ece: Estimate | None
+    ece_10: Estimate | None
+    ece_20: Estimate | None
+    reliability: list[Bin]
+    confident_errors: Fraction | None
+    ties: int
+    confusions: list[Confusion]
+    cost: Cost | None = None
+
+
+class Comparison(Struct):
+    """What changes on going from the first rule to the second."""
+
+    first: str
+    second: str
+    accuracy: Estimate
+    macro_f1: Estimate
+    brier: Estimate | None
+    ece: Estimate | None
+    agreement: float
+    kept: int
+    lost: int
+    gained: int
+    both_wrong: int
+
+
+class HardErrors(Struct):
+    wrong_parent: int
+    wrong_child: int
+
+
+class Spread(Struct):
+    median: float
+    deviation: float
+    # Counts in equal bins from 0 to 1, or from -1 for a signed figure.
+    histogram: list[int]
+
+
+class CoherenceFigures(Struct):
+    scope: Scope
+    examples: int
+    parent_tv: Estimate
+    cfce: Estimate
+    jsd: Estimate | None
+    drift: Estimate | None
+    signed_drift: Estimate | None
+    spreads: dict[str, Spread]
+    # The same figures for flat_correct, flat_wrong and flat_confident.
+    groups: dict[str, "CoherenceFigures"] = {}
+
+
+class Branch(Struct):
+    name: str
+    decisions: int
+    parent_tv: Estimate
+    # The least coherent inputs: reference, parent TV, routed label and flat label.
+    examples: list[tuple[str, float, str, str]]
+
+
+class Quality(Struct):
+    """Of the output that was served, weighted to the traffic."""
+
+    labelled: int
+    accuracy: Estimate | None
+    # Mean probability less accuracy: above 0 is overconfident.
+    calibration_gap: Estimate | None
+    ece: float | None
+
+
+class Slice(Struct):
+    dimension: str
+    segment: str
+    decisions: int
+    review_share: Estimate | None
+    parent_tv: Estimate | None
+    quality: Quality
+    rules: dict[str, Estimate]
+    # Significantly worse than the rest, after correcting for the number of tests.
+    worse: list[Literal["accuracy", "coherence"]]
+
+
+class Figures(Struct):
+    flip_ratio: Estimate
+    tv: Estimate
+    examples: int
+    comparisons: int
+
+
+class Steadiness(Struct):
+    """Both audits by distribution, for the whole traffic or for one segment."""
+
+    dimension: str
+    segment: str
+    order: dict[str, Figures] | None
+    repeat: dict[str, Figures] | None
+
+    def audits(self) -> dict[Audit, dict[str, Figures]]:
+        both: dict[Audit, dict[str, Figures] | None] = {"order": self.order, "repeat": self.repeat}
+        return {audit: figures for audit, figures in both.items() if figures}
+
+
+class Stability(Steadiness):
+    examples: int
+    model: str
+    segments: list[Steadiness]
+    # Comparisons across two model versions.
+    discarded: int
+    failed: int
+    flipped: list[str]
+    findings: list[str]
+
+
+class StepFigures(Struct):
+    name: str
+    # The share of inputs that the step would pass or accept, were it always asked.
+    pass_share: Estimate
+    # The share that no earlier step has settled.
+    reached: float
+    questions: float
+    accuracy: Estimate | None
+    # Outputs that this step turns from wrong to right, and from right to wrong.
+    rescued: int | None
+    spoiled: int | None
+
+
+class Correlation(Struct):
+    first: str
+    second: str
+    tetrachoric: Estimate | None
+
+
+class PipelineFigures(Struct):
+    kind: Kind
+    examples: int
+    steps: list[StepFigures]
+    # Each measured figure stands beside what independent steps would give.
+    accuracy: Estimate | None = None
+    accuracy_if_independent: float | None = None
+    all_right: Estimate | None = None
+    all_right_if_independent: float | None = None
+    any_right: Estimate | None = None
+    any_right_if_independent: float | None = None
+    correlations: list[Correlation] = []
+
+
+class Labels(Struct):
+    spot_checks: int
+    reviewed: int
+    unanswered_share: float | None
+    # Labels with no known chance of being given. They stand apart, and certify nothing.
+    volunteered: int
+    volunteered_accuracy: Estimate | None
+
+
+class Recommendation(Struct):
+    rule: str
+    versus: str
+    gain: Estimate
+
+
+class Change(Struct):
+    figure: str
+    before: Estimate
+    after: Estimate
+    significant: bool
+
+
+class Failure(Struct):
+    ref: str
+    error: str
+
+
+class Report(Struct, kw_only=True):
+    kind: Literal["evaluation", "audit", "traffic"]
+    classifier: str
+    created: datetime
+    source: str
+    model: str
+    version: str
+    findings: list[str] = []
+    examples: int
+    failed: int = 0
+    failures: list[Failure] = []
+    # Decisions in the period that another model, taxonomy or wording made.
+    left_out: int = 0
+    served_rule: str | None = None
+    verdict: Recommendation | None = None
+    in_force: list[str] = []
+    certificates: dict[str, Certificate] = {}
+    review_share: Estimate | None = None
+    quality: Quality | None = None
+    labels: Labels | None = None
+    scored: int = 0
+    stratified: bool | None = None
+    rules: dict[str, Score] = {}
+    coarse: Score | None = None
+    comparisons: list[Comparison] = []
+    hard_errors: HardErrors | None = None
+    wordings: dict[str, dict[str, Score]] = {}
+    wording_comparisons: list[Comparison] = []
+    # By rule: the share of a uniform sample on which it would give another label than was served.
+    would_differ: dict[str, Estimate] = {}
+    coherence: CoherenceFigures | None = None
+    branches: list[Branch] = []
+    pipeline: PipelineFigures | None = None
+    stability: Stability | None = None
+    slices: list[Slice] = []
+    headline: dict[str, Estimate] = {}
+    previous: datetime | None = None
+    changes: list[Change] = []

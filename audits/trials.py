@@ -1,0 +1,81 @@
+"""One input asked again, with its options reordered or not, and compared with its baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from audits.results import Audit
+from policies.answers import Answers, Masses, by_node, winner
+from policies.questions import Question, Questionnaire
+from policies.search import explore
+from policies.taxonomy import Node
+
+# The permutation of each rerun. The baseline's is 0, as in serving.
+RERUNS: dict[Audit, tuple[int, ...]] = {"order": (1, 2, 3, 4), "repeat": (0, 0)}
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    model: str
+    # By `coarse`, `flat`, `marginal` and `served`, as far as they were asked.
+    distributions: dict[str, Masses]
+
+
+class Tally(Struct, array_like=True):
+    comparisons: int = 0
+    flips: int = 0
+    tv: float = 0.0
+
+
+class Trial(Struct):
+    ref: str
+    segments: dict[str, str]
+    weight: float
+    model: str
+    tallies: dict[Audit, dict[str, Tally]]
+    discarded: int
+
+
+def survey(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:
+    """What each run asks before the served rule does, all in one round."""
+    questions = list(questionnaire.at.values()) if tree else [questionnaire.coarse]
+    return list(dict.fromkeys([*questions, *[questionnaire.flat][:flat]]))
+
+
+def distributions(
+    questionnaire: Questionnaire, answers: Answers, *, flat: bool, tree: bool
+) -> dict[str, Masses]:
+    found = {}
+    if questionnaire.taxonomy.levels > 1:
+        found["coarse"] = by_node(questionnaire.coarse, answers[questionnaire.coarse.id])
+    if flat:
+        found["flat"] = by_node(questionnaire.flat, answers[questionnaire.flat.id])
+    if tree and questionnaire.taxonomy.levels > 1:
+        found["marginal"] = explore(questionnaire, answers, questionnaire.taxonomy.top).leaves
+    return found
+
+
+def compare(
+    baseline: Run, reruns: Mapping[Audit, Sequence[Run]]
+) -> tuple[dict[Audit, dict[str, Tally]], int]:
+    """The tallies, and how many reruns were discarded for coming from another model version."""
+    tallies: dict[Audit, dict[str, Tally]] = {}
+    discarded = 0
+    for audit, runs in reruns.items():
+        for run in runs:
+            if run.model != baseline.model:
+                discarded += 1
+                continue
+            for name, before in baseline.distributions.items():
+                after = run.distributions[name]
+                tally = tallies.setdefault(audit, {}).setdefault(name, Tally())
+                tally.comparisons += 1
+                tally.flips += winner(before) is not winner(after)
+                tally.tv += _total_variation(before, after)
+    return tallies, discarded
+
+
+def _total_variation(before: Masses, after: Masses) -> float:
+    nodes: set[Node] = before.keys() | after.keys()
+    return sum(abs(before.get(node, 0) - after.get(node, 0)) for node in nodes) / 2

@@ -1,0 +1,62 @@
+"""Several steps that make one decision: gates that must all pass, or a chain of fallbacks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from policies.answers import TIED
+from policies.taxonomy import SEPARATOR, Outline, Path, Taxonomy
+
+Kind = Literal["all", "first"]
+Verdict = Literal["pass", "fail"]
+StepOutcome = Literal["pass", "fail", "accept", "review", "skipped", "error"]
+
+PASS_OR_FAIL = Taxonomy(Outline(children={"pass": Outline(), "fail": Outline()}))
+
+
+@dataclass(slots=True)
+class Step:
+    """What one gate, or one classifier of a chain, came to."""
+
+    name: str
+    outcome: StepOutcome
+    probability: float | None = None
+    label: str | None = None
+    # What it costs to ask, by itself.
+    questions: int = 0
+    error: str | None = None
+
+
+def passes(probability: float, above: float | None, below: float | None) -> bool:
+    """`above` includes its value, as `min_probability` does, and `below` is its opposite."""
+    return (above is None or probability >= above * TIED) and (
+        below is None or probability < below * TIED
+    )
+
+
+def verdict(gates: Iterable[Step]) -> Verdict:
+    """A gate that errors never passes."""
+    return "pass" if all(gate.outcome == "pass" for gate in gates) else "fail"
+
+
+def answering_step(chain: Sequence[Step]) -> Step | None:
+    """The first step that accepts; failing that, the last that gave a label."""
+    labelled = [step for step in chain if step.label is not None]
+    accepting = (step for step in labelled if step.outcome == "accept")
+    return next(accepting, labelled[-1] if labelled else None)
+
+
+def merge(taxonomies: Sequence[Taxonomy]) -> Taxonomy:
+    """Every label that a chain can give."""
+    leaves: set[Path] = {leaf.path for taxonomy in taxonomies for leaf in taxonomy.leaves}
+    root = Outline()
+    for path in sorted(leaves):
+        outline = root
+        for depth, name in enumerate(path):
+            if path[:depth] in leaves:
+                raise ValueError(
+                    f'"{SEPARATOR.join(path[:depth])}" is a label in one step and a parent in '
+                    "another; rename one"
+                )
+            outline = outline.children.setdefault(name, Outline())
+    return Taxonomy(root)

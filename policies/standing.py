@@ -1,0 +1,42 @@
+"""What labels have established about a policy: which rule to serve, and what to accept."""
+
+from dataclasses import dataclass, field
+
+from policies.rules import Rule
+
+# Stands for every value of a segment, where a certificate is not for one value alone.
+EVERYONE = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    # None accepts nothing.
+    threshold: float | None
+    labels: int
+    # None where no number of labels would help.
+    labels_missing: int | None
+    # The share of the labelled items that the threshold accepts.
+    coverage: float
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    rule: Rule
+    reason: str
+    # Items on which every rule was scored, and each rule's accuracy on them.
+    labels: int = 0
+    accuracy: dict[Rule, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """For one route: the policy's default, or one of its overrides."""
+
+    # None unless the rule is `auto`.
+    choice: Choice | None = None
+    # For the rule in force: by model version, and then by segment value.
+    certificates: dict[str, dict[str, Certificate]] = field(default_factory=dict)
+
+    def certificate(self, model: str, group: str) -> Certificate | None:
+        return self.certificates.get(model, {}).get(group)
