@@ -11,7 +11,8 @@ serve: $(READY) ## Serve the bundled example on 127.0.0.1:8000
 	$(BIN)/branchwise serve $(ARGS)
 
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q policies audits service
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 
 test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
 	$(BIN)/pytest -m peers $(ARGS)
@@ -33,7 +34,7 @@ $(BIN)/uv:
 	$(BIN)/pip install -q uv==0.14.0
 
 $(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements-dev.txt -e .
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
 	touch $@
 
 .venv-peers/.ready: tests/peers/requirements.txt

@@ -20,7 +20,7 @@ _SEGMENTS_NAMED = 3
 
 def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
     """Pool the trials of the latest model version. An input audited twice counts once."""
-    model = trials[-1].model
+    model = next((trial for trial in reversed(trials) if trial.tallies), trials[-1]).model
     pooled = [trial for trial in trials if trial.model == model]
     by_segment = defaultdict(list)
     for trial in pooled:
@@ -33,7 +33,7 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
         examples=len({trial.ref for trial in pooled}),
         model=model,
         segments=[Steadiness(*key, *_both(own)) for key, own in by_segment.items()],
-        discarded=sum(trial.discarded for trial in pooled),
+        discarded=sum(trial.discarded for trial in trials),
         failed=failed,
         flipped=list({trial.ref: None for trial in pooled if _flips(trial)})[-_FLIPS_SHOWN:],
         findings=[],

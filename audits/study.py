@@ -11,6 +11,9 @@ from audits.stats.estimate import Estimate
 from policies.pipelines import Kind
 from policies.taxonomy import Taxonomy
 
+# With fewer spot checks, a verdict on the rules would be noise.
+LEAST_TO_COMPARE = 30
+
 
 def add_traffic(report: Report, traffic: Sequence[Item], labelled: Sequence[Item]) -> None:
     report.review_share = slices.share([not item.accepted for item in traffic])

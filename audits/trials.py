@@ -17,7 +17,8 @@ RERUNS: dict[Audit, tuple[int, ...]] = {"order": (1, 2, 3, 4), "repeat": (0, 0)}
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    model: str
+    # None where the version changed within the run.
+    model: str | None
     # By `coarse`, `flat`, `marginal` and `served`, as far as they were asked.
     distributions: dict[str, Masses]
 
@@ -64,7 +65,7 @@ def compare(
     discarded = 0
     for audit, runs in reruns.items():
         for run in runs:
-            if run.model != baseline.model:
+            if run.model is None or run.model != baseline.model:
                 discarded += 1
                 continue
             for name, before in baseline.distributions.items():

@@ -10,12 +10,11 @@ from statistics import fmean
 
 import typer
 
-from service.backends.gateway import Terms
+from service.backends.terms import Terms
 from service.config.loading import load_config
 from service.engine.deciding import decide
 from service.engine.messages import ClassifyRequest
 from service.engine.runtime import open_runtime
-from service.engine.segments import Segments
 from service.files.datasets import read_examples
 
 
@@ -43,15 +42,16 @@ async def measure(config_path, data):
     config = load_config(config_path)
     rows = read_examples(data, labelled=False)
     async with open_runtime(config) as runtime:
-        segments = Segments(config)
+        await runtime.prepare(*runtime.targets.values())
         outcomes = [
-            await decide(runtime, segments, ClassifyRequest(row.input), Terms.within(60))
-            for row in rows
+            await decide(runtime, ClassifyRequest(row.input), Terms.within(60)) for row in rows
         ]
     return {
         "inputs": len(rows),
         "accuracy": fmean(o.reply.label == r.label for o, r in zip(outcomes, rows, strict=True)),
-        "branches": fmean(sum(q.startswith("under") for q in o.inquiry.raw) for o in outcomes),
+        "branches": fmean(
+            sum(q.startswith("under") for q in o.case.inquiries["main"].raw) for o in outcomes
+        ),
         "questions": fmean(o.reply.usage.questions for o in outcomes),
         "calls": fmean(o.reply.usage.calls for o in outcomes),
         "exact": fmean(o.reply.exact for o in outcomes),

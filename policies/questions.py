@@ -42,6 +42,14 @@ class Question:
         return order
 
 
+class YesOrNo(Question):
+    """A gate's question. Its answer is the probabilities of yes and of no."""
+
+    def __init__(self, question_id: str, instructions: str) -> None:
+        super().__init__(question_id, instructions, ())
+        self.keys = ("yes", "no")
+
+
 def shuffle_seed(state: bytes, permutation: int) -> bytes:
     return hashlib.blake2b(state, digest_size=16, salt=permutation.to_bytes(8, "little")).digest()
 

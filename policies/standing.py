@@ -1,6 +1,7 @@
 """What labels have established about a policy: which rule to serve, and what to accept."""
 
 from dataclasses import dataclass, field
+from math import ceil
 
 from policies.rules import Rule
 
@@ -18,6 +19,18 @@ class Certificate:
     # The share of the labelled items that the threshold accepts.
     coverage: float
     reason: str
+
+
+def looks(max_error: float) -> list[int]:
+    """The numbers of labels at which a threshold is tested. They share the risk equally."""
+    return [ceil(12.5 / max_error) * 2**look for look in range(6)]
+
+
+def not_yet(max_error: float) -> Certificate:
+    missing = looks(max_error)[0]
+    return Certificate(
+        None, 0, missing, 0.0, f"the first test needs {missing:,} labelled spot checks"
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -102,6 +103,13 @@ class Taxonomy:
         nearest = difflib.get_close_matches(text[:200], self._by_text, n=1, cutoff=0)
         raise UnknownLabel(f'unknown label "{text[:200]}"; the nearest is "{nearest[0]}"')
 
+    def node(self, text: str) -> Node:
+        """Find a leaf as `leaf` does, or else a parent by its path or its unique name."""
+        found = [node for node in self.nodes if str(node) == text] or [
+            node for node in self.nodes if node.name == text
+        ]
+        return found[0] if len(found) == 1 else self.leaf(text)
+
     def label(self, leaf: Node) -> str:
         """The shortest text that stands for this leaf alone."""
         return leaf.name if self._by_text[leaf.name] == [leaf] else str(leaf)
@@ -141,7 +149,8 @@ def fingerprint(value: object) -> str:
 
 
 def _loosen(text: str) -> str:
-    return ">".join(" ".join(part.replace("_", " ").split()) for part in text.casefold().split(">"))
+    parts = unicodedata.normalize("NFC", text).casefold().split(">")
+    return ">".join(" ".join(part.replace("_", " ").split()) for part in parts)
 
 
 def _build(outline: Outline, path: Path, start: int) -> Node:

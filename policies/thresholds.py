@@ -5,18 +5,15 @@ it: the fixed-sequence test of Angelopoulos et al., "Learn then Test".
 """
 
 from collections.abc import Sequence
-from math import ceil, log
+from math import log
 
 import numpy as np
 from scipy.special import bdtr, bdtrin
 
-from policies.standing import Certificate
+from policies.standing import Certificate, looks
 
 RISK = 0.05
 
-# Looks come at 12.5 / max_error labels, and at each doubling. They share the risk equally.
-_FIRST_LOOK = 12.5
-_LOOKS = 6
 # The strictest candidate must cover enough items to forgive this many errors.
 _FIRST_ALLOWANCE = 3
 # Later labels revoke a certificate once they make one of these multiples of the error rate this
@@ -49,14 +46,14 @@ def certify(
     """
     threshold = threshold_for(from_file, max_error)
     basis, seeded = from_file, threshold is not None
-    looks = [ceil(_FIRST_LOOK / max_error) * 2**look for look in range(_LOOKS)]
+    sizes = looks(max_error)
     watch, start, revocations = _Watch(max_error), 0, 0
     for seen, (score, right) in enumerate(checks, 1):
         if threshold is not None and score >= threshold and watch.is_contradicted_by(right):
             threshold, basis, seeded = None, (), False
             watch, start, revocations = _Watch(max_error), seen, revocations + 1
-        elif seen - start in looks and not seeded:
-            found = threshold_for(checks[start:seen], max_error, RISK / _LOOKS)
+        elif seen - start in sizes and not seeded:
+            found = threshold_for(checks[start:seen], max_error, RISK / len(sizes))
             if threshold is None or (found is not None and found < threshold):
                 threshold, basis = found, checks[start:seen]
     if threshold is not None:
@@ -67,7 +64,7 @@ def certify(
         )
         return Certificate(threshold, len(basis), 0, len(accepted) / len(basis), reason)
     labels = len(checks) - start
-    missing = next((look - labels for look in looks if look > labels), None)
+    missing = next((size - labels for size in sizes if size > labels), None)
     reason = f"the next test needs {missing:,} more labelled spot checks" if missing else ""
     if basis and _is_out_of_reach(basis, max_error):
         reason = "; ".join(filter(None, [_out_of_reach(max_error), reason]))

@@ -19,9 +19,24 @@ class MalformedRequest(BranchwiseError):
     title = "Malformed request"
 
 
+class Unauthenticated(BranchwiseError):
+    status = 401
+    title = "Unauthorized"
+
+
+class Forbidden(BranchwiseError):
+    status = 403
+    title = "Forbidden"
+
+
 class NotFound(BranchwiseError):
     status = 404
     title = "Not found"
+
+
+class Conflict(BranchwiseError):
+    status = 409
+    title = "Conflict"
 
 
 class TooLarge(BranchwiseError):
@@ -29,9 +44,21 @@ class TooLarge(BranchwiseError):
     title = "Too large"
 
 
+class UnsupportedEncoding(BranchwiseError):
+    status = 415
+    title = "Unsupported media type"
+
+
 class InvalidRequest(BranchwiseError):
     status = 422
     title = "Invalid request"
+
+
+class HungUp(BranchwiseError):
+    """Nobody reads this reply. Its status, which is nginx's, is for the metrics."""
+
+    status = 499
+    title = "Client closed request"
 
 
 class UpstreamError(BranchwiseError):
@@ -60,3 +87,12 @@ class UpstreamOverloaded(Overloaded):
 class DeadlineExceeded(BranchwiseError):
     status = 504
     title = "Deadline exceeded"
+
+
+class LoopDetected(BranchwiseError):
+    status = 508
+    title = "Loop detected"
+
+
+class StoreUnavailable(Overloaded):
+    title = "Store unavailable"

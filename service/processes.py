@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from multiprocessing.connection import wait
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 
 from service.errors import SetupError
@@ -16,39 +16,50 @@ _SETUP_FAILED = 3
 _RESTART_SECONDS = 1
 
 
-def supervise(jobs: Sequence[Callable[[], None]]) -> None:
-    """Run each job in a process, and restart any that dies, until a signal asks us to stop."""
-    stopping = threading.Event()
-    for signum in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signum, lambda *_: stopping.set())
-    children = [_start(job) for job in jobs]
-    try:
-        while not stopping.is_set():
-            wait([child.sentinel for child in children], timeout=0.1)
+@contextmanager
+def kept_running(programs: Sequence[Callable[[], None]], grace: float) -> Iterator[None]:
+    """Run each in a process, and restart any that dies. One that can't start stops us all."""
+    children = [_start(program) for program in programs]
+    leaving, failed = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not leaving.wait(_RESTART_SECONDS):
             for number, child in enumerate(children):
                 if child.exitcode == _SETUP_FAILED:
-                    raise SetupError("a process could not start; its reason is above")
-                if child.exitcode is not None and not stopping.wait(_RESTART_SECONDS):
+                    failed.set()
+                    os.kill(os.getpid(), signal.SIGTERM)
+                    return
+                if child.exitcode is not None:
                     logs.event("process_restarted", "error", exit_code=child.exitcode)
-                    children[number] = _start(jobs[number])
+                    children[number] = _start(programs[number])
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
     finally:
+        leaving.set()
+        watcher.join()
         for child in children:
             child.terminate()
         for child in children:
-            child.join()
+            child.join(grace)
+            child.kill()
+    if failed.is_set():
+        raise SetupError("a process could not start; its reason is above")
 
 
-def _start(job: Callable[[], None]) -> BaseProcess:
-    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(job,))
+def _start(program: Callable[[], None]) -> BaseProcess:
+    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(program,))
     child.start()
     return child
 
 
-def _run_child(job: Callable[[], None]) -> None:
+def _run_child(program: Callable[[], None]) -> None:
     os.setpgid(0, 0)  # Ctrl-C goes to the parent alone, which then stops us once
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        job()
+        program()
     except SetupError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(_SETUP_FAILED)

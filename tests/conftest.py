@@ -6,7 +6,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from tests.rig.files import write_config
-from tests.rig.processes import Service
+from tests.rig.processes import Program, RedisServer, Service
 from tests.rig.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,6 +37,26 @@ def start(tmp_path):
             return service
 
         yield start
+
+
+@pytest.fixture
+def start_worker(tmp_path):
+    with ExitStack() as stack:
+
+        def start_worker(config):
+            worker = Program(tmp_path, ["worker", "--config", config])
+            stack.callback(worker.stop)
+            worker.wait_for("working")
+            return worker
+
+        yield start_worker
+
+
+@pytest.fixture
+def redis(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"))
+    yield server
+    server.kill()
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ from audits.results import Report
 
 TEMPLATES = PackageLoader("audits.report")
 
-_pages = Environment(
+PAGES = Environment(
     loader=TEMPLATES,
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_pages.tests["decimal"] = is_decimal
+PAGES.tests["decimal"] = is_decimal
 
 
 def references(report: Report) -> list[str]:
@@ -26,4 +26,4 @@ def references(report: Report) -> list[str]:
 
 
 def render(report: Report, charts: Mapping[str, str], inputs: Mapping[str, str]) -> str:
-    return _pages.get_template("report.html").render(report=report, charts=charts, inputs=inputs)
+    return PAGES.get_template("report.html").render(report=report, charts=charts, inputs=inputs)

@@ -2,7 +2,7 @@
 
 import os
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import aiohttp
 import httpx
@@ -14,6 +14,8 @@ from service.config.backends import JEV_URL, BackendConfig
 from service.errors import SetupError, UpstreamError, UpstreamUnavailable
 
 MAX_REPLY_BYTES = 16 * 2**20
+# Marks our calls, so that one which comes back to us can be refused.
+VIA = "branchwise"
 
 _KEY_VARIABLES = {"jev": "TYPESAFE_API_KEY", "laya": "LAYA_API_KEY"}
 
@@ -27,8 +29,9 @@ class Connection:
         self._headers = {
             "content-type": "application/json",
             "user-agent": f"branchwise/{VERSION}",
+            "via": f"1.1 {VIA}",
         }
-        if key := _read_key(name, config):
+        if key := read_key(name, config):
             self._headers["authorization"] = f"Bearer {key}"
         # httpx's own pool collapses under a few hundred connections, and wedges on cancellation.
         transport = AiohttpTransport(
@@ -37,19 +40,25 @@ class Connection:
         self._client = httpx.AsyncClient(transport=transport, timeout=None)
 
     async def post(self, body: bytes, headers: Mapping[str, str]) -> bytes:
-        return await self._send(
-            httpx.Request("POST", self.url, headers={**self._headers, **headers}, content=body)
+        return (await self.exchange(body, headers, (200,)))[1]
+
+    async def exchange(
+        self, body: bytes, headers: Mapping[str, str], expected: Collection[int]
+    ) -> tuple[int, bytes]:
+        """The status and the body. Any status but those expected is an error."""
+        request = httpx.Request(
+            "POST", self.url, headers={**self._headers, **headers}, content=body
         )
+        return await self._send(request, expected)
 
     async def get(self, relative: str) -> bytes:
-        return await self._send(
-            httpx.Request("GET", self.url.join(relative), headers=self._headers)
-        )
+        request = httpx.Request("GET", self.url.join(relative), headers=self._headers)
+        return (await self._send(request, (200,)))[1]
 
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def _send(self, request: httpx.Request) -> bytes:
+    async def _send(self, request: httpx.Request, expected: Collection[int]) -> tuple[int, bytes]:
         try:
             response = await self._client.send(request, stream=True)
             try:
@@ -62,9 +71,9 @@ class Connection:
                 f'backend "{self.name}" at {self.url.netloc.decode()} could not be reached, '
                 f"or broke off ({type(error).__name__})"
             ) from None
-        if response.status_code != 200:
+        if response.status_code not in expected:
             raise failure(self.name, response, body)
-        return body
+        return response.status_code, body
 
     async def _read(self, response: httpx.Response) -> bytes:
         body = bytearray()
@@ -75,7 +84,7 @@ class Connection:
         return bytes(body)
 
 
-def _read_key(name: str, config: BackendConfig) -> str:
+def read_key(name: str, config: BackendConfig) -> str:
     variable = config.api_key_env or _KEY_VARIABLES.get(config.kind, "")
     key = os.environ.get(variable, "").strip()
     if not key and (config.api_key_env or config.url == JEV_URL):

@@ -26,8 +26,7 @@ class Encoder:
     """Mean-pooled unit vectors. Every method blocks."""
 
     def __init__(self, model: str) -> None:
-        weights = _fetch(model, "onnx/model.onnx", "model.onnx")
-        vocabulary = _fetch(model, "tokenizer.json")
+        weights, vocabulary = model_files(model)
         try:
             self._tokenizer = Tokenizer.from_file(vocabulary).compile()
             self._session = onnxruntime.InferenceSession(
@@ -73,6 +72,10 @@ class Encoder:
         }
         states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
         return unit(states.mean(axis=1))
+
+
+def model_files(model: str) -> tuple[Path, Path]:
+    return _fetch(model, "onnx/model.onnx", "model.onnx"), _fetch(model, "tokenizer.json")
 
 
 def unit(vectors: Vectors) -> Vectors:

@@ -23,6 +23,7 @@ _ADVICE = {
     405: "it takes no POST there; check the backend's url",
     413: "the request is over its limits; lower the backend's limits to match",
     422: "it refused the questions; check the backend's model and limits",
+    508: "its url leads back to Branchwise; point it at the model's server",
     501: "its model cannot answer decision questions",
 }
 

@@ -1,82 +1,167 @@
-"""Everything that surrounds a call to any backend: the queue, retries and telemetry."""
+"""Everything that surrounds a call to any backend: deadline, retries, queue, limits, telemetry."""
 
 import asyncio
 import random
 import time
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from opentelemetry.trace import INVALID_SPAN, Span
-
-from policies.questions import Questionnaire
+from service.backends.breaker import Breaker
 from service.backends.laya import LayaBackend
-from service.backends.seam import Backend, Call, Reply
+from service.backends.quota import Quota
+from service.backends.seam import Backend, Errand, Receipt
 from service.backends.systemone import SystemOneBackend
+from service.backends.terms import Terms
 from service.config.backends import BackendConfig
-from service.errors import BranchwiseError, UpstreamOverloaded, UpstreamUnavailable
-from service.telemetry import metrics, tracing
+from service.errors import (
+    BranchwiseError,
+    DeadlineExceeded,
+    Overloaded,
+    TooLarge,
+    UpstreamOverloaded,
+    UpstreamUnavailable,
+)
+from service.store.link import Link
+from service.telemetry import logs, metrics, tracing
+
+_Errand = TypeVar("_Errand", bound=Errand)
+_Receipt = TypeVar("_Receipt", bound=Receipt)
 
 _FIRST_BACKOFF = 0.2
-
-
-@dataclass(slots=True)
-class Terms:
-    """What all the calls for one request share."""
-
-    # On the event loop's clock.
-    deadline: float
-    span: Span = INVALID_SPAN
-
-    @classmethod
-    def within(cls, seconds: float, span: Span = INVALID_SPAN) -> "Terms":
-        return cls(asyncio.get_running_loop().time() + seconds, span)
-
-    def remaining(self) -> float:
-        return self.deadline - asyncio.get_running_loop().time()
+_MODELS_NAMED = 32
+# Two versions that take turns behind one address are one change, not thousands.
+_MODEL_FORGOTTEN_SECONDS = 600
 
 
 class Gateway:
-    def __init__(self, name: str, config: BackendConfig) -> None:
+    def __init__(self, name: str, config: BackendConfig, link: Link | None) -> None:
         self.name = name
         self.config = config
-        self._backend = _open(name, config)
+        self.backend = _open(name, config)
+        self.breaker = Breaker(name)
+        self.model: str | None = None
+        # When a call last had to wait, here or upstream.
+        self.strained_at = float("-inf")
+        self._quota = Quota(name, config.rate, link) if config.rate else None
         self._slots = asyncio.Semaphore(config.concurrency)
+        self._queued = 0
+        self._models_seen: dict[str, float] = {}
         self._metrics = metrics.UpstreamSeries(name)
 
-    async def prepare(self, questionnaire: Questionnaire) -> None:
-        await self._backend.prepare(questionnaire)
-
-    async def close(self) -> None:
-        await self._backend.close()
-
-    async def call(self, call: Call, terms: Terms, *, retry: bool = True) -> Reply:
+    async def call(
+        self,
+        send: Callable[[_Errand], Awaitable[_Receipt]],
+        errand: _Errand,
+        terms: Terms,
+        *,
+        retry: bool = True,
+    ) -> _Receipt:
         """Retry what may pass, unless the wait would outlast the deadline."""
         for attempt in range(self.config.retries if retry else 0):
             try:
-                return await self._attempt(call, terms)
+                return await self._attempt(send, errand, terms)
             except (UpstreamUnavailable, UpstreamOverloaded) as error:
                 wait = (error.retry_after or 0) + random.uniform(0, _FIRST_BACKOFF * 2**attempt)
-                if wait >= terms.remaining():
+                if wait >= terms.remaining() or self.breaker.is_open:
                     raise
             await asyncio.sleep(wait)
-        return await self._attempt(call, terms)
+        return await self._attempt(send, errand, terms)
 
-    async def _attempt(self, call: Call, terms: Terms) -> Reply:
-        async with self._slots:
-            span = tracing.start_call(terms.span, self.name, len(call.questions), call.headers)
-            started, outcome = time.perf_counter(), "abandoned"
+    async def _attempt(
+        self, send: Callable[[_Errand], Awaitable[_Receipt]], errand: _Errand, terms: Terms
+    ) -> _Receipt:
+        sent = False
+        try:
+            async with asyncio.timeout_at(terms.deadline):
+                await self._wait_for_turn(errand, terms)
+                sent = True
+                try:
+                    return await self._send(send, errand, terms)
+                finally:
+                    self._slots.release()
+        except TimeoutError:
+            error = DeadlineExceeded(
+                f'backend "{self.name}" did not answer in time; '
+                'if it is healthy but slow, raise "deadline" in the config'
+            )
+            if sent:
+                self.breaker.failed(errand.state, error)
+            raise error from None
+
+    async def _wait_for_turn(self, errand: Errand, terms: Terms) -> None:
+        """On return, the caller holds a slot."""
+        reason = "circuit"
+        try:
+            if not terms.background:
+                self.breaker.admit(errand.state)
+            reason = "queue"
+            await self._take_slot()
+            reason = "rate"
             try:
-                reply = await self._backend.answer(call)
-                outcome = "ok"
-            except BranchwiseError as error:
-                outcome = "overloaded" if isinstance(error, UpstreamOverloaded) else "error"
+                if self._quota and await self._quota.take(errand.tokens, terms):
+                    self.strained_at = time.time()
+            except BaseException:
+                self._slots.release()
                 raise
-            else:
-                self._metrics.answered(len(call.questions), reply.input_tokens, reply.cut)
-                span.set_attribute("gen_ai.response.model", reply.model)
-                return reply
-            finally:
-                self._metrics.called(outcome, time.perf_counter() - started)
-                tracing.end(span, error=None if outcome == "ok" else outcome)
+        except Overloaded:
+            self.strained_at = time.time()
+            self._metrics.refused(reason)
+            raise
+
+    async def _take_slot(self) -> None:
+        if self._slots.locked():
+            if self._queued >= self.config.queue:
+                raise Overloaded(f'too many calls are waiting for backend "{self.name}"')
+            self.strained_at = time.time()
+        self._queued += 1
+        try:
+            await self._slots.acquire()
+        finally:
+            self._queued -= 1
+
+    async def _send(
+        self, send: Callable[[_Errand], Awaitable[_Receipt]], errand: _Errand, terms: Terms
+    ) -> _Receipt:
+        span = tracing.start_call(terms.span, self.name, errand.size, errand.headers)
+        started, outcome = time.perf_counter(), "abandoned"
+        try:
+            reply = await send(errand)
+        except BranchwiseError as error:
+            outcome = self._note_failure(errand, error)
+            raise
+        else:
+            outcome = "ok"
+            self.breaker.succeeded()
+            model = self._note_model(reply.model)
+            self._metrics.answered(errand.size, reply.input_tokens, reply.cut, model)
+            span.set_attribute("gen_ai.response.model", reply.model)
+            return reply
+        finally:
+            self._metrics.called(outcome, time.perf_counter() - started)
+            tracing.end(span, error=None if outcome == "ok" else outcome)
+
+    def _note_failure(self, errand: Errand, error: BranchwiseError) -> str:
+        if isinstance(error, UpstreamOverloaded):
+            self.strained_at = time.time()
+            return "overloaded"
+        if isinstance(error, UpstreamUnavailable):
+            self.breaker.failed(errand.state, error)
+        return "too_large" if isinstance(error, TooLarge) else "error"
+
+    def _note_model(self, model: str) -> str:
+        """Log a new version, and return its name as a metric label."""
+        if not model:
+            return "relayed"
+        now, seen = time.monotonic(), self._models_seen
+        if model not in seen and len(seen) >= _MODELS_NAMED:
+            self.model = model
+            return "other"
+        forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS
+        if self.model not in (None, model) and forgotten:
+            logs.event("model_changed", "warning", backend=self.name, was=self.model, now=model)
+            self._metrics.model_changed()
+        self.model, seen[model] = model, now
+        return model
 
 
 def _open(name: str, config: BackendConfig) -> Backend:

@@ -8,7 +8,7 @@ import msgspec
 
 from policies.questions import Question
 from service.backends.seam import Call, Reply
-from service.backends.systemone import SystemOneBackend, WireReply
+from service.backends.systemone import MAX_MODEL_NAME, SystemOneBackend, WireReply
 from service.config.backends import BackendConfig
 from service.errors import BranchwiseError, TooLarge
 
@@ -57,7 +57,7 @@ class LayaBackend(SystemOneBackend):
     async def model_version(self, reply: WireReply) -> str:
         """The reply's `model` is a constant; the checkpoint is in `routing`."""
         routed = reply.routing.get("model") if isinstance(reply.routing, dict) else None
-        checkpoint = routed if isinstance(routed, str) else self.config.model
+        checkpoint = routed[:MAX_MODEL_NAME] if isinstance(routed, str) else self.config.model
         async with self._reading_health:
             if time.monotonic() >= self._revisions_due:
                 await self._read_revisions()

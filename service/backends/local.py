@@ -1,8 +1,10 @@
 """The embedded backend: an option is as likely as its closest meaning is to the input."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,50 +12,53 @@ from numpy.typing import NDArray
 
 from policies.questions import Question, Questionnaire
 from policies.wording import Meaning
-from service.backends.encoder import Encoder, Vectors, Window, unit
+from service.backends.batcher import Batcher
+from service.backends.encoder import Encoder, Vectors, unit
 from service.backends.seam import Call, Reply, Subject
 from service.config.backends import BackendConfig
 
-# A long input takes turns with the others, this many windows at a time.
-_WINDOWS_PER_TURN = 4
+# Below these sizes, the work takes less time than handing it to a thread.
+_QUICK_CHARACTERS = 1000
+_QUICK_PRODUCTS = 1000
+
+_Result = TypeVar("_Result")
 
 
 class LocalBackend:
     def __init__(self, config: BackendConfig) -> None:
         self._config = config
-        self._encoder = Encoder(config.model)
         self._thread = ThreadPoolExecutor(1, "encoder")
+        self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
         self._meanings: dict[Meaning, Vectors] = {}
         self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
         self._readings = WeakKeyDictionary[Subject, Vectors]()
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._config.model)
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
         meanings = (m for option in questionnaire.options.values() for m in option.meanings)
         await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, meanings)
 
     async def answer(self, call: Call) -> Reply:
-        loop = asyncio.get_running_loop()
         tokens = 0
         if (reading := self._readings.get(call.subject)) is None:
             text = call.subject.text
-            windows = await loop.run_in_executor(self._thread, self._encoder.windows, text)
+            windows = await _run(
+                partial(self._encoder.windows, text), len(text) < _QUICK_CHARACTERS
+            )
             tokens = sum(map(len, windows))
-            reading = self._readings[call.subject] = await self._embed(windows)
-        answers = await loop.run_in_executor(
-            self._thread, lambda: [self._score(question, reading) for question in call.questions]
+            reading = self._readings[call.subject] = await self._batcher.embed(windows)
+        rows = sum(len(option.meanings) for q in call.questions for option in q.options)
+        answers = await _run(
+            lambda: [self._score(question, reading) for question in call.questions],
+            rows * len(reading) < _QUICK_PRODUCTS,
         )
-        return Reply(list(answers), self._encoder.version, tokens)
+        return Reply(self._encoder.version, tokens, False, list(answers))
 
     async def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-
-    async def _embed(self, windows: list[Window]) -> Vectors:
-        loop = asyncio.get_running_loop()
-        vectors = []
-        for first in range(0, len(windows), _WINDOWS_PER_TURN):
-            turn = windows[first : first + _WINDOWS_PER_TURN]
-            vectors += await loop.run_in_executor(self._thread, self._encoder.embed, turn)
-        return np.stack(vectors)
 
     def _learn(self, meanings: Iterable[Meaning]) -> None:
         """A meaning's vector is the mean over the windows of its texts."""
@@ -79,3 +84,7 @@ class LocalBackend:
         starts = np.cumsum([0, *(len(option.meanings) for option in question.options[:-1])])
         self._matrices[question] = np.stack(rows), starts
         return self._matrices[question]
+
+
+async def _run(work: Callable[[], _Result], quick: bool) -> _Result:
+    return work() if quick else await asyncio.to_thread(work)

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 
 from policies.questions import Question
-from service.backends.seam import Subject
+from service.backends.seam import REQUEST_TOKENS, Subject
 from service.config.backends import Limits
-
-# What Jev bills for a request before any of its content.
-REQUEST_TOKENS = 267
 
 
 def fits(questions: Sequence[Question], limits: Limits, subject: Subject | None = None) -> bool:

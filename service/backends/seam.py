@@ -13,8 +13,10 @@ from policies.wording import estimate_tokens
 from service.errors import InvalidRequest, TooLarge
 
 MAX_NESTING = 32
+# What Jev bills for a request before any of its content.
+REQUEST_TOKENS = 267
 
-Input = str | dict[str, Any]
+Input = str | dict[str, Any] | list[Any]
 
 
 class Subject:
@@ -24,7 +26,7 @@ class Subject:
         self.value = value
         # The words of the input, without the field names of an object.
         self.text = value if isinstance(value, str) else "\n".join(_scalars(value, 1))
-        if not self.text.strip():
+        if not any(char.isprintable() and not char.isspace() for char in self.text):
             raise InvalidRequest("input is blank")
         try:
             self.json = msgspec.json.encode(value)
@@ -55,6 +57,33 @@ def _scalars(value: object, depth: int) -> Iterator[str]:
         yield str(value)
 
 
+class Errand(Protocol):
+    """What the gateway needs to know of anything that it sends."""
+
+    headers: dict[str, str]
+
+    @property
+    def state(self) -> bytes:
+        """The input, encoded."""
+
+    @property
+    def size(self) -> int:
+        """How many questions there are."""
+
+    @property
+    def tokens(self) -> int:
+        """A high estimate."""
+
+
+@dataclass(slots=True)
+class Receipt:
+    # Empty where the caller chose the model, which then says nothing of the backend's own.
+    model: str
+    input_tokens: int | None
+    # The backend did not read all that it was sent.
+    cut: bool
+
+
 @dataclass(slots=True)
 class Call:
     subject: Subject
@@ -63,15 +92,24 @@ class Call:
     seed: bytes
     headers: dict[str, str]
 
+    @property
+    def state(self) -> bytes:
+        return self.subject.json
+
+    @property
+    def size(self) -> int:
+        return len(self.questions)
+
+    @property
+    def tokens(self) -> int:
+        asked = sum(question.tokens for question in self.questions)
+        return REQUEST_TOKENS + self.subject.tokens + asked
+
 
 @dataclass(slots=True)
-class Reply:
+class Reply(Receipt):
     # Probabilities by option key, or why there are none, for each question of the call.
     answers: list[Mapping[str, float] | BadAnswer]
-    model: str
-    input_tokens: int | None
-    # The backend did not read all that it was sent.
-    cut: bool = False
 
 
 class Backend(Protocol):

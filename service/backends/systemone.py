@@ -8,17 +8,17 @@ import msgspec
 from msgspec.json import encode
 
 from policies.answers import BadAnswer
-from policies.questions import Question, Questionnaire
+from policies.questions import Question, Questionnaire, YesOrNo
 from service.backends.connection import Connection
 from service.backends.seam import Call, Reply
 from service.config.backends import BackendConfig
 from service.errors import UpstreamError
 
-_MAX_MODEL_NAME = 120
+MAX_MODEL_NAME = 120
 
 
 class WireUsage(msgspec.Struct):
-    input_tokens: int | None = None
+    input_tokens: float | None = None
     truncated: bool | None = None
     # Laya lists here the questions whose options became identical when it cut them.
     options: object = None
@@ -32,10 +32,16 @@ class WireReply(msgspec.Struct):
     truncated: bool | None = None
     routing: object = None
 
+    @property
+    def input_tokens(self) -> int | None:
+        tokens = self.usage and self.usage.input_tokens
+        return int(min(max(tokens, 0), 2**40)) if tokens else None
+
 
 class _WireAnswer(msgspec.Struct):
     type: str = "choice"
     probabilities: dict[str, float] | None = None
+    noul: float | None = None
     x_tournament: object = None
 
 
@@ -62,34 +68,44 @@ class SystemOneBackend:
             b",".join([self._encode(question, call.seed) for question in call.questions]),
             self.extra_fields(call),
         )
-        try:
-            reply = _decode_reply(await self.connection.post(body, call.headers))
-        except (ValueError, RecursionError):
-            raise UpstreamError(
-                f'backend "{self.name}" sent something other than System One answers in JSON'
-            ) from None
+        reply = self.decode(await self.connection.post(body, call.headers))
         return Reply(
-            [_probabilities(reply.answers.get(question.id)) for question in call.questions],
-            (await self.model_version(reply))[:_MAX_MODEL_NAME],
-            max(tokens, 0) if reply.usage and (tokens := reply.usage.input_tokens) else None,
+            await self.model_version(reply),
+            reply.input_tokens,
             self.was_cut(call, reply),
+            [
+                _probabilities(question, reply.answers.get(question.id))
+                for question in call.questions
+            ],
         )
 
     async def close(self) -> None:
         await self.connection.close()
+
+    def decode(self, body: bytes) -> WireReply:
+        try:
+            return _decode_reply(body)
+        except (ValueError, RecursionError):
+            raise UpstreamError(
+                f'backend "{self.name}" sent something other than System One answers in JSON'
+            ) from None
 
     def extra_fields(self, call: Call) -> bytes:
         """Jev refuses a field that it doesn't know."""
         return b""
 
     async def model_version(self, reply: WireReply) -> str:
-        return reply.model or self.config.model
+        return (reply.model or self.config.model)[:MAX_MODEL_NAME]
 
     def was_cut(self, call: Call, reply: WireReply) -> bool:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
     def _encode(self, question: Question, seed: bytes) -> bytes:
+        if isinstance(question, YesOrNo):
+            return encode({question.id: {"type": "noul", "instructions": question.instructions}})[
+                1:-1
+            ]
         if (fragments := self._fragments.get(question)) is None:
             fragments = self._fragments[question] = _fragments(question)
         head, options = fragments
@@ -105,7 +121,7 @@ def _fragments(question: Question) -> tuple[bytes, list[bytes]]:
     )
 
 
-def _probabilities(raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:
+def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:
     if raw is None:
         return BadAnswer("it was not answered")
     try:
@@ -114,6 +130,10 @@ def _probabilities(raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:
         return BadAnswer("it is null, or a probability in it is not a number")
     if answer.type == "refusal":
         return BadAnswer("the model refused it")
+    if isinstance(question, YesOrNo):
+        if answer.noul is None:
+            return BadAnswer("it has no probability of yes")
+        return {"yes": answer.noul, "no": 1 - answer.noul}
     if answer.type != "choice" or answer.probabilities is None:
         return BadAnswer("it has no probabilities")
     if answer.x_tournament:

@@ -1,5 +1,6 @@
 """The `branchwise` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,18 @@ import typer
 
 from policies.rules import Rule
 from service import VERSION
-from service.errors import BranchwiseError, InvalidRequest
+from service.cli.options import (
+    DATA_DIR,
+    ClassifierName,
+    Concurrency,
+    ConfigFile,
+    DataDir,
+    DataFile,
+    HtmlOut,
+    JsonOut,
+)
+from service.config.loading import load_config
+from service.errors import BranchwiseError
 
 app = typer.Typer(
     help="Coherent hierarchical routing with decision models.",
@@ -17,14 +29,6 @@ app = typer.Typer(
     # Its tracebacks would print local variables, inputs and keys among them.
     pretty_exceptions_enable=False,
 )
-
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option("--config", help="The config file.", show_default="the bundled example"),
-]
-ClassifierName = Annotated[
-    str | None, typer.Option("--classifier", help="Which one, where the config has several.")
-]
 
 
 def main() -> None:
@@ -56,19 +60,32 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Serving processes.")] = 1,
+    data_dir: DataDir = DATA_DIR,
+    jobs: Annotated[
+        bool | None,
+        typer.Option(help="Run jobs in a subprocess.", show_default="on SQLite, not on Redis"),
+    ] = None,
+    drain: Annotated[
+        int, typer.Option(min=0, help="Seconds to go on serving, but not ready, after SIGTERM.")
+    ] = 1,
+    allow_anonymous: Annotated[
+        bool, typer.Option("--allow-anonymous", help="Serve beyond loopback with no keys.")
+    ] = False,
 ) -> None:
     """Serve /classify over HTTP."""
-    from service.config.loading import load_config
     from service.web import server
 
-    server.serve(load_config(config), host, port, workers)
+    settings = load_config(config)
+    jobs = not settings.store if jobs is None else jobs
+    server.serve(
+        settings, server.Serving(host, port, workers, data_dir, jobs, drain, allow_anonymous)
+    )
 
 
 @app.command()
 def check(config: ConfigFile = None) -> None:
-    """Validate the config and its taxonomies, and print what a decision costs."""
+    """Validate the config and its taxonomies, and print what decisions and audits cost."""
     from service.cli.check import describe
-    from service.config.loading import load_config
 
     describe(load_config(config))
 
@@ -82,14 +99,129 @@ def classify(
     segment: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")
     ] = None,
+    data_dir: DataDir = DATA_DIR,
 ) -> None:
-    """Make one decision, with no server, and print it as JSON."""
+    """Make one decision, with no server, and print it as JSON. It is not stored."""
     from service.cli.classify import classify_once
-    from service.config.loading import load_config
-    from service.engine.messages import ClassifyRequest
 
-    if not all("=" in pair for pair in segment or []):
-        raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
-    segments = dict(pair.split("=", 1) for pair in segment or [])
-    request = ClassifyRequest(sys.stdin.read() if text == "-" else text, classifier, segments, rule)
-    classify_once(load_config(config), request)
+    text = sys.stdin.read() if text == "-" else text
+    asyncio.run(classify_once(load_config(config), data_dir, text, classifier, rule, segment or []))
+
+
+@app.command()
+def evaluate(
+    data: DataFile,
+    config: ConfigFile = None,
+    classifier: ClassifierName = None,
+    json: JsonOut = None,
+    html: HtmlOut = None,
+    min_accuracy: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Fail if what is served is less accurate.")
+    ] = None,
+    max_error: Annotated[
+        float | None, typer.Option(min=0.001, max=0.5, help="Find a threshold for this error.")
+    ] = None,
+    wordings: Annotated[
+        bool, typer.Option("--wordings", help="Compare the paper and described wordings.")
+    ] = False,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Run the order and repeat audits too.")
+    ] = False,
+    previous: Annotated[
+        Path | None, typer.Option(help="The JSON of an earlier evaluation, to compare with.")
+    ] = None,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Store the rows as evidence for auto and max_error.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Drop the answers of an unfinished run.")
+    ] = False,
+    concurrency: Concurrency = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Score every rule on a labelled file, and say which to serve."""
+    from service.cli.evaluate import Evaluation
+
+    command = Evaluation(
+        data,
+        classifier,
+        min_accuracy,
+        max_error,
+        wordings,
+        audit,
+        previous,
+        adopt,
+        fresh,
+        concurrency,
+    )
+    asyncio.run(command.run(load_config(config), data_dir, json, html))
+
+
+@app.command()
+def audit(
+    data: DataFile,
+    config: ConfigFile = None,
+    classifier: ClassifierName = None,
+    json: JsonOut = None,
+    html: HtmlOut = None,
+    examples: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Inputs to audit, whatever it costs.", show_default="the config's"
+        ),
+    ] = None,
+    concurrency: Concurrency = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Run the order and repeat audits on a file of inputs."""
+    from service.cli.audit import audit_file
+
+    settings = load_config(config)
+    asyncio.run(audit_file(settings, data_dir, data, classifier, examples, concurrency, json, html))
+
+
+@app.command()
+def report(
+    config: ConfigFile = None,
+    classifier: ClassifierName = None,
+    since: Annotated[str, typer.Option(help="How far back, such as 12h or 7d.")] = "1d",
+    json: JsonOut = None,
+    html: HtmlOut = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Report on stored traffic, and add the report to /reports."""
+    from service.cli.report import report_traffic
+
+    asyncio.run(report_traffic(load_config(config), data_dir, classifier, since, json, html))
+
+
+@app.command()
+def worker(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
+    """Run audits, reports and the other jobs."""
+    from service.jobs.worker import work
+
+    work(load_config(config), data_dir)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="A new file, or - for standard output.")],
+    config: ConfigFile = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Write everything in the store to a file."""
+    from service.cli.transfer import export_to
+
+    asyncio.run(export_to(load_config(config), data_dir, file))
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="What `export` wrote.")],
+    config: ConfigFile = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Add an export to the store. Nothing that is there is replaced."""
+    from service.cli.transfer import import_from
+
+    asyncio.run(import_from(load_config(config), data_dir, file))

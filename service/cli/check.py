@@ -1,55 +1,118 @@
 """`branchwise check`."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from service.backends.connection import read_key
 from service.config.schema import Config
+from service.engine.chain import Chain
 from service.engine.classifier import Classifier, Route
-from service.engine.costs import expected_cost
+from service.engine.costs import expected_expense
+from service.engine.gates import Gates
+from service.engine.runtime import Target, backends_in_use, load_targets
+from service.errors import SetupError
+from service.studies.auditing import BOTH, plan_audit
+from service.web.access import Guard
+
+_BRANCHES_SHOWN = 8
 
 
 def describe(config: Config) -> None:
-    classifiers = [Classifier(name, config) for name in config.classifiers]
+    targets = load_targets(config)
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    for classifier in classifiers:
-        _describe_classifier(console, classifier)
+    for target in targets.values():
+        console.print(target.name, style="bold")
+        lines = _classifier(target) if isinstance(target, Classifier) else _pipeline(target)
+        for line in (*lines, _audits(config, target)):
+            console.print(f"  {line}")
+        console.print(_costs(target) if isinstance(target, Classifier) else "")
     console.print(
         "Costs are per decision, with coherence, for a model that is sure of its answers.\n"
-        "Tokens are a high estimate at Jev's billing, without the input.\n\n"
-        "The config is valid."
+        "Tokens are a high estimate at Jev's billing, without the input.\n"
     )
+    for warning in _warnings(config, list(targets.values())):
+        console.print(f"warning: {warning}")
+    console.print("The config is valid.")
 
 
-def _describe_classifier(console: Console, classifier: Classifier) -> None:
+def _classifier(classifier: Classifier) -> Iterator[str]:
     taxonomy, route = classifier.taxonomy, classifier.default_route
-    console.print(classifier.name, style="bold")
-    console.print(
-        f"  {len(taxonomy.leaves):,} leaves among {len(taxonomy.nodes):,} nodes, "
+    yield (
+        f"{len(taxonomy.leaves):,} leaves among {len(taxonomy.nodes):,} nodes, "
         f"{max(len(leaf.path) for leaf in taxonomy.leaves)} deep, "
-        f"{max(len(fork.children) for fork in taxonomy.forks)} at the widest\n"
-        f'  backend "{classifier.backend_name}" ({classifier.backend.kind}), '
-        f"wording {classifier.wording}\n"
-        f"  by default: {_summary(route)}"
+        f"{max(len(fork.children) for fork in taxonomy.forks)} at the widest"
     )
-    for override, overridden in classifier.overrides:
-        when = " and ".join(f"{name} is {' or '.join(v)}" for name, v in override.when.items())
-        console.print(f"  when {when}: {_summary(overridden)}")
+    shown = [f"{b.name} ({b.stop - b.start})" for b in taxonomy.branches[:_BRANCHES_SHOWN]]
+    yield f"top level: {', '.join(shown)}{', …' if taxonomy.branches[_BRANCHES_SHOWN:] else ''}"
+    kind = classifier.backend.kind
+    yield f'backend "{classifier.backend_name}" ({kind}), wording {classifier.wording}'
+    for one in classifier.routes:
+        yield f"{classifier.describe(one)}: {_summary(one)}"
     if not classifier.flat_fits:
-        console.print("  the flat question doesn't fit, so coherence is measured among finalists")
+        yield "the flat question doesn't fit, so coherence is measured among finalists"
     if route.expand == "all" and not classifier.plan(route.rule, "all", True).tree_fits:
-        console.print("  the tree is over the question budget, so it is searched as needed")
+        yield "the tree is over the question budget, so it is searched as needed"
 
-    table = Table("rule", box=box.SIMPLE)
+
+def _summary(route: Route) -> str:
+    rule = f"auto, from {route.rule}" if route.auto else route.rule
+    review = f", review below {route.min_probability:g}" if route.min_probability else ""
+    if route.max_error:
+        review = f", review below the threshold certified for {route.max_error * 100:g}% error"
+    return f"rule {rule}, expand {route.expand}, coherence on {route.coherence:.0%}{review}"
+
+
+def _pipeline(pipeline: Gates | Chain) -> Iterator[str]:
+    if isinstance(pipeline, Chain):
+        yield f"the first that accepts, of: {', '.join(step.name for step in pipeline.classifiers)}"
+    else:
+        yield from (f"passes only if {condition}" for condition in pipeline.conditions)
+
+
+def _audits(config: Config, target: Target) -> str:
+    settings = config.audits
+    plan = plan_audit(target, BOTH, settings.examples, settings.questions)
+    daily = f"{86400 / settings.every:,.3g} a day" if settings.every else "on request only"
+    return (
+        f"audits, {daily}: {plan.examples} inputs and about {plan.questions:,} questions each, "
+        f"within a budget of {settings.questions:,}"
+    ) + (f"; {settings.completions} decisions are completed as often" if settings.every else "")
+
+
+def _costs(classifier: Classifier) -> Table:
+    route, table = classifier.default_route, Table("rule", box=box.SIMPLE)
     for heading in ("questions", "calls", "tokens"):
         table.add_column(heading, justify="right")
     for rule in classifier.rules:
         plan = classifier.plan(rule, route.expand, route.coherence > 0)
-        cost = expected_cost(plan, classifier.backend.limits)
+        cost = expected_expense(plan, classifier.backend.limits)
         table.add_row(rule, f"{cost.questions:.1f}", f"{cost.calls:.1f}", f"{cost.tokens:,.0f}")
-    console.print(table)
+    return table
 
 
-def _summary(route: Route) -> str:
-    review = f", review below {route.min_probability:g}" if route.min_probability else ""
-    return f"rule {route.rule}, expand {route.expand}, coherence on {route.coherence:.0%}{review}"
+def _warnings(config: Config, targets: list[Target]) -> Iterator[str]:
+    for chain in (target for target in targets if isinstance(target, Chain)):
+        for first, second in chain.repeats():
+            yield (
+                f'in "{chain.name}", "{second}" asks the same model as "{first}", so it will '
+                "mostly fail on the same inputs; another model family or a person adds more"
+            )
+    for name in backends_in_use(config):
+        backend = config.backends[name]
+        if backend.kind == "local" and Path(backend.model).is_absolute():
+            from service.backends.encoder import model_files
+
+            model_files(backend.model)
+        # A config is often checked where its secrets are not, so their absence is no error.
+        try:
+            read_key(name, backend)
+        except SetupError as error:
+            yield f"`serve` won't start here: {error}"
+    try:
+        Guard(config.access)
+    except SetupError as error:
+        yield f"`serve` won't start here: {error}"

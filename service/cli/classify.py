@@ -1,21 +1,31 @@
 """`branchwise classify`."""
 
-import asyncio
+from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
-from service.backends.gateway import Terms
+from policies.rules import Rule
+from service.backends.terms import Terms
+from service.cli.workbench import workbench
 from service.config.schema import Config
 from service.engine.deciding import decide
-from service.engine.messages import Classification, ClassifyRequest
-from service.engine.runtime import open_runtime
-from service.engine.segments import Segments
+from service.engine.messages import ClassifyRequest
+from service.errors import InvalidRequest
 
 
-def classify_once(config: Config, request: ClassifyRequest) -> None:
-    async def run() -> Classification:
-        async with open_runtime(config) as runtime:
-            terms = Terms.within(config.deadline)
-            return (await decide(runtime, Segments(config), request, terms)).reply
-
-    print(msgspec.json.format(msgspec.json.encode(asyncio.run(run()))).decode())
+async def classify_once(
+    config: Config,
+    data_dir: Path,
+    text: str,
+    name: str | None,
+    rule: Rule | None,
+    pairs: Sequence[str],
+) -> None:
+    if not all("=" in pair for pair in pairs):
+        raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
+    request = ClassifyRequest(text, name, dict(pair.split("=", 1) for pair in pairs), rule)
+    async with workbench(config, data_dir) as (runtime, _):
+        await runtime.prepare(runtime.target(name))
+        outcome = await decide(runtime, request, Terms.within(config.deadline))
+    print(msgspec.json.format(msgspec.json.encode(outcome.reply)).decode())

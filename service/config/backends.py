@@ -4,10 +4,17 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import httpx
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from policies.wording import Keys
-from service.config.values import Section, Variable, beside_config
+from service.config.values import Seconds, Section, Variable, beside_config
 
 Kind = Literal["jev", "laya", "systemone", "local"]
 
@@ -56,6 +63,14 @@ class Limits(Section):
     characters: PositiveInt = 100_000
 
 
+class Rate(Section):
+    """What the whole fleet may send in any one period."""
+
+    requests: PositiveInt | None = None
+    tokens: PositiveInt | None = None
+    per: Seconds = 1
+
+
 class BackendConfig(Section):
     kind: Kind
     url: str | None = None
@@ -66,6 +81,8 @@ class BackendConfig(Section):
     keys: Keys = "opaque"
     retries: int = Field(2, ge=0, le=10)
     concurrency: PositiveInt = 1024
+    queue: NonNegativeInt = 1024
+    rate: Rate | None = None
     temperature: float = Field(0.05, ge=0.001)
 
     @model_validator(mode="before")
@@ -92,6 +109,8 @@ class BackendConfig(Section):
             raise ValueError(str(error)) from None
         if url.scheme not in ("http", "https") or not url.host:
             raise ValueError("write a whole URL, such as http://127.0.0.1:8080/v1/systemone")
+        if (url.port or 0) > 65535:
+            raise ValueError("a port is at most 65535")
         if url.userinfo:
             raise ValueError("secrets come from the environment only; use api_key_env")
         return str(url.copy_with(path="/v1/systemone") if url.path == "/" else url)
@@ -100,7 +119,7 @@ class BackendConfig(Section):
     def _check_kind(self) -> Self:
         if self.kind != "local" and not self.url:
             raise ValueError(f'kind "{self.kind}" has no default url; add one')
-        idle = {"url", "api_key_env"} if self.kind == "local" else {"temperature"}
+        idle = {"url", "api_key_env", "rate"} if self.kind == "local" else {"temperature"}
         if unused := sorted(idle & self.model_fields_set):
             raise ValueError(f'kind "{self.kind}" has no use for "{unused[0]}"; remove it')
         return self

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from service.config.policy import Policy
 from service.config.schema import Config
 from service.config.values import Section
 from service.errors import SetupError
@@ -33,10 +34,7 @@ def _explain(path: Path, document: Document, problem: ErrorDetails) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     match problem["type"]:
         case "extra_forbidden":
-            near = difflib.get_close_matches(str(steps[-1]), set(_keys(Section)) - {steps[-1]}, n=1)
-            message = (
-                f'unknown key; did you mean "{near[0]}"?' if near else "unknown key; remove it"
-            )
+            message = f"unknown key; {_remedy(str(steps[-1]), steps[:-1])}"
         case "missing":
             message = "this key is required"
         case "model_type" | "dict_type":
@@ -44,10 +42,19 @@ def _explain(path: Path, document: Document, problem: ErrorDetails) -> str:
         case "tuple_type":
             message = "expected a list"
         case "string_pattern_mismatch":
-            message = "a name may hold only letters, digits and underscores"
+            message = "a name may hold only letters, digits, underscores, dots and dashes"
     if not steps:
         return f"{path}: {message}"
     return f"{place(path, _deepest_key(document, steps))}: {'.'.join(map(str, steps))}: {message}"
+
+
+def _remedy(key: str, place: list[str | int]) -> str:
+    if key in Policy.model_fields and "policy" not in place:
+        return 'move it under a classifier\'s "policy"'
+    if key in _keys(Section):
+        return "it belongs in another section"
+    near = difflib.get_close_matches(key, set(_keys(Section)), n=1)
+    return f'did you mean "{near[0]}"?' if near else "remove it"
 
 
 def _deepest_key(document: Document, steps: list[str | int]) -> str | None:

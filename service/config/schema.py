@@ -1,101 +1,116 @@
-"""The whole config. Unknown keys are errors."""
+"""The whole config, and the references between its sections. Unknown keys are errors."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from policies.rules import Rule
-from policies.wording import Style
 from service.config.backends import BackendConfig
-from service.config.values import File, Name, OneOrMore, Seconds, Section, Share
-
-OTHER = "other"
-
-Expand = Literal["needed", "all"]
-
-
-class Routing(Section):
-    """The settings that an override can change. `None` leaves it to the policy, or the backend."""
-
-    rule: Rule | None = None
-    expand: Expand | None = None
-    coherence: Share | None = None
-    min_probability: Share | None = None
-
-
-class Override(Routing):
-    when: Annotated[dict[Name, OneOrMore], Field(min_length=1)]
-
-    def matches(self, segments: Mapping[str, str]) -> bool:
-        return all(segments.get(dimension) in values for dimension, values in self.when.items())
+from service.config.operations import (
+    OTHER,
+    Access,
+    Audits,
+    Dimension,
+    RedisUrl,
+    Reports,
+    Retention,
+    Review,
+)
+from service.config.pipelines import PipelineConfig
+from service.config.policy import ClassifierConfig, Policy
+from service.config.values import Name, Seconds, Section
 
 
-class SearchBudget(Section):
-    questions: PositiveInt = 128
-    rounds: PositiveInt = 12
-
-
-class Policy(Routing):
-    overrides: tuple[Override, ...] = ()
-    budget: SearchBudget = SearchBudget()
-    finalists: int = Field(8, ge=3)
-
-
-class ClassifierConfig(Section):
-    taxonomy: File
-    examples: File | None = None
+class DropIn(Section):
+    # Answers the questions that are no classifier's.
     backend: Name | None = None
-    wording: Style = "described"
-    policy: Policy = Policy()
-
-
-class Dimension(Section):
-    """A fixed list of values, or the first `max_values` that turn up."""
-
-    values: tuple[str, ...] = ()
-    max_values: int = Field(0, ge=0, le=1000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_list(cls, data: Any) -> Any:
-        return {"values": data} if isinstance(data, list) else data
-
-    @model_validator(mode="after")
-    def _check_one_way(self) -> Self:
-        if bool(self.values) == bool(self.max_values):
-            raise ValueError("write a list of values, or {max_values: 50}")
-        return self
 
 
 class Config(Section):
     backends: Annotated[dict[Name, BackendConfig], Field(min_length=1)]
-    classifiers: Annotated[dict[Name, ClassifierConfig], Field(min_length=1)]
+    classifiers: dict[Name, ClassifierConfig] = Field({})
+    pipelines: dict[Name, PipelineConfig] = Field({})
     segments: dict[Name, Dimension] = Field({}, max_length=16)
+    audits: Audits = Audits()
+    reports: Reports = Reports()
+    retention: Retention = Retention()
+    review: Review = Review()
+    access: Access = Access()
+    drop_in: DropIn = DropIn()
+    store: RedisUrl | None = None
     deadline: Seconds = 10
+    max_requests: PositiveInt = 1024
 
-    def backend_of(self, classifier: str) -> str:
-        return self.classifiers[classifier].backend or next(iter(self.backends))
+    def backend_name(self, given: str | None) -> str:
+        """A backend may go unnamed where there is only one."""
+        return given or next(iter(self.backends))
+
+    @property
+    def relay_backend(self) -> str | None:
+        remote = [name for name, backend in self.backends.items() if backend.kind != "local"]
+        return self.drop_in.backend or (remote[0] if len(remote) == 1 else None)
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
+        if not self.classifiers and not self.pipelines:
+            raise ValueError("classifiers: at least one classifier or pipeline is required")
         if "all" in self.segments:
             raise ValueError('segments.all: "all" stands for the whole traffic; rename it')
         for name, classifier in self.classifiers.items():
-            if classifier.backend not in self.backends and (
-                classifier.backend or len(self.backends) > 1
-            ):
-                choices = ", ".join(self.backends)
-                raise ValueError(f"classifiers.{name}.backend: name one of the backends: {choices}")
-            for number, override in enumerate(classifier.policy.overrides):
-                self._check_override(f"classifiers.{name}.policy.overrides.{number}", override)
+            self._check_backend(f"classifiers.{name}.backend", classifier.backend)
+            self._check_policy(f"classifiers.{name}.policy", classifier.policy)
+        for name, pipeline in self.pipelines.items():
+            if name in self.classifiers:
+                raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
+            self._check_pipeline(f"pipelines.{name}", pipeline)
+        if self.drop_in.backend:
+            self._check_remote("drop_in.backend", self.drop_in.backend)
         return self
 
-    def _check_override(self, where: str, override: Override) -> None:
-        for dimension, values in override.when.items():
-            declared = self.segments[dimension].values if dimension in self.segments else ()
-            if declared and (unknown := set(values) - {*declared, OTHER}):
-                raise ValueError(
-                    f'{where}: "{min(unknown)}" is not a value of segments.{dimension}; '
-                    f"add it there, or use one of {', '.join(declared)}"
+    def _check_backend(self, where: str, name: str | None) -> None:
+        if name or len(self.backends) > 1:
+            _check_one_of(where, name, "backends", self.backends)
+
+    def _check_remote(self, where: str, name: str | None) -> None:
+        self._check_backend(where, name)
+        if self.backends[self.backend_name(name)].kind == "local":
+            raise ValueError(
+                f"{where}: the embedded model matches labels, and can't answer a free question; "
+                "name another backend, or use a classifier"
+            )
+
+    def _check_policy(self, where: str, policy: Policy) -> None:
+        if policy.max_error_by:
+            _check_one_of(f"{where}.max_error_by", policy.max_error_by, "segments", self.segments)
+        for number, override in enumerate(policy.overrides):
+            here = f"{where}.overrides.{number}.when"
+            for dimension, values in override.when.items():
+                if not self.segments:
+                    continue
+                _check_one_of(f"{here}.{dimension}", dimension, "segments", self.segments)
+                declared = self.segments[dimension].values
+                if declared and (unknown := set(values) - {*declared, OTHER}):
+                    raise ValueError(
+                        f'{here}: "{min(unknown)}" is not a value of segments.{dimension}; '
+                        f"add it there, or use one of {', '.join(declared)}"
+                    )
+
+    def _check_pipeline(self, where: str, pipeline: PipelineConfig) -> None:
+        for name in pipeline.first:
+            _check_one_of(f"{where}.first", name, "classifiers", self.classifiers)
+        for number, gate in enumerate(pipeline.all):
+            here = f"{where}.all.{number}"
+            if gate.ask:
+                self._check_remote(f"{here}.backend", gate.backend)
+            if gate.classifier:
+                _check_one_of(
+                    f"{here}.classifier", gate.classifier, "classifiers", self.classifiers
                 )
+
+
+def _check_one_of(where: str, name: str | None, section: str, names: Collection[str]) -> None:
+    if name not in names:
+        wrong = f'"{name}" is not declared; ' if name else ""
+        raise ValueError(
+            f"{where}: {wrong}name one of the {section}: {', '.join(names) or '(none)'}"
+        )

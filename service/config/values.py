@@ -41,14 +41,23 @@ def beside_config(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / path.expanduser()
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+def _variable(name: str) -> str:
+    """A key pasted here by mistake must not be echoed, so only a conventional name passes."""
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("write the name of an environment variable, in capitals; never the key")
+    return name
 
+
+# One value stands for a list of one.
+listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Period = Annotated[
+    Seconds | None, BeforeValidator(lambda value: None if value == "never" else value)
+]
 File = Annotated[Path, AfterValidator(beside_config)]
-OneOrMore = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+OneOrMore = Annotated[tuple[str, ...], listed, Field(min_length=1)]
 # Names go into URLs, store keys and metric labels.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
-Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Variable = Annotated[str, AfterValidator(_variable)]

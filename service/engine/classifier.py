@@ -7,37 +7,47 @@ from functools import cache
 from policies.questions import Questionnaire
 from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
-from policies.taxonomy import Taxonomy, fingerprint
+from policies.standing import EVERYONE, Standing
+from policies.taxonomy import fingerprint
 from policies.wording import Style, Wording
 from service.backends.packing import fits, takes
-from service.config.schema import Config, Expand, Routing
+from service.config.operations import OTHER
+from service.config.policy import Expand, Routing
+from service.config.schema import Config
 from service.errors import InvalidRequest, SetupError
 from service.files.taxonomies import load_taxonomy
+from service.store.shelves import Versions
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
     """The policy in force for one request, with no setting left open."""
 
+    # 0 for the policy's default, and then a number for each override.
+    number: int
+    # Under `auto`, the rule to serve until labels show a better one.
     rule: Rule
+    auto: bool
     expand: Expand
     coherence: float
     min_probability: float
+    max_error: float | None
+
+
+def versions(taxonomy: str, wording: str, backend: object, policy: object) -> Versions:
+    setup, rules = fingerprint([taxonomy, wording, backend]), fingerprint(policy)
+    return Versions(taxonomy, wording, rules, setup, fingerprint([setup, rules]))
 
 
 class Classifier:
-    def __init__(
-        self,
-        name: str,
-        config: Config,
-        wording: Style | None = None,
-        taxonomy: Taxonomy | None = None,
-    ) -> None:
+    def __init__(self, name: str, config: Config, wording: Style | None = None) -> None:
         self.name = name
+        # Names its answers among those of a case.
+        self.source = f"{name} in the {wording} wording" if wording else name
         self.config = config.classifiers[name]
-        self.backend_name = config.backend_of(name)
+        self.backend_name = config.backend_name(self.config.backend)
         self.backend = config.backends[self.backend_name]
-        self.taxonomy = taxonomy or load_taxonomy(self.config.taxonomy, self.config.examples)
+        self.taxonomy = load_taxonomy(self.config.taxonomy, self.config.examples)
         self.wording = wording or self.config.wording
         limits = self.backend.limits
         self.questionnaire = Questionnaire(
@@ -45,14 +55,26 @@ class Classifier:
         )
         self.flat_fits = takes(self.questionnaire.flat, limits)
         self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
-        self.policy_version = fingerprint(self.config.policy.model_dump())
         self._check_limits()
-        self.default_route = self._route(self.config.policy, self._backend_route())
+        policy = self.config.policy
+        self._usual = self._backend_route()
+        self.default_route = self._route(0, policy, self._usual)
         self.overrides = [
-            (override, self._route(override, self.default_route))
-            for override in self.config.policy.overrides
+            (override, self._route(number, override, self.default_route))
+            for number, override in enumerate(policy.overrides, 1)
         ]
+        self.routes = [self.default_route, *(route for _, route in self.overrides)]
+        self.versions = versions(
+            self.taxonomy.version,
+            self.questionnaire.version,
+            [self.backend.kind, self.backend.model, self.backend.temperature],
+            policy.model_dump(exclude_defaults=True),
+        )
+        self.probes = self.config.probes
+        self.classifiers = [self]
         self.plan = cache(self._plan)
+        # What labels have established for each route, as the store last told us.
+        self.standings = [Standing()] * len(self.routes)
 
     def route(self, segments: Mapping[str, str]) -> Route:
         """The first override that matches wins."""
@@ -60,6 +82,18 @@ class Classifier:
             if override.matches(segments):
                 return route
         return self.default_route
+
+    def rule_for(self, route: Route) -> Rule:
+        choice = self.standings[route.number].choice
+        return choice.rule if choice else route.rule
+
+    def group_of(self, segments: Mapping[str, str]) -> str:
+        """Whose certificate a request comes under."""
+        dimension = self.config.policy.max_error_by
+        return segments.get(dimension, OTHER) if dimension else EVERYONE
+
+    def describe(self, route: Route) -> str:
+        return f"when {self.overrides[route.number - 1][0]}" if route.number else "by default"
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
         if rule not in self.rules:
@@ -80,18 +114,25 @@ class Classifier:
         jev = self.backend.kind == "jev"
         everything = [*self.questionnaire.at.values(), *[self.questionnaire.flat][: self.flat_fits]]
         return Route(
+            number=0,
+            auto=False,
+            max_error=None,
             rule="flat" if jev and self.flat_fits else "marginal",
             expand="all" if jev and fits(everything, self.backend.limits) else "needed",
             coherence=1.0,
             min_probability=0.0,
         )
 
-    def _route(self, routing: Routing, base: Route) -> Route:
+    def _route(self, number: int, routing: Routing, base: Route) -> Route:
         if routing.rule == "flat" and not self.flat_fits:
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
-        return replace(
-            base, **routing.model_dump(include=set(Routing.model_fields), exclude_none=True)
-        )
+        given = routing.model_dump(include=set(Routing.model_fields), exclude_none=True)
+        if routing.rule:
+            auto = routing.rule == "auto"
+            given |= {"auto": auto, "rule": self._usual.rule if auto else routing.rule}
+        if routing.min_probability is not None:
+            given["max_error"] = None
+        return replace(base, number=number, **given)
 
     def _check_limits(self) -> None:
         limits, backend = self.backend.limits, f'backend "{self.backend_name}"'

@@ -1,51 +1,56 @@
-"""What a decision will cost, worked out with no backend."""
+"""What a decision costs, worked out with no backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from policies.answers import Answer
 from policies.questions import Question
 from policies.rules import Ask, Plan, step
 from policies.taxonomy import Node
-from service.backends.packing import REQUEST_TOKENS, pack
+from service.backends.packing import pack
+from service.backends.seam import REQUEST_TOKENS
 from service.config.backends import Limits
 
 _LEAVES_TRIED = 40
 
 
 @dataclass(frozen=True, slots=True)
-class Cost:
+class Expense:
     questions: float
     calls: float
     tokens: float
 
 
-def expected_cost(plan: Plan, limits: Limits) -> Cost:
+def expected_expense(plan: Plan, limits: Limits) -> Expense:
     """The mean over a spread of leaves, for a model that is sure of each, without the input."""
     leaves = plan.questionnaire.taxonomy.leaves
-    runs = [_calls(plan, limits, leaf) for leaf in leaves[:: -(-len(leaves) // _LEAVES_TRIED)]]
-    return Cost(
-        questions=fmean(sum(map(len, calls)) for calls in runs),
-        calls=fmean(map(len, runs)),
-        tokens=fmean(
-            sum(REQUEST_TOKENS + sum(question.tokens for question in call) for call in calls)
-            for calls in runs
-        ),
+    spread = leaves[:: -(-len(leaves) // _LEAVES_TRIED)]
+    return mean_expense([expense(plan, limits, partial(_sure_answer, leaf)) for leaf in spread])
+
+
+def mean_expense(expenses: list[Expense]) -> Expense:
+    return Expense(
+        fmean(one.questions for one in expenses),
+        fmean(one.calls for one in expenses),
+        fmean(one.tokens for one in expenses),
     )
 
 
-def _calls(plan: Plan, limits: Limits, leaf: Node) -> list[list[Question]]:
+def expense(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) -> Expense:
+    """What the plan would ask, on its own, of a model that answers so."""
     answers: dict[str, Answer] = {}
-    calls: list[list[Question]] = []
-    rounds = 0
+    calls = tokens = rounds = 0
     while isinstance(ask := step(plan, answers, rounds), Ask):
         questions = [*ask.needed, *ask.optional]
-        calls += pack(questions, limits)
-        answers |= {question.id: _sure_answer(question, leaf) for question in questions}
+        calls += len(pack(questions, limits))
+        tokens += sum(question.tokens for question in questions)
+        answers |= {question.id: answer(question) for question in questions}
         rounds += 1
-    return calls
+    return Expense(len(answers), calls, tokens + calls * REQUEST_TOKENS)
 
 
-def _sure_answer(question: Question, leaf: Node) -> Answer:
+def _sure_answer(leaf: Node, question: Question) -> Answer:
     answer = [float(option.node.holds(leaf)) for option in question.options]
     return answer if any(answer) else [1.0, *answer[1:]]

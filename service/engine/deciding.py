@@ -1,64 +1,86 @@
 """One request, from its policy to its reply."""
 
-import random
-import uuid
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from policies.answers import TIED
-from policies.rules import Plan
-from service.backends.gateway import Terms
-from service.backends.seam import Subject
-from service.engine.inquiry import Inquiry
+from service.backends.terms import Terms
+from service.engine.case import Case
+from service.engine.classifier import Classifier
+from service.engine.judgement import Judgement, judge
 from service.engine.messages import Alternative, Classification, ClassifyRequest
-from service.engine.runtime import Runtime
-from service.engine.segments import Segments
+from service.engine.runtime import Runtime, Target
+from service.engine.segments import read_segments
+from service.errors import InvalidRequest
+from service.store.ids import new_id
+from service.store.shelves import Record
 
 
 @dataclass(slots=True)
 class Outcome:
+    target: Target
+    case: Case
+    judgement: Judgement
     reply: Classification
-    segments: dict[str, str]
-    plan: Plan
-    inquiry: Inquiry
+
+    def record(self, *, with_input: bool) -> Record:
+        reply, subject = self.reply, self.case.subject
+        return Record(
+            id=reply.id,
+            time=datetime.now(UTC),
+            classifier=reply.classifier,
+            input=subject.value if with_input else None,
+            characters=len(subject.text),
+            segments=dict(self.case.segments),
+            label=reply.label,
+            path=reply.path,
+            probability=reply.probability,
+            rule=reply.rule,
+            action=reply.action,
+            exact=reply.exact,
+            coherence=reply.coherence,
+            steps=reply.steps,
+            model=reply.model,
+            usage=reply.usage,
+            versions=self.target.versions,
+            transcripts=self.case.transcripts(),
+        )
 
 
-async def decide(
-    runtime: Runtime, known: Segments, request: ClassifyRequest, terms: Terms
-) -> Outcome:
-    classifier = runtime.classifier(request.classifier)
+async def decide(runtime: Runtime, request: ClassifyRequest, terms: Terms) -> Outcome:
+    target = runtime.target(request.classifier)
     warnings: list[str] = []
-    segments = known.read(request.segments or {}, warnings)
-    route = classifier.route(segments)
-    measured = random.random() < route.coherence
-    plan = classifier.plan(request.rule or route.rule, route.expand, measured)
-    inquiry = runtime.inquire(classifier, Subject(request.input), terms)
-    decision = await inquiry.decide(plan)
+    segments = read_segments(runtime.config, request.segments or {}, warnings)
+    case = runtime.case(request.input, segments, terms)
+    if isinstance(target, Classifier):
+        judgement = await judge(target, case, request.rule)
+    elif request.rule:
+        raise InvalidRequest(f'"{target.name}" is a pipeline, whose steps have their own rules')
+    else:
+        judgement = await target.judge(case)
+    judgement.warnings += warnings
+    return conclude(target, case, judgement, request.top_k)
 
-    if inquiry.optional_failure:
-        warnings.append(f"coherence was not measured: {inquiry.optional_failure}")
-    if inquiry.cut:
-        warnings.append("the backend cut the input or the options, so this needs review")
-    if len(inquiry.models) > 1:
-        warnings.append("the model changed between the calls for this decision")
-    sure = decision.probability >= route.min_probability * TIED and not inquiry.cut
+
+def conclude(target: Target, case: Case, judgement: Judgement, top_k: int) -> Outcome:
+    decision = judgement.decision
+    others = decision.alternatives(max(top_k - 1, 0)) if decision else []
     reply = Classification(
-        id=uuid.uuid4().hex,
-        classifier=classifier.name,
-        label=decision.leaf.name,
-        path=decision.leaf.path,
-        probability=decision.probability,
-        path_probabilities=decision.path_probabilities,
-        rule=plan.rule,
-        exact=decision.exact,
-        action="accept" if sure else "review",
-        alternatives=[
-            Alternative(leaf.name, leaf.path, decision.masses[leaf])
-            for leaf in decision.alternatives(max(request.top_k - 1, 0))
-        ],
-        coherence=decision.coherence,
-        model=inquiry.model,
-        usage=inquiry.usage,
-        warnings=warnings,
+        id=new_id(),
+        classifier=target.name,
+        label=judgement.leaf.name,
+        path=judgement.leaf.path,
+        probability=judgement.probability,
+        path_probabilities=decision.path_probabilities if decision else [],
+        rule=judgement.rule,
+        exact=decision.exact if decision else None,
+        action="accept" if judgement.accepted else "review",
+        alternatives=[Alternative(leaf.name, leaf.path, judgement.masses[leaf]) for leaf in others],
+        coherence=judgement.coherence,
+        model=judgement.model,
+        usage=case.usage,
+        warnings=judgement.warnings,
         stored=False,
+        steps=judgement.steps,
+        answered_by=judgement.answered_by,
     )
-    return Outcome(reply, segments, plan, inquiry)
+    return Outcome(target, case, judgement, reply)

@@ -2,32 +2,35 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from policies.answers import Answer, BadAnswer, check, normalise
 from policies.questions import Question, shuffle_seed
 from policies.rules import Ask, Decision, Plan, step
-from service.backends.gateway import Gateway, Terms
+from service.backends.gateway import Gateway
 from service.backends.packing import pack
 from service.backends.seam import Call, Subject
-from service.errors import BranchwiseError, DeadlineExceeded, Overloaded, TooLarge, UpstreamError
+from service.backends.terms import Terms
+from service.errors import BranchwiseError, Overloaded, TooLarge, UpstreamError, UpstreamOverloaded
+from service.store.shelves import Transcript, Usage
 
-# A call for coherence alone may take this share of the time left, and no more.
-_OPTIONAL_SHARE = 0.5
-
-
-@dataclass(slots=True)
-class Usage:
-    questions: int = 0
-    calls: int = 0
-    input_tokens: int | None = None
+# The share of the time left that a call may take, if it holds a question that can be done without.
+_OPTIONAL_SHARE = 0.6
 
 
 class Inquiry:
-    """All that is asked about one input, with its options in one order."""
+    """All that one backend is asked about one input, with its options in one order."""
 
     def __init__(
-        self, gateway: Gateway, subject: Subject, terms: Terms, permutation: int = 0
+        self,
+        gateway: Gateway,
+        subject: Subject,
+        terms: Terms,
+        permutation: int,
+        usage: Usage,
+        known: Transcript | None,
+        on_answers: Callable[[], Awaitable[None]] | None,
     ) -> None:
         if len(subject.rendered) > (limit := gateway.config.limits.characters):
             raise TooLarge(
@@ -37,13 +40,16 @@ class Inquiry:
         self.gateway = gateway
         self.subject = subject
         self.terms = terms
-        self.raw: dict[str, Answer] = {}
-        self.models: list[str] = []
-        self.usage = Usage()
-        self.cut = False
+        self.raw: dict[str, Answer] = dict(known.answers) if known else {}
+        self.models = known.model.split(" + ") if known else []
+        self.cut = known.cut if known else False
         self.waited = 0.0
+        # How many answers the last decision rested on, whether or not they were new.
+        self.consulted = 0
         # Why coherence went unmeasured, if it did.
         self.optional_failure: BranchwiseError | None = None
+        self._usage = usage
+        self._on_answers = on_answers
         self._seed = shuffle_seed(subject.json, permutation)
 
     @property
@@ -51,100 +57,107 @@ class Inquiry:
         """One version, unless it changed between calls."""
         return " + ".join(self.models)
 
+    def answers(self) -> dict[str, Answer]:
+        return {question: normalise(raw) for question, raw in self.raw.items()}
+
     async def decide(self, plan: Plan) -> Decision:
         """A plan sees only the answers that it asked for, so it runs as it would alone."""
         answers: dict[str, Answer] = {}
         rounds = 0
         while isinstance(ask := step(plan, answers, rounds), Ask):
-            await self._ask(ask)
+            await self.ask(ask.needed, ask.optional)
             rounds += 1
             for question in (*ask.needed, *ask.optional):
                 if question.id in self.raw:
                     answers[question.id] = normalise(self.raw[question.id])
                 else:
                     plan = replace(plan, measure_coherence=False)
+        self.consulted = len(answers)
         return ask
 
-    async def _ask(self, ask: Ask) -> None:
-        questions = [q for q in (*ask.needed, *ask.optional) if q.id not in self.raw]
+    async def ask(self, needed: Sequence[Question], optional: Sequence[Question] = ()) -> None:
+        """One round. Every good answer is kept in `raw`, also where this raises."""
+        questions = [q for q in (*needed, *optional) if q.id not in self.raw]
         if not questions:
             return
+        terms = await self.terms.for_round(self.gateway.name, len(questions))
+        optional = () if terms.background else optional
         calls = pack(questions, self.gateway.config.limits, self.subject)
         started = time.perf_counter()
         try:
-            async with asyncio.timeout_at(self.terms.deadline):
-                if len(calls) == 1:
-                    await self._send(calls[0], ask.optional)
-                else:
-                    await self._send_together(calls, ask.optional)
-        except TimeoutError:
-            raise self._too_slow() from None
+            if len(calls) == 1:
+                await self._send(calls[0], optional, terms)
+            else:
+                await self._send_together(calls, optional, terms)
         finally:
             self.waited += time.perf_counter() - started
 
-    async def _send_together(self, calls: list[list[Question]], optional: list[Question]) -> None:
+    async def _send_together(
+        self, calls: list[list[Question]], optional: Sequence[Question], terms: Terms
+    ) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 for questions in calls:
-                    group.create_task(self._send(questions, optional))
+                    group.create_task(self._send(questions, optional, terms))
         except* BranchwiseError as errors:
             raise errors.exceptions[0] from None
 
-    async def _send(self, questions: list[Question], optional: list[Question]) -> None:
+    async def _send(
+        self, questions: list[Question], optional: Sequence[Question], terms: Terms
+    ) -> None:
         """One call. Whatever an optional question does, it can't cost us a needed answer."""
-        needed = [question for question in questions if question not in optional]
-        if not needed:
-            await self._send_optional(questions)
+        needed = [q for q in questions if q not in optional] if optional else questions
+        if len(needed) == len(questions):
+            await self._call(questions, needed, terms, retry=True)
             return
         try:
-            await self._call(questions, needed)
+            await self._call(questions, needed, terms.share(_OPTIONAL_SHARE), retry=bool(needed))
         except BranchwiseError as error:
-            if len(needed) == len(questions) or isinstance(error, Overloaded | _FailedCheck):
+            if needed and not _may_pass_without_optional(error):
                 raise
             self.optional_failure = error
-            await self._call(needed, needed, retry=False)
-
-    async def _send_optional(self, questions: list[Question]) -> None:
-        try:
-            async with asyncio.timeout(self.terms.remaining() * _OPTIONAL_SHARE):
-                await self._call(questions, [], retry=False)
-        except TimeoutError:
-            self.optional_failure = self._too_slow()
-        except BranchwiseError as error:
-            self.optional_failure = error
+            if needed:
+                await self._call(needed, needed, terms, retry=False)
 
     async def _call(
-        self, questions: list[Question], needed: list[Question], *, retry: bool = True
+        self, questions: list[Question], needed: list[Question], terms: Terms, *, retry: bool
     ) -> None:
-        self.usage.calls += 1
-        self.usage.questions += len(questions)
+        gateway, usage = self.gateway, self._usage
+        usage.calls += 1
+        usage.questions += len(questions)
         call = Call(self.subject, questions, self._seed, {})
-        reply = await self.gateway.call(call, self.terms, retry=retry)
+        reply = await gateway.call(gateway.backend.answer, call, terms, retry=retry)
         self.cut |= reply.cut
         if reply.model not in self.models:
             self.models.append(reply.model)
         if reply.input_tokens is not None:
-            self.usage.input_tokens = (self.usage.input_tokens or 0) + reply.input_tokens
+            usage.input_tokens = (usage.input_tokens or 0) + reply.input_tokens
+        fatal = None
         for question, answer in zip(questions, reply.answers, strict=True):
             try:
                 if isinstance(answer, BadAnswer):
                     raise answer
-                self.raw[question.id] = check(question, answer, self.gateway.config.decimals)
+                self.raw[question.id] = check(question, answer, gateway.config.decimals)
             except BadAnswer as problem:
                 error = _FailedCheck(
-                    f'backend "{self.gateway.name}" gave a bad answer to the question '
+                    f'backend "{gateway.name}" gave a bad answer to the question '
                     f'"{question.id[:40]}": {problem}'
                 )
                 if question in needed:
-                    raise error from None
-                self.optional_failure = error
-
-    def _too_slow(self) -> DeadlineExceeded:
-        return DeadlineExceeded(
-            f'backend "{self.gateway.name}" did not answer in time; '
-            'if it is healthy but slow, raise "deadline" in the config'
-        )
+                    fatal = error
+                else:
+                    self.optional_failure = error
+        if self._on_answers:
+            await self._on_answers()
+        if fatal:
+            raise fatal
 
 
 class _FailedCheck(UpstreamError):
     """The call worked, but an answer in it failed its check."""
+
+
+def _may_pass_without_optional(error: BranchwiseError) -> bool:
+    if isinstance(error, UpstreamOverloaded):
+        return not error.retry_after
+    return not isinstance(error, Overloaded | _FailedCheck)

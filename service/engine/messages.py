@@ -1,16 +1,16 @@
 """What `/classify` takes and gives."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from policies.coherence import Coherence
+from policies.pipelines import Kind, Step
 from policies.rules import Rule
-from service.engine.inquiry import Usage
+from service.store.shelves import Action, Usage
 
-Action = Literal["accept", "review"]
-
-_Short = Annotated[str, Meta(max_length=128)]
+Short = Annotated[str, Meta(max_length=128)]
+Segments = Annotated[dict[Short, Short], Meta(max_length=32)]
 
 
 class ClassifyRequest(Struct, forbid_unknown_fields=True):
@@ -19,10 +19,10 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
         Meta(description="Text, or a JSON object", examples=["I was charged twice"]),
     ]
     classifier: Annotated[
-        _Short | None, Meta(description="May be left out where there is only one")
+        Short | None, Meta(description="May be left out where there is only one")
     ] = None
     segments: Annotated[
-        Annotated[dict[_Short, _Short], Meta(max_length=32)] | None,
+        Segments | None,
         Meta(description="Who or what the input is from, for overrides, metrics and reports"),
     ] = None
     rule: Annotated[Rule | None, Meta(description="Replaces the policy's rule")] = None
@@ -37,14 +37,15 @@ class Alternative(Struct):
     probability: float
 
 
-class Classification(Struct):
+class Classification(Struct, omit_defaults=True):
     id: str
     classifier: str
     label: str
     path: tuple[str, ...]
-    probability: float
+    # Null for gates, whose probabilities don't multiply into one.
+    probability: float | None
     path_probabilities: list[float]
-    rule: Rule
+    rule: Rule | Kind
     exact: bool | None
     action: Action
     alternatives: list[Alternative]
@@ -53,3 +54,5 @@ class Classification(Struct):
     usage: Usage
     warnings: list[str]
     stored: bool
+    steps: list[Step] | None = None
+    answered_by: str | None = None

@@ -1,47 +1,121 @@
-"""A config brought to life: its classifiers loaded and its backends open."""
+"""A config brought to life: its classifiers and pipelines loaded, and its backends open."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 
-from service.backends.gateway import Gateway, Terms
-from service.backends.seam import Subject
+from service.backends.gateway import Gateway
+from service.backends.seam import Input, Subject
+from service.backends.terms import Terms
 from service.config.schema import Config
+from service.engine.case import Case
+from service.engine.chain import Chain
 from service.engine.classifier import Classifier
-from service.engine.inquiry import Inquiry
-from service.errors import InvalidRequest, NotFound
+from service.engine.gates import Gates
+from service.engine.judgement import Judgement, judge
+from service.errors import InvalidRequest, NotFound, SetupError
+from service.files.datasets import read_examples
+from service.store.link import Link
+from service.store.seam import Store
+from service.store.shelves import LEARNED, Learned, Transcript
+
+# Whatever `/classify` can be asked for by name.
+Target = Classifier | Gates | Chain
 
 
-@dataclass(slots=True)
+def load_targets(config: Config) -> dict[str, Target]:
+    classifiers = {name: Classifier(name, config) for name in config.classifiers}
+    pipelines = {
+        name: (Gates if pipeline.all else Chain)(name, config, classifiers)
+        for name, pipeline in config.pipelines.items()
+    }
+    _check_drop_ins(classifiers)
+    targets: dict[str, Target] = {**classifiers, **pipelines}
+    for target in targets.values():
+        if target.probes:
+            read_examples(target.probes, labelled=False)
+    return targets
+
+
+def _check_drop_ins(classifiers: dict[str, Classifier]) -> None:
+    owners: dict[frozenset[str], str] = {}
+    for name, classifier in classifiers.items():
+        if classifier.config.drop_in:
+            labels = frozenset(map(classifier.taxonomy.label, classifier.taxonomy.leaves))
+            if owners.setdefault(labels, name) != name:
+                raise SetupError(
+                    f'classifiers "{owners[labels]}" and "{name}" have the same labels, '
+                    "so only one of them can have drop_in"
+                )
+
+
+def edition_key(target: Target) -> str:
+    return f"{target.name}/{target.versions.edition}"
+
+
+async def judge_target(target: Target, case: Case) -> Judgement:
+    return await (judge(target, case) if isinstance(target, Classifier) else target.judge(case))
+
+
 class Runtime:
-    config: Config
-    classifiers: dict[str, Classifier]
-    gateways: dict[str, Gateway]
+    def __init__(self, config: Config, targets: dict[str, Target]) -> None:
+        self.config = config
+        self.targets = targets
+        self.gateways: dict[str, Gateway] = {}
+        self._prepared: dict[Classifier, asyncio.Future[None]] = {}
 
-    def classifier(self, name: str | None) -> Classifier:
-        if name is None and len(self.classifiers) == 1:
-            return next(iter(self.classifiers.values()))
-        if name in self.classifiers:
-            return self.classifiers[name]
-        choices = ", ".join(self.classifiers)
+    def target(self, name: str | None) -> Target:
+        if name is None and len(self.targets) == 1:
+            return next(iter(self.targets.values()))
+        if name in self.targets:
+            return self.targets[name]
+        choices = ", ".join(self.targets)
         if name is None:
             raise InvalidRequest(f"there are several classifiers, so name one of: {choices}")
-        raise NotFound(f'unknown classifier "{name}"; there are: {choices}')
+        raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
-    def inquire(
-        self, classifier: Classifier, subject: Subject, terms: Terms, permutation: int = 0
-    ) -> Inquiry:
-        return Inquiry(self.gateways[classifier.backend_name], subject, terms, permutation)
+    async def prepare(self, *targets: Target) -> None:
+        """Load whatever these need, once. A worker with no job so never loads a model."""
+        for classifier in [one for target in targets for one in target.classifiers]:
+            if classifier not in self._prepared:
+                backend = self.gateways[classifier.backend_name].backend
+                preparing = backend.prepare(classifier.questionnaire)
+                self._prepared[classifier] = asyncio.ensure_future(preparing)
+            await self._prepared[classifier]
+
+    def case(
+        self,
+        value: Input,
+        segments: Mapping[str, str],
+        terms: Terms,
+        permutation: int = 0,
+        known: Mapping[str, Transcript] | None = None,
+    ) -> Case:
+        return Case(self.gateways, Subject(value), segments, terms, permutation, known)
+
+    def adopt(self, name: str, learned: Learned | None) -> None:
+        """Put in force what labels have established."""
+        if learned and isinstance(target := self.targets[name], Classifier):
+            target.standings = learned.standings
+
+    async def adopt_stored(self, store: Store) -> None:
+        found = await LEARNED.get_all(store, [edition_key(one) for one in self.targets.values()])
+        for name, learned in zip(self.targets, found, strict=True):
+            self.adopt(name, learned)
 
 
 @asynccontextmanager
-async def open_runtime(config: Config) -> AsyncIterator[Runtime]:
-    classifiers = {name: Classifier(name, config) for name in config.classifiers}
+async def open_runtime(config: Config, link: Link | None = None) -> AsyncIterator[Runtime]:
+    runtime = Runtime(config, load_targets(config))
     async with AsyncExitStack() as stack:
-        gateways: dict[str, Gateway] = {}
-        for classifier in classifiers.values():
-            if (name := classifier.backend_name) not in gateways:
-                gateways[name] = Gateway(name, classifier.backend)
-                stack.push_async_callback(gateways[name].close)
-            await gateways[name].prepare(classifier.questionnaire)
-        yield Runtime(config, classifiers, gateways)
+        for name in backends_in_use(config):
+            gateway = runtime.gateways[name] = Gateway(name, config.backends[name], link)
+            stack.push_async_callback(gateway.backend.close)
+        yield runtime
+
+
+def backends_in_use(config: Config) -> list[str]:
+    gates = [gate for pipeline in config.pipelines.values() for gate in pipeline.all if gate.ask]
+    given = [one.backend for one in config.classifiers.values()] + [gate.backend for gate in gates]
+    named = map(config.backend_name, given)
+    return list(dict.fromkeys([*named, *filter(None, [config.relay_backend])]))

@@ -1,38 +1,85 @@
-"""Turning the caller's segment values into a bounded set of metric labels."""
+"""The caller's segment values, and the bounded set of metric labels that they map to."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from service.config.schema import OTHER, Config
+from service.config.operations import OTHER
+from service.config.schema import Config
+from service.errors import StoreUnavailable
+from service.store.documents import Transaction, transact
+from service.store.link import Link
+from service.store.seam import Store
+from service.store.shelves import SLOTS
 
 
-class Segments:
+def read_segments(config: Config, given: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
+    """The segments that count. A value that is not on its dimension's list is `other`."""
+    segments = {}
+    for name, value in given.items():
+        if dimension := config.segments.get(name):
+            listed = not dimension.values or value in dimension.values
+            segments[name] = value if value and listed else OTHER
+        elif any(name in o.when for c in config.classifiers.values() for o in c.policy.overrides):
+            segments[name] = value
+        else:
+            warnings.append(f'segment "{name}" is not in the config, and was ignored')
+    return segments
+
+
+class Slots:
+    """The first `max_values` values of a dimension get a series. The store says which they are,
+    so that every process agrees."""
+
     def __init__(self, config: Config) -> None:
         self._dimensions = config.segments
-        self._slots = {name: set(dimension.values) for name, dimension in config.segments.items()}
-        self._known = set(config.segments) | {
-            dimension
-            for classifier in config.classifiers.values()
-            for override in classifier.policy.overrides
-            for dimension in override.when
+        self._taken: dict[str, set[str]] = {
+            name: set(dimension.values) for name, dimension in config.segments.items()
+        }
+        self._claiming = asyncio.Lock()
+
+    def labels(self, segments: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: value if value in self._taken[name] else OTHER
+            for name, value in segments.items()
+            if name in self._taken
         }
 
-    def read(self, given: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
-        """The segments that count. A value that is not on its dimension's list is `other`."""
-        segments = {}
-        for name, value in given.items():
-            if name not in self._known:
-                warnings.append(f'segment "{name}" is not in the config, and was ignored')
-                continue
-            listed = self._dimensions[name].values if name in self._dimensions else ()
-            segments[name] = value if value and (not listed or value in listed) else OTHER
-        return segments
+    async def refresh(self, store: Store) -> None:
+        names = [name for name, dimension in self._dimensions.items() if dimension.max_values]
+        for name, values in zip(names, await SLOTS.get_all(store, names), strict=True):
+            self._take(name, values or [])
 
-    def labels(self, segments: Mapping[str, str]) -> list[tuple[str, str]]:
-        """The first `max_values` values of a dimension get a series of their own."""
-        labels = []
+    def presume(self, rows: Iterable[Mapping[str, str]]) -> None:
+        """Give the free slots to these values, for this object alone."""
+        for segments in rows:
+            for name, value in segments.items():
+                if self._has_room_for(name, value):
+                    self._taken[name].add(value)
+
+    async def claim(self, link: Link, segments: Mapping[str, str], deadline: float) -> None:
         for name, value in segments.items():
-            if (slots := self._slots.get(name)) is not None:
-                if len(slots) < self._dimensions[name].max_values and value != OTHER:
-                    slots.add(value)
-                labels.append((name, value if value in slots else OTHER))
-        return labels
+            if self._has_room_for(name, value):
+                with suppress(StoreUnavailable, TimeoutError):
+                    async with asyncio.timeout_at(deadline), self._claiming:
+                        await self._claim(link, name, value)
+
+    async def _claim(self, link: Link, name: str, value: str) -> None:
+        async def append(transaction: Transaction) -> list[str]:
+            values = await transaction.get(SLOTS, name) or []
+            if value not in values and len(values) < self._dimensions[name].max_values:
+                values.append(value)
+                transaction.make(SLOTS.put(name, values))
+            return values
+
+        if self._has_room_for(name, value):
+            self._take(name, await link.promptly(lambda store: transact(store, append)))
+
+    def _has_room_for(self, name: str, value: str) -> bool:
+        taken = self._taken.get(name)
+        if taken is None or value == OTHER or value in taken:
+            return False
+        return len(taken) < self._dimensions[name].max_values
+
+    def _take(self, name: str, values: list[str]) -> None:
+        self._taken[name] = set(values[: self._dimensions[name].max_values])

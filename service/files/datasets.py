@@ -24,6 +24,10 @@ class Example:
     # The other columns.
     segments: dict[str, str]
 
+    @property
+    def ref(self) -> str:
+        return f"line {self.line}"
+
 
 def read_examples(path: Path, *, labelled: bool) -> list[Example]:
     examples = []

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 from typing import TypeVar
 
 import prometheus_client
@@ -42,7 +43,17 @@ SEGMENT_PARENT_TV = _histogram(
 )
 JSD_LOWER = _histogram("jsd_lower_bits", "Lower bound on the JSD", SHARES, *_SCOPE)
 JSD_UPPER = _histogram("jsd_upper_bits", "Upper bound on the JSD", SHARES, *_SCOPE)
-JSD = _histogram("jsd_bits", "JSD of decisions chosen in advance to open fully", SHARES, *_SCOPE)
+JSD = _histogram(
+    "jsd_bits", "JSD of decisions chosen in advance to open fully", SHARES, *_SCOPE, "source"
+)
+NOT_STORED = _counter("decisions_not_stored", "Decisions served with no record", "classifier")
+STEPS = _counter(
+    "pipeline_steps", "Outcomes of a pipeline's steps", "classifier", "step", "outcome"
+)
+ARRIVALS = _counter("review_arrivals", "Items put in the review queue", "classifier", "lane")
+COMPLETIONS = _counter("review_completions", "Items labelled from the queue", "classifier", "lane")
+TURNED_AWAY = _counter("review_overflows", "Items that a full queue refused", "classifier", "lane")
+SPOT_CHECKS = _counter("spot_checks", "Labelled spot checks", "classifier", "action", "outcome")
 COHERENCE_FAILURES = _counter(
     "coherence_failures", "Decisions served without their coherence", "classifier"
 )
@@ -51,6 +62,9 @@ CALL_DURATION = _histogram("upstream_seconds", "Time of one call", _SECONDS, "ba
 QUESTIONS = _counter("upstream_questions", "Questions answered", "backend")
 TOKENS = _counter("upstream_input_tokens", "Input tokens, as the backend counts them", "backend")
 CUTS = _counter("upstream_truncations", "Calls in which the backend cut what it read", "backend")
+REFUSALS = _counter("upstream_refusals", "Calls that we held back", "backend", "reason")
+MODELS = _counter("upstream_model_calls", "Answered calls by model version", "backend", "model")
+MODEL_CHANGES = _counter("upstream_model_changes", "New model versions seen", "backend")
 
 _Metric = TypeVar("_Metric", Counter, Histogram)
 
@@ -64,6 +78,16 @@ def series(metric: _Metric, *labels: str) -> _Metric:
 @cache
 def _series(metric: _Metric, labels: tuple[str, ...]) -> _Metric:
     return metric.labels(*labels)
+
+
+def start_at_zero(classifier: str, lanes: Iterable[str]) -> None:
+    """Prometheus sees no increase in a series that is born at 1, so alerts would miss it."""
+    for counter in (NOT_STORED, COHERENCE_FAILURES):
+        series(counter, classifier)
+    for lane, counter in product(lanes, (ARRIVALS, COMPLETIONS, TURNED_AWAY)):
+        series(counter, classifier, lane)
+    for labels in product(("accept", "review"), ("right", "wrong")):
+        series(SPOT_CHECKS, classifier, *labels)
 
 
 def count_decision(
@@ -86,7 +110,7 @@ def count_decision(
         series(JSD_LOWER, classifier, coherence.scope).observe(coherence.jsd_bounds[0])
         series(JSD_UPPER, classifier, coherence.scope).observe(coherence.jsd_bounds[1])
         if unbiased and coherence.jsd is not None:
-            series(JSD, classifier, coherence.scope).observe(coherence.jsd)
+            series(JSD, classifier, coherence.scope, "live").observe(coherence.jsd)
 
 
 def time_decision(classifier: str, seconds: float, waited: float) -> None:
@@ -98,18 +122,30 @@ class UpstreamSeries:
     def __init__(self, backend: str) -> None:
         self._calls = {
             outcome: CALLS.labels(backend, outcome)
-            for outcome in ("ok", "error", "overloaded", "abandoned")
+            for outcome in ("ok", "error", "overloaded", "too_large", "abandoned")
         }
         self._duration = CALL_DURATION.labels(backend)
         self._questions = QUESTIONS.labels(backend)
         self._tokens = TOKENS.labels(backend)
         self._cuts = CUTS.labels(backend)
+        self._refusals = {
+            why: REFUSALS.labels(backend, why) for why in ("circuit", "queue", "rate")
+        }
+        self._model_changes = MODEL_CHANGES.labels(backend)
+        self._backend = backend
+
+    def refused(self, reason: str) -> None:
+        self._refusals[reason].inc()
+
+    def model_changed(self) -> None:
+        self._model_changes.inc()
 
     def called(self, outcome: str, seconds: float) -> None:
         self._calls[outcome].inc()
         self._duration.observe(seconds)
 
-    def answered(self, questions: int, tokens: int | None, cut: bool) -> None:
+    def answered(self, questions: int, tokens: int | None, cut: bool, model: str) -> None:
+        series(MODELS, self._backend, model).inc()
         self._questions.inc(questions)
         self._tokens.inc(tokens or 0)
         if cut:

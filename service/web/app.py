@@ -1,18 +1,24 @@
 """The Litestar application."""
 
+from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
 
 from litestar import Litestar, get
 from litestar.datastructures import State
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import SwaggerRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
 from litestar.response import Redirect
 from litestar.static_files import create_static_files_router
 
 from service import VERSION
-from service.engine.serving import Desk
-from service.web import classify, problems, status
+from service.live.desk import Desk
+from service.live.dropin import DropIn
+from service.live.housekeeping import Housekeeper
+from service.web import problems
+from service.web.routes import audits, classify, dropin, records, review, status
 
 
 @get("/", include_in_schema=False)
@@ -20,7 +26,7 @@ async def home() -> Redirect:
     return Redirect("/schema")
 
 
-def create_app(desk: Desk) -> Litestar:
+def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], bool]) -> Litestar:
     swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
     docs = SwaggerRenderPlugin(
         path="/",
@@ -29,18 +35,34 @@ def create_app(desk: Desk) -> Litestar:
         standalone_preset_js_url="/swagger/swagger-ui-standalone-preset.js",
         favicon='<link rel="icon" href="data:,">',
     )
+    handlers = [
+        handler
+        for module in (classify, records, review, audits, dropin, status)
+        for handler in vars(module).values()
+        if isinstance(handler, HTTPRouteHandler)
+    ]
+    state = {
+        "desk": desk,
+        "housekeeper": housekeeper,
+        "drop_in": DropIn(desk),
+        "is_draining": is_draining,
+    }
     return Litestar(
         [
             home,
-            classify.classify,
-            classify.classify_batch,
-            status.healthz,
-            status.readyz,
-            status.scrape,
+            *handlers,
             create_static_files_router("/swagger", [swagger], include_in_schema=False),
         ],
-        state=State({"desk": desk}),
+        state=State(state),
         exception_handlers={Exception: problems.respond},
-        openapi_config=OpenAPIConfig("Branchwise", VERSION, render_plugins=[docs]),
+        openapi_config=OpenAPIConfig(
+            "Branchwise",
+            VERSION,
+            render_plugins=[docs],
+            components=Components(
+                security_schemes={"key": SecurityScheme("http", scheme="bearer")}
+            ),
+            security=[{"key": []}] if desk.config.access.keys else None,
+        ),
         logging_config=None,
     )

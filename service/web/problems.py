@@ -33,12 +33,17 @@ def problem(error: Exception) -> Problem:
 
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    status, headers, body = as_response(error)
+    return Response(body, status_code=status, headers=headers)
+
+
+def as_response(error: Exception) -> tuple[int, dict[str, str], bytes]:
     document = problem(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    headers["content-type"] = MEDIA_TYPE
     if document.status == 503:
         headers["retry-after"] = str(math.ceil(getattr(error, "retry_after", None) or 1))
-    body = msgspec.json.encode(document)
-    return Response(body, status_code=document.status, media_type=MEDIA_TYPE, headers=headers)
+    return document.status, headers, msgspec.json.encode(document)
 
 
 def documented(*statuses: int) -> dict[int, ResponseSpec]:

@@ -1,34 +1,67 @@
-"""Running the application: one serving process, or several under a supervisor."""
+"""Running the application: one serving process or several, and the worker beside them."""
 
 import gc
 import os
 import signal
 import socket
 import tempfile
+import threading
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import uvicorn
 import uvloop
 
 from service.config.schema import Config
-from service.engine.runtime import open_runtime
-from service.engine.serving import Desk
+from service.engine.runtime import load_targets, open_runtime
 from service.errors import SetupError
-from service.processes import supervise
+from service.live.desk import Desk
+from service.live.housekeeping import Housekeeper
+from service.processes import kept_running
+from service.store.link import Link
+from service.store.opening import find_store
 from service.telemetry import logs, tracing
+from service.web.access import Guard, check_exposure
 from service.web.app import create_app
+from service.web.door import Door
 
 _BACKLOG = 4096
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def serve(config: Config, host: str, port: int, workers: int) -> None:
-    listener = _bind(host, port)
-    if workers == 1:
-        uvloop.run(_serve(config, listener))
+@dataclass(frozen=True, slots=True)
+class Serving:
+    host: str
+    port: int
+    workers: int
+    data_dir: Path
+    jobs: bool
+    drain: int
+    allow_anonymous: bool
+
+
+def serve(config: Config, options: Serving) -> None:
+    listener = _bind(options.host, options.port)
+    check_exposure(
+        config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
+    )
+    guard = Guard(config.access)
+    jobs = [partial(_run_jobs, config, options.data_dir)] if options.jobs else []
+    if options.workers == 1:
+        uvloop.run(_serve(config, options, listener, guard, jobs))
         return
+    load_targets(config)  # so that a fault is told once, and not by every process
+    stopping = threading.Event()
+    for signum in _STOP_SIGNALS:
+        signal.signal(signum, lambda *_: stopping.set())
     with tempfile.TemporaryDirectory(prefix="branchwise-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        supervise([partial(_run_worker, config, listener)] * workers)
+        servers = [partial(_run_server, config, options, listener, guard)] * options.workers
+        with kept_running([*servers, *jobs], grace=options.drain + config.deadline + 10):
+            stopping.wait()
+            listener.close()  # or callers would queue on it once the children had closed theirs
 
 
 def _bind(host: str, port: int) -> socket.socket:
@@ -45,36 +78,66 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _run_worker(config: Config, listener: socket.socket) -> None:
-    uvloop.run(_serve(config, listener))
+def _run_jobs(config: Config, data_dir: Path) -> None:
+    from prometheus_client import values
+
+    # What jobs ask is not live traffic, and stays out of the servers' totals.
+    values.ValueClass = values.MutexValue
+    from service.jobs.worker import work
+
+    work(config, data_dir)
 
 
-async def _serve(config: Config, listener: socket.socket) -> None:
+def _run_server(config: Config, options: Serving, listener: socket.socket, guard: Guard) -> None:
+    uvloop.run(_serve(config, options, listener, guard, []))
+
+
+async def _serve(
+    config: Config,
+    options: Serving,
+    listener: socket.socket,
+    guard: Guard,
+    children: list[partial[None]],
+) -> None:
     logs.capture_libraries()
-    with tracing.exporting():
-        async with open_runtime(config) as runtime:
-            settings = uvicorn.Config(
-                create_app(Desk(runtime)),
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                proxy_headers=False,
-                lifespan="off",
-                ws="none",
-                backlog=_BACKLOG,
-                # Longer than the idle timeout of common load balancers, so that they close first.
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=int(config.deadline) + 2,
-            )
-            server = uvicorn.Server(settings)
-            # uvicorn raises the signal again once it has drained, which would skip our clean-up.
-            for signum in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(signum, server.handle_exit)
-            gc.freeze()
-            host, port = listener.getsockname()[:2]
-            listener.listen(_BACKLOG)
-            address = f"[{host}]" if ":" in host else host
-            logs.event(
-                "serving", url=f"http://{address}:{port}", classifiers=list(config.classifiers)
-            )
-            await server.serve([listener])
+    async with AsyncExitStack() as stack:
+        stack.enter_context(tracing.exporting())
+        link = Link(find_store(config, options.data_dir))
+        stack.push_async_callback(link.store.close)
+        runtime = await stack.enter_async_context(open_runtime(config, link))
+        desk = Desk(runtime, link)
+        housekeeper = Housekeeper(desk)
+        await stack.enter_async_context(housekeeper.at_work())
+        await runtime.prepare(*runtime.targets.values())
+        app = create_app(desk, housekeeper, is_draining=lambda: server.should_exit)
+        server: uvicorn.Server = _server(Door(app, guard, config.max_requests), config, options)
+        # uvicorn raises the signal again once it has drained, which would skip our clean-up.
+        for signum in _STOP_SIGNALS:
+            signal.signal(signum, server.handle_exit)
+        stack.enter_context(kept_running(children, grace=5))
+        gc.freeze()
+        listener.listen(_BACKLOG)
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        logs.event("serving", url=url, classifiers=list(runtime.targets), runs_jobs=options.jobs)
+        await server.serve([listener])
+
+
+def _server(app: Door, config: Config, options: Serving) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            interface="asgi3",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            lifespan="off",
+            ws="none",
+            backlog=_BACKLOG,
+            # Longer than the idle timeout of common load balancers, so that they close first.
+            timeout_keep_alive=75,
+            timeout_lame_duck=options.drain,
+            timeout_graceful_shutdown=int(config.deadline) + 2,
+        )
+    )

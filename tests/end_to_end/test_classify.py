@@ -67,7 +67,7 @@ def test_a_decision_is_in_the_reply_the_log_and_the_metrics(service):
         "model": "fake-1",
         "usage": {"questions": 3, "calls": 2, "input_tokens": 200},
         "warnings": [],
-        "stored": False,
+        "stored": True,
     }
     (line,) = [line for line in service.events("decision") if line["id"] == reply["id"]]
     assert (line["coherence"], line["segments"]) == (reply["coherence"], {"tier": "paid"})
@@ -108,9 +108,11 @@ def test_segment_series_are_bounded_and_keep_their_text(service):
 
 def test_a_batch_keeps_its_order_and_each_failure_to_itself(service):
     items = [{"input": "crash"}, {"input": " "}, {"input": "x", "rul": 1}, {"input": {"a": "late"}}]
-    results = service.http.post("/classify/batch", json={"items": items}).json()["results"]
+    items += [{"input": "cut \ud83d"}, {"input": "slow \\ud83d \U0001f600"}]
+    body = json.dumps({"items": items})
+    results = service.http.post("/classify/batch", content=body).json()["results"]
     outcomes = [result.get("label") or result["error"]["status"] for result in results]
-    assert outcomes == ["crash", 422, 422, "late"]
+    assert outcomes == ["crash", 422, 422, "late", 400, "slow"]
 
 
 @pytest.mark.parametrize(
@@ -124,6 +126,7 @@ def test_a_batch_keeps_its_order_and_each_failure_to_itself(service):
         (b"{}", 422, "`input`"),
         (b'{"input": " \\n"}', 422, "blank"),
         (b'{"input": {}}', 422, "blank"),
+        (rb'{"input": "\u200b\u0000"}', 422, "blank"),
         (b'{"input": 7}', 422, "`input`"),
         (b'{"input": "x", "top_k": -1}', 422, "top_k"),
         (b'{"input": "x", "rule": "soft"}', 422, "rule"),

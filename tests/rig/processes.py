@@ -6,8 +6,10 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from shutil import which
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(sys.executable).parent
@@ -44,6 +46,29 @@ def running(command, port, env=None, seconds=60):
     finally:
         process.kill()
         process.wait()
+
+
+class RedisServer:
+    """As durable as deploy/ sets it up. It can be killed, and started again on its data."""
+
+    def __init__(self, folder, *options):
+        if not which("redis-server"):
+            pytest.skip("needs redis-server on PATH")
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self._command = [
+            *("redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--dir", folder),
+            *("--save", "", "--appendonly", "yes", "--appendfsync", "always", *options),
+        ]
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(lambda: listening(self.port))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
 
 def branchwise(*arguments, cwd=None, env=None):
@@ -94,14 +119,17 @@ class Program:
 
 
 class Service(Program):
+    """`branchwise serve`. Jobs and draining cost a second each, so tests ask for them."""
+
     def __init__(self, folder, arguments=(), **options):
-        super().__init__(folder, ["serve", "--port", 0, *arguments], **options)
+        quick = ["--port", 0, "--drain", 0, "--no-jobs"]
+        super().__init__(folder, ["serve", *quick, *arguments], **options)
         try:
             self.url = self.wait_for("serving")["url"]
         except BaseException:
             self.process.kill()
             raise
-        self.http = httpx.Client(base_url=self.url, timeout=60)
+        self.http = httpx.Client(base_url=self.url, timeout=60, verify=False)  # skips loading CAs
 
     def post(self, text, **fields):
         return self.http.post("/classify", json={"input": text, **fields})
@@ -110,6 +138,32 @@ class Service(Program):
         response = self.post(text, **fields)
         assert response.status_code == 200, response.text
         return response.json()
+
+    def classify_all(self, items):
+        replies = []
+        for first in range(0, len(items), 200):
+            batch = self.http.post("/classify/batch", json={"items": items[first : first + 200]})
+            replies += batch.json()["results"]
+        return replies
+
+    def get(self, path):
+        return self.http.get(path).raise_for_status().json()
+
+    def label(self, decision_id, label, **fields):
+        return self.http.post("/feedback", json={"id": decision_id, "label": label, **fields})
+
+    def audit(self, **fields):
+        """Ask for an audit, and wait for it to end."""
+        started = self.http.post("/audits", json=fields)
+        assert started.status_code == 202, started.text
+        return self.await_audit(started.json()["id"])
+
+    def await_audit(self, audit_id, seconds=60):
+        def ended():
+            audit = self.get(f"/audits/{audit_id}")
+            return audit["status"] in ("done", "failed") and audit
+
+        return eventually(ended, seconds)
 
     def samples(self, name, **labels):
         return [

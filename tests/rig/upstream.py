@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import random
 import re
 import threading
 
@@ -20,11 +21,14 @@ def by_keyword(state, question):
 
 
 def answering(model=by_keyword, version="fake-1", **extra):
-    """A whole reply, from a function that answers one question."""
+    """A whole reply, from a function that answers one Choice. A yes/no question gets a yes where
+    the input has its id as a word."""
 
     def respond(body):
         answers = {
             name: {"type": "choice", "probabilities": model(body["state"], question)}
+            if question["type"] == "choice"
+            else {"type": "noul", "noul": 0.95 if name in words(body["state"]) else 0.02}
             for name, question in body["questions"].items()
         }
         return {"model": version, "answers": answers, "usage": {"input_tokens": 100}, **extra}
@@ -68,7 +72,9 @@ class Upstream:
         return self._runner.addresses[0][1]
 
     async def _health(self, request):
-        return web.json_response(self.health)
+        return (
+            self.health if isinstance(self.health, web.Response) else web.json_response(self.health)
+        )
 
     async def _answer(self, request):
         self.raw_bodies.append(await request.read())
@@ -80,3 +86,24 @@ class Upstream:
         if inspect.isawaitable(reply):
             reply = await reply
         return reply if isinstance(reply, web.StreamResponse) else web.json_response(reply)
+
+
+def favouring_first(state, question):
+    """For inputs that say "biased", the option shown first wins."""
+    if "biased" not in words(state):
+        return by_keyword(state, question)
+    first, *others = question["criteria"]
+    return {first: 0.9} | dict.fromkeys(others, 0.1 / len(others))
+
+
+def noisy(state, question):
+    weights = {key: random.random() for key in question["criteria"]}
+    return {key: weight / sum(weights.values()) for key, weight in weights.items()}
+
+
+def after(seconds, respond):
+    async def late(body):
+        await asyncio.sleep(seconds)
+        return respond(body)
+
+    return late

@@ -10,12 +10,6 @@ import pytest
 from aiohttp import web
 
 from service.backends.failures import retry_after
-from service.backends.gateway import Terms
-from service.config.loading import load_config
-from service.engine.deciding import decide
-from service.engine.messages import ClassifyRequest
-from service.engine.runtime import open_runtime
-from service.engine.segments import Segments
 from service.errors import (
     BranchwiseError,
     DeadlineExceeded,
@@ -24,6 +18,7 @@ from service.errors import (
     UpstreamError,
     UpstreamOverloaded,
 )
+from tests.rig.engine import decide_once
 from tests.rig.files import write_config
 from tests.rig.upstream import answering
 
@@ -34,10 +29,7 @@ WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(60)] for p in range(12)}
 @pytest.fixture
 def classify(upstream, tmp_path):
     async def classify(text="a refund, private words", **settings):
-        config = load_config(write_config(tmp_path, upstream.url, **settings))
-        async with open_runtime(config) as runtime:
-            terms = Terms.within(config.deadline)
-            return (await decide(runtime, Segments(config), ClassifyRequest(text), terms)).reply
+        return await decide_once(write_config(tmp_path, upstream.url, **settings), text)
 
     return classify
 
@@ -87,7 +79,7 @@ async def test_a_bad_answer_for_coherence_alone_costs_only_the_coherence(classif
 
 
 @pytest.mark.parametrize("questions_per_call", [1, 64])
-@pytest.mark.parametrize("status", [400, 413, 422, 500])
+@pytest.mark.parametrize("status", [400, 413, 422, 500, 503])
 async def test_a_call_refused_for_the_coherence_question_is_made_without_it(
     classify, upstream, status, questions_per_call
 ):
@@ -98,11 +90,14 @@ async def test_a_call_refused_for_the_coherence_question_is_made_without_it(
     assert (reply.label, reply.coherence) == ("refund", None)
 
 
-async def test_a_hung_coherence_call_does_not_lose_the_decision(classify, upstream):
+@pytest.mark.parametrize("questions_per_call", [1, 64])
+async def test_a_hung_coherence_call_does_not_lose_the_decision(
+    classify, upstream, questions_per_call
+):
     upstream.respond = lambda body: (
         asyncio.sleep(60) if "flat" in body["questions"] else answering()(body)
     )
-    reply = await classify(backend={"limits": {"questions": 1}}, deadline="2s")
+    reply = await classify(backend={"limits": {"questions": questions_per_call}}, deadline="2s")
     assert (reply.label, reply.coherence) == ("refund", None)
 
 

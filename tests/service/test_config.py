@@ -36,6 +36,18 @@ def test_defaults_follow_the_backend(tmp_path, config, rule, expand):
         ({"backend": {"url": None}}, "no default url"),
         ({"backend": {"url": "http://me:secret@127.0.0.1/"}}, "secrets come from the environment"),
         ({"classifier": {"backend": "mian"}}, "name one of the backends: main"),
+        ({"classifier": {"rule": "hard"}}, "move it under a classifier's .policy."),
+        ({"backend": {"url": "http://127.0.0.1:99999"}}, "a port is at most 65535"),
+        ({"backend": {"api_key_env": "me:secret"}}, "never the key"),
+        ({"store": "redis://me:secret@127.0.0.1"}, "set BRANCHWISE_STORE_PASSWORD"),
+        ({"store": "postgres://127.0.0.1"}, "write a URL such as redis"),
+        ({"policy": {"min_probability": 0.5, "max_error": 0.05}}, "keep one"),
+        (
+            {"segments": {"tier": ["free"]}, "policy": {"overrides": [{"when": {"teir": "free"}}]}},
+            '"teir" is not declared; name one of the segments: tier',
+        ),
+        ({"pipelines": {"p": {"first": ["suport"]}}}, "name one of the classifiers: support"),
+        ({"pipelines": {"p": {"all": [{"name": "g", "ask": "Spam?"}]}}}, '"above" or "below"'),
         ({"deadline": "soon"}, "write a duration"),
         (
             {"segments": {"tier": ["free"]}, "policy": {"overrides": [{"when": {"tier": "fre"}}]}},

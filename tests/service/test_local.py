@@ -1,16 +1,16 @@
+import asyncio
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
 
 from loadtest import accuracy
+from service.backends.batcher import Batcher
 from service.backends.encoder import WINDOW_TOKENS, Encoder
-from service.backends.gateway import Terms
-from service.backends.seam import Subject
-from service.config.loading import load_config
-from service.engine.runtime import open_runtime
 from service.errors import SetupError
+from tests.rig.engine import decide_once
 from tests.rig.files import ROOT, shared
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -55,12 +55,18 @@ def test_a_model_loads_from_a_folder(encoder, tmp_path):
     ids=["the end of a long text", "an object"],
 )
 async def test_the_whole_input_is_read(text, label):
-    async with open_runtime(load_config(None)) as runtime:
-        classifier = runtime.classifier(None)
-        inquiry = runtime.inquire(classifier, Subject(text), Terms.within(60))
-        assert (
-            await inquiry.decide(classifier.plan("marginal", "needed", True))
-        ).leaf.name == label
+    assert (await decide_once(None, text)).label == label
+
+
+async def test_a_short_input_overtakes_long_ones_which_finish_in_turn(encoder):
+    batcher, finished = Batcher(encoder.embed, ThreadPoolExecutor(1)), []
+
+    async def embed(name, text):
+        await batcher.embed(encoder.windows(text))
+        finished.append(name)
+
+    await asyncio.gather(*(embed(n, "word " * 900) for n in range(4)), embed("short", "word"))
+    assert finished == ["short", 0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("examples", "floor"), [(0, 0.67), (5, 0.79)])

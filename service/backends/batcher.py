@@ -1,0 +1,70 @@
+"""Embedding for many callers at once, on one thread."""
+
+import asyncio
+import heapq
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from service.backends.encoder import Vectors, Window
+
+# A turn is a few tens of milliseconds, which is as long as a newcomer waits.
+_TURN_TOKENS = 512
+# Each window puts an input this far back in the line, so short inputs overtake long ones but
+# can't starve them.
+_SECONDS_PER_WINDOW = 0.5
+
+
+@dataclass(order=True)
+class _Request:
+    due: float
+    windows: list[Window] = field(compare=False)
+    done: asyncio.Future[Vectors] = field(compare=False)
+    vectors: list[Vectors] = field(compare=False, default_factory=list)
+
+
+class Batcher:
+    """Inputs finish one after another, so that a deadline costs only the last of them."""
+
+    def __init__(
+        self, embed: Callable[[Sequence[Window]], list[Vectors]], thread: Executor
+    ) -> None:
+        self._embed = embed
+        self._thread = thread
+        self._line: list[_Request] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    async def embed(self, windows: list[Window]) -> Vectors:
+        loop = asyncio.get_running_loop()
+        request = _Request(
+            loop.time() + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
+        )
+        heapq.heappush(self._line, request)
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run())
+        return await request.done
+
+    async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while turn := self._next_turn():
+            windows = [window for _, own in turn for window in own]
+            vectors = iter(await loop.run_in_executor(self._thread, self._embed, windows))
+            for request, own in turn:
+                request.vectors += [next(vectors) for _ in own]
+                if len(request.vectors) < len(request.windows):
+                    heapq.heappush(self._line, request)
+                elif not request.done.done():
+                    request.done.set_result(np.stack(request.vectors))
+
+    def _next_turn(self) -> list[tuple[_Request, list[Window]]]:
+        turn, room = [], _TURN_TOKENS
+        while self._line and room > 0:
+            request = heapq.heappop(self._line)
+            if not request.done.cancelled():
+                left = request.windows[len(request.vectors) :]
+                taken = left[: max(room // len(left[0]), 1)]
+                turn.append((request, taken))
+                room -= sum(map(len, taken))
+        return turn

@@ -1,0 +1,30 @@
+"""What all the calls for one piece of work share."""
+
+import asyncio
+from dataclasses import dataclass
+
+from opentelemetry.trace import INVALID_SPAN, Span
+
+
+@dataclass(slots=True)
+class Terms:
+    # On the event loop's clock.
+    deadline: float
+    span: Span = INVALID_SPAN
+    # Nobody is waiting: the work gives way to live requests, and wants every answer or none.
+    background: bool = False
+
+    @staticmethod
+    def within(seconds: float, span: Span = INVALID_SPAN) -> "Terms":
+        return Terms(asyncio.get_running_loop().time() + seconds, span)
+
+    def remaining(self) -> float:
+        return self.deadline - asyncio.get_running_loop().time()
+
+    def share(self, fraction: float) -> "Terms":
+        """Terms that end sooner, and so leave time for something else."""
+        return Terms(self.deadline - self.remaining() * (1 - fraction), self.span)
+
+    async def for_round(self, backend: str, questions: int) -> "Terms":
+        """The terms of the next round of questions, once it may start."""
+        return self

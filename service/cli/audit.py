@@ -1,0 +1,50 @@
+"""`branchwise audit`."""
+
+import math
+from datetime import UTC, datetime
+from pathlib import Path
+
+from audits.results import Report
+from service.cli.output import Output
+from service.cli.workbench import workbench
+from service.config.schema import Config
+from service.files.datasets import read_examples
+from service.store.decisions import as_text
+from service.studies.auditing import BOTH, plan_audit
+from service.studies.file_audit import audit_rows
+from service.studies.patience import Patience
+from service.studies.rows import usual_concurrency
+
+
+async def audit_file(
+    config: Config,
+    data_dir: Path,
+    data: Path,
+    name: str | None,
+    examples: int | None,
+    concurrency: int | None,
+    json: Path | None,
+    html: Path | None,
+) -> None:
+    output, rows = Output(json, html, read=data), read_examples(data, labelled=False)
+    async with workbench(config, data_dir) as (runtime, link):
+        target = runtime.target(name)
+        budget = math.inf if examples else config.audits.questions
+        plan = plan_audit(target, BOTH, min(examples or config.audits.examples, len(rows)), budget)
+        await runtime.prepare(target)
+        terms = Patience(config.deadline, link, budget)
+        stability = await audit_rows(
+            runtime, plan, rows, terms, concurrency or usual_concurrency(target)
+        )
+    report = Report(
+        kind="audit",
+        classifier=target.name,
+        created=datetime.now(UTC),
+        source=data.name,
+        model=stability.model,
+        version=target.versions.edition,
+        findings=stability.findings,
+        examples=stability.examples,
+        stability=stability,
+    )
+    output.write(report, {}, {row.ref: as_text(row.input) for row in rows}, stability)

@@ -1,0 +1,95 @@
+"""A report on the terminal, and in files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from audits.report.page import render
+from audits.report.words import decimal, percent
+from audits.results import Report, Stability
+from service.errors import SetupError
+
+
+class Output:
+    """Checked before any question is paid for."""
+
+    def __init__(self, json: Path | None, html: Path | None, *, read: Path | None = None) -> None:
+        self._html = html
+        self._json = json or (html and html.with_suffix(".json"))
+        paths = [path for path in (self._html, self._json, read) if path]
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise SetupError("the data, the page and the JSON need three different file names")
+        for path in filter(None, (self._html, self._json)):
+            if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise SetupError(f"{path} can't be written; name a file in a folder that exists")
+
+    def write(
+        self, report: Report, charts: Mapping[str, str], inputs: Mapping[str, str], figures: object
+    ) -> None:
+        console = Console(markup=False, highlight=False, emoji=False, width=_width())
+        for number, finding in enumerate(report.findings):
+            console.print(_printable(finding), style="" if number else "bold", soft_wrap=True)
+        if report.rules:
+            console.print(_rules(report))
+        if report.kind == "audit" and report.stability:
+            console.print(_stability(report.stability))
+        try:
+            if self._json:
+                self._json.write_bytes(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
+            if self._html:
+                self._html.write_text(render(report, charts, inputs), encoding="utf-8")
+        except OSError as error:
+            raise SetupError(f"{error.filename or 'the report'}: {error.strerror}") from None
+        if written := [str(path) for path in (self._html, self._json) if path]:
+            console.print(f"Wrote {' and '.join(written)}.", soft_wrap=True)
+
+
+def _width() -> int | None:
+    """A pipe has no width to wrap a table to."""
+    return None if Console().is_terminal else 200
+
+
+def _printable(text: str) -> str:
+    """Segment values are the callers' text, and must not steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(first, box=box.SIMPLE)
+    for heading in others:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _rules(report: Report) -> Table:
+    def shown(value: float | None, pattern: str) -> str:
+        return "-" if value is None else format(value, pattern)
+
+    table = _table("rule", "accuracy", "F1", "Brier", "ECE", "questions", "calls", "tokens", "ms")
+    for wording, scores in (report.wordings or {"": report.rules}).items():
+        for rule, score in scores.items():
+            assert score.cost
+            means = [one.value if one else None for one in (score.macro_f1, score.brier, score.ece)]
+            table.add_row(
+                f"{rule} {wording}",
+                percent(score.accuracy),
+                *(shown(mean, ".3f") for mean in means),
+                shown(score.cost.questions, ".1f"),
+                shown(score.cost.calls, ".1f"),
+                shown(score.cost.input_tokens, ",.0f"),
+                shown(score.cost.latency_ms, ",.0f"),
+            )
+    return table
+
+
+def _stability(stability: Stability) -> Table:
+    table = _table("audit", "distribution", "flips", "TV")
+    for audit, distributions in stability.audits().items():
+        for name, figures in distributions.items():
+            table.add_row(audit, name, percent(figures.flip_ratio), decimal(figures.tv))
+    return table

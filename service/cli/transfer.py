@@ -1,0 +1,35 @@
+"""`branchwise export` and `branchwise import`."""
+
+import sys
+from pathlib import Path
+
+from service.config.schema import Config
+from service.errors import SetupError
+from service.store.opening import find_store, opened
+from service.store.transfer import export_store, import_store
+
+
+async def export_to(config: Config, data_dir: Path, path: Path) -> None:
+    async with opened(find_store(config, data_dir, must_exist=True)) as store:
+        try:
+            if str(path) == "-":
+                count = await export_store(store, sys.stdout.buffer)
+            else:
+                with _create_private(path).open("wb") as file:
+                    count = await export_store(store, file)
+        except OSError as error:
+            raise SetupError(f"{path}: {error.strerror}; choose another file") from None
+    print(f"Exported {count:,} documents. They hold inputs, so keep them private.", file=sys.stderr)
+
+
+async def import_from(config: Config, data_dir: Path, path: Path) -> None:
+    async with opened(find_store(config, data_dir)) as store:
+        imported = await import_store(store, path)
+    print(f"Added {imported.added:,} documents; {imported.same:,} were there already.")
+    if imported.conflicting:
+        print(f"{imported.conflicting:,} differ from what the store has, which was kept.")
+
+
+def _create_private(path: Path) -> Path:
+    path.touch(mode=0o600, exist_ok=False)
+    return path

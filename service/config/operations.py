@@ -1,0 +1,83 @@
+"""The settings for running the service: segments, background work, retention and access."""
+
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qs, urlsplit
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from service.config.values import Name, Period, Seconds, Section, Share, Variable, listed
+
+OTHER = "other"
+
+Role = Literal["classify", "review", "metrics", "admin"]
+
+
+class Dimension(Section):
+    """A fixed list of values, or the first `max_values` that turn up."""
+
+    values: tuple[str, ...] = ()
+    max_values: int = Field(0, ge=0, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, data: Any) -> Any:
+        return {"values": data} if isinstance(data, list) else data
+
+    @model_validator(mode="after")
+    def _check_one_way(self) -> Self:
+        if bool(self.values) == bool(self.max_values):
+            raise ValueError("write a list of values, or {max_values: 50}")
+        return self
+
+
+class Audits(Section):
+    every: Period = 3600
+    examples: int = Field(30, ge=1, le=10_000)
+    # The most that one run may ask, for one classifier.
+    questions: PositiveInt = 5000
+    completions: int = Field(30, ge=0, le=10_000)
+
+
+class Reports(Section):
+    every: Period = 86400
+    keep: PositiveInt = 100
+
+
+class Retention(Section):
+    days: float = Field(30, gt=0)
+    decisions: PositiveInt = 100_000
+    inputs: bool = True
+
+
+class Review(Section):
+    spot_checks: Share = 0.01
+    # For each classifier: this many spot checks, and this many other items.
+    capacity: NonNegativeInt = 10_000
+    lease: Seconds = 600
+
+
+class Key(Section):
+    env: Variable
+    roles: Annotated[tuple[Role, ...], listed, Field(min_length=1)]
+
+
+class Access(Section):
+    keys: dict[Name, Key] = Field({})
+    # What needs no key, although there are keys.
+    public: Annotated[tuple[Role, ...], listed] = ()
+    # Host names that the service is reached by, where it has no keys or sits behind a proxy.
+    hosts: Annotated[tuple[str, ...], listed] = ()
+
+
+def _redis_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.password or "password" in parse_qs(parts.query):
+        raise ValueError("secrets come from the environment only; set BRANCHWISE_STORE_PASSWORD")
+    database = parts.path.strip("/") or "0"
+    if parts.scheme not in ("redis", "rediss") or not parts.hostname or not database.isdigit():
+        raise ValueError("write a URL such as redis://127.0.0.1:6379/0, or leave it out for SQLite")
+    _ = parts.port  # raises if it is not one
+    return url
+
+
+RedisUrl = Annotated[str, AfterValidator(_redis_url)]

@@ -1,0 +1,64 @@
+"""A classifier's settings."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from policies.rules import Rule
+from policies.wording import Style
+from service.config.values import File, Name, OneOrMore, Section, Share
+
+Expand = Literal["needed", "all"]
+
+
+class Routing(Section):
+    """The settings that an override can change. `None` leaves it to the policy, or the backend."""
+
+    rule: Rule | Literal["auto"] | None = None
+    expand: Expand | None = None
+    coherence: Share | None = None
+    min_probability: Share | None = None
+    max_error: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
+
+    @model_validator(mode="after")
+    def _check_one_threshold(self) -> Self:
+        if self.min_probability is not None and self.max_error is not None:
+            raise ValueError("min_probability and max_error both set the threshold; keep one")
+        return self
+
+
+class Override(Routing):
+    when: Annotated[dict[Name, OneOrMore], Field(min_length=1)]
+
+    def matches(self, segments: Mapping[str, str]) -> bool:
+        return all(segments.get(dimension) in values for dimension, values in self.when.items())
+
+    def __str__(self) -> str:
+        return " and ".join(f"{name} is {' or '.join(v)}" for name, v in self.when.items())
+
+
+class SearchBudget(Section):
+    questions: PositiveInt = 128
+    rounds: PositiveInt = 12
+
+
+class Policy(Routing):
+    overrides: tuple[Override, ...] = ()
+    budget: SearchBudget = SearchBudget()
+    finalists: int = Field(8, ge=3)
+    # A dimension whose every value needs a certificate of its own.
+    max_error_by: Name | None = None
+    # Rules whose accuracies are this close count as equally good, and the cheaper wins.
+    margin: float = Field(0.01, ge=0, le=0.2)
+
+
+class ClassifierConfig(Section):
+    taxonomy: File
+    examples: File | None = None
+    backend: Name | None = None
+    wording: Style = "described"
+    policy: Policy = Policy()
+    # Inputs for audits to use in place of traffic.
+    probes: File | None = None
+    drop_in: bool = False

@@ -1,0 +1,69 @@
+"""A pipeline that falls back from one classifier to the next, until one accepts."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+from policies.pipelines import Kind, Step, StepOutcome, answering_step, merge
+from service.config.schema import Config
+from service.engine.case import Case
+from service.engine.classifier import Classifier, versions
+from service.engine.judgement import Judgement, judge
+from service.errors import BranchwiseError, SetupError
+
+
+class Chain:
+    kind: Kind = "first"
+
+    def __init__(self, name: str, config: Config, classifiers: Mapping[str, Classifier]) -> None:
+        settings = config.pipelines[name]
+        self.name = name
+        self.probes = settings.probes
+        self.classifiers = [classifiers[step] for step in settings.first]
+        try:
+            self.taxonomy = merge([classifier.taxonomy for classifier in self.classifiers])
+        except ValueError as error:
+            raise SetupError(f"pipelines.{name}: {error}") from None
+        editions = [[step.name, step.versions.edition] for step in self.classifiers]
+        self.versions = versions(self.taxonomy.version, "", editions, None)
+
+    def repeats(self) -> list[tuple[str, str]]:
+        """Pairs of steps that ask one model, and so will mostly fail on the same inputs."""
+        return [
+            (first.name, second.name)
+            for first, second in combinations(self.classifiers, 2)
+            if (first.backend.model, first.backend.kind)
+            == (second.backend.model, second.backend.kind)
+            and (first.backend.url == second.backend.url or first.backend.kind != "systemone")
+        ]
+
+    async def judge(self, case: Case) -> Judgement:
+        """Background work runs every step, so that what the later ones add can be measured."""
+        steps: list[Step] = []
+        judgements: dict[str, Judgement] = {}
+        errors: list[BranchwiseError] = []
+        for position, classifier in enumerate(self.classifiers):
+            if not case.terms.background and any(step.outcome == "accept" for step in steps):
+                steps.append(Step(classifier.name, "skipped"))
+                continue
+            try:
+                inquiry = case.about(classifier)
+                # A step that hangs must leave time for those after it.
+                inquiry.terms = case.terms.share(1 / (len(self.classifiers) - position))
+                found = judgements[classifier.name] = await judge(classifier, case)
+            except BranchwiseError as error:
+                if case.terms.background:
+                    raise
+                errors.append(error)
+                steps.append(Step(classifier.name, "error", error=str(error)))
+                continue
+            label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
+            outcome: StepOutcome = "accept" if found.accepted else "review"
+            steps.append(
+                Step(classifier.name, outcome, found.probability, label, inquiry.consulted)
+            )
+        if not (answering := answering_step(steps)):
+            raise errors[-1]
+        judgement = judgements[answering.name]
+        judgement.steps, judgement.answered_by, judgement.uncertified = steps, answering.name, False
+        judgement.warnings += [f'step "{s.name}" failed: {s.error}' for s in steps if s.error]
+        return judgement

@@ -1,0 +1,1 @@
+"""What jobs do: a module with a `run` for each task."""

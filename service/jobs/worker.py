@@ -1,0 +1,204 @@
+"""A worker: opens the jobs that are due, and runs the open ones on pydocket."""
+
+import asyncio
+import math
+import os
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from docket import Docket, Worker
+from redis.exceptions import RedisError
+
+from service.config.schema import Config
+from service.engine.runtime import Runtime, Target, open_runtime
+from service.errors import BranchwiseError, StoreUnavailable
+from service.jobs import learning, ledger
+from service.jobs.audit import audit
+from service.jobs.completion import complete_sample
+from service.jobs.ledger import LEASE_SECONDS, Hold, LeaseLost, new_job
+from service.jobs.shift import NothingToDo, Shift
+from service.store.ids import key_at, time_of
+from service.store.link import Link
+from service.store.opening import find_store, with_password
+from service.store.shelves import JOBS, LEASES, Task
+from service.studies.auditing import BOTH
+from service.studies.patience import Patience
+from service.studies.traffic import file_report, shelve
+from service.telemetry import logs
+
+_TICK_SECONDS = 0.5
+_JOBS_AT_ONCE = 8
+_JOBS_KEPT = 5000
+# A job that no worker's config has a classifier for is given up after this long.
+_ORPHAN_SECONDS = 86400
+_NICENESS = 19
+
+
+async def _report(shift: Shift) -> None:
+    filed = await file_report(shift.runtime, shift.store, shift.target, shift.job.since or 0)
+    await shelve(shift.store, filed, shift.runtime.config.reports.keep, shift.job.id)
+
+
+_TASKS: dict[Task, Callable[[Shift], Awaitable[None]]] = {
+    "audit": audit,
+    "completion": complete_sample,
+    "learning": learning.learn,
+    "report": _report,
+}
+
+
+def work(config: Config, data_dir: Path) -> None:
+    logs.capture_libraries()
+    os.nice(_NICENESS)
+    asyncio.run(_work(config, data_dir))
+
+
+async def _work(config: Config, data_dir: Path) -> None:
+    link = Link(find_store(config, data_dir))
+    try:
+        async with open_runtime(config, link) as runtime:
+            crew = _Crew(runtime, link)
+            for signum in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)
+            await crew.run()
+    finally:
+        await link.store.close()
+
+
+class _Crew:
+    def __init__(self, runtime: Runtime, link: Link) -> None:
+        self.stopping = asyncio.Event()
+        self._runtime = runtime
+        self._config = runtime.config
+        self._link = link
+        self._store = link.store
+        self._running: set[asyncio.Task[str | None]] = set()
+
+    async def run(self) -> None:
+        while not await self._reach_store():
+            if await self._rest():
+                return
+        url = with_password(self._config.store) if self._config.store else "memory://"
+        async with (
+            Docket("branchwise-jobs", url, execution_ttl=timedelta(0)) as docket,
+            Worker(
+                docket,
+                concurrency=_JOBS_AT_ONCE,
+                redelivery_timeout=timedelta(seconds=LEASE_SECONDS),
+                reconnection_delay=timedelta(seconds=1),
+            ) as worker,
+        ):
+            docket.register(self.run_job)
+            consuming = asyncio.create_task(worker.run_forever())
+            logs.event("working", classifiers=list(self._runtime.targets))
+            while not consuming.done():
+                await self._tick(docket)
+                if await self._rest():
+                    break
+            for task in self._running:
+                task.cancel()
+        await consuming
+
+    async def run_job(self, job_id: str) -> None:
+        with suppress(StoreUnavailable, LeaseLost):  # the lease runs out, and the job comes back
+            if self.stopping.is_set() or not (hold := await Hold.take(self._store, job_id)):
+                return
+            task = asyncio.create_task(self._carry_out(hold))
+            self._running.add(task)
+            try:
+                while not (await asyncio.wait([task], timeout=LEASE_SECONDS / 4))[0]:
+                    await hold.commit()
+            finally:
+                task.cancel()
+                self._running.remove(task)
+            await (hold.release() if task.cancelled() else hold.finish(task.result()))
+
+    async def _carry_out(self, hold: Hold) -> str | None:
+        """Returns why the job failed, if it did."""
+        job, config = hold.job, self._config
+        # Learning asks only about labelled decisions, so reviewers bound what it spends.
+        budget = math.inf if job.task == "learning" else config.audits.questions
+        terms = Patience(config.deadline, self._link, budget)
+        terms.questions = hold.lease.questions
+        about = {"id": job.id, "task": job.task, "classifier": job.classifier}
+        try:
+            await self._runtime.adopt_stored(self._store)
+            await _TASKS[job.task](
+                Shift(self._runtime, self._runtime.target(job.classifier), hold, terms)
+            )
+        except (StoreUnavailable, LeaseLost):
+            raise
+        except BranchwiseError as error:
+            level = "info" if isinstance(error, NothingToDo) else "error"
+            logs.event("job_failed", level, **about, detail=str(error))
+            return str(error)
+        except Exception as error:  # or the job would come back for ever
+            logs.crash(error, **about)
+            return "this is a bug; the worker's log has its trace"
+        logs.event("job_done", "info", **about, questions=terms.questions)
+        return None
+
+    async def _tick(self, docket: Docket) -> None:
+        if not self._link.healthy and not await self._reach_store():
+            return
+        try:
+            for target in self._runtime.targets.values():
+                await self._schedule(target)
+            await self._dispatch(docket)
+        except StoreUnavailable as error:
+            self._link.fail(error)
+        except (RedisError, OSError) as error:
+            self._link.fail(StoreUnavailable(f"the job queue failed ({type(error).__name__})"))
+
+    async def _schedule(self, target: Target) -> None:
+        audits, name = self._config.audits, target.name
+        periods: dict[Task, float | None] = {
+            "audit": audits.every,
+            "completion": audits.every if audits.completions else None,
+            "report": self._config.reports.every,
+        }
+        for task, every in periods.items():
+            if every:
+                await ledger.schedule(
+                    self._store, f"{task}/{name}", new_job(task, name, BOTH), every
+                )
+        await ledger.schedule(
+            self._store,
+            learning.schedule_key(target),
+            new_job("learning", name),
+            _TICK_SECONDS,
+            await learning.news_mark(self._store, target),
+            target.versions.edition,
+        )
+
+    async def _dispatch(self, docket: Docket) -> None:
+        now = time.time()
+        async for job_id, lease in LEASES.stream(self._store):
+            target = self._runtime.targets.get(lease.classifier)
+            if lease.until > now:
+                continue
+            if target and lease.edition in (None, target.versions.edition):
+                await docket.add(self.run_job, key=job_id)(job_id)
+                await JOBS.trim(self._store, key_at(now - 30 * 86400), _JOBS_KEPT)
+            elif now - time_of(job_id) > _ORPHAN_SECONDS and (
+                hold := await Hold.take(self._store, job_id)
+            ):
+                await hold.finish("no worker has this classifier")
+
+    async def _reach_store(self) -> bool:
+        try:
+            await self._store.open()
+            self._link.recover()
+        except StoreUnavailable as error:
+            self._link.fail(error)
+        return self._link.healthy
+
+    async def _rest(self) -> bool:
+        """Returns whether it is time to stop."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), _TICK_SECONDS)
+        return self.stopping.is_set()

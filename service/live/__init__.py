@@ -1,0 +1,1 @@
+"""What a serving process does: live decisions, and keeping in step with the store."""

@@ -1,0 +1,134 @@
+"""Once a second: say that we are here, apply retention, and read what jobs have found."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from service.engine.runtime import edition_key
+from service.errors import BranchwiseError, StoreUnavailable
+from service.live.desk import Desk
+from service.store import shelves
+from service.store.documents import Shelf
+from service.store.ids import key_at, new_id, time_of
+from service.store.shelves import MEMBER_SECONDS, AuditFindings, Histogram, Lane, Learned, Member
+from service.telemetry import logs
+
+_Document = TypeVar("_Document")
+_PERIOD = 1.0
+_ROUNDS_PER_DEPOSIT = 60
+
+
+@dataclass(slots=True)
+class Bulletin:
+    """The store's last word, by classifier. Every process that reads it shows the same."""
+
+    audits: dict[str, AuditFindings] = field(default_factory=dict)
+    learned: dict[str, Learned] = field(default_factory=dict)
+    jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
+    # The number of items waiting, and when the oldest was decided.
+    queues: dict[tuple[str, Lane], tuple[int, float | None]] = field(default_factory=dict)
+
+
+class Housekeeper:
+    def __init__(self, desk: Desk) -> None:
+        self.bulletin = Bulletin()
+        self._desk = desk
+        self._store = desk.store
+        self._id = new_id()
+        self._rounds = 0
+        self._decoded: dict[tuple[str, str], tuple[bytes, object]] = {}
+
+    @asynccontextmanager
+    async def at_work(self) -> AsyncIterator[None]:
+        """A store that is down doesn't stop us from starting; one of a newer format does."""
+        try:
+            await self._sync()
+        except StoreUnavailable as error:
+            self._desk.link.fail(error)
+        tasks = [
+            asyncio.create_task(self._keep_in_sync()),
+            asyncio.create_task(self._keep_trimmed()),
+        ]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            link = self._desk.link
+            await link.flush()
+            with suppress(StoreUnavailable):
+                await link.promptly(lambda store: store.commit([shelves.MEMBERS.drop(self._id)]))
+
+    async def _keep_in_sync(self) -> None:
+        while True:
+            await asyncio.sleep(_PERIOD)
+            try:
+                await self._sync()
+            except BranchwiseError as error:
+                self._desk.link.fail(error)
+            except Exception as error:  # a loop that died would freeze every gauge in silence
+                logs.crash(error)
+
+    async def _keep_trimmed(self) -> None:
+        retention = self._desk.config.retention
+        while True:
+            if self._desk.link.healthy or not self._desk.config.store:  # a full disk needs it most
+                with suppress(StoreUnavailable):
+                    expired = key_at(time.time() - retention.days * 86400)
+                    await shelves.DECISIONS.trim(self._store, expired, retention.decisions)
+            await asyncio.sleep(_PERIOD)
+
+    async def _sync(self) -> None:
+        desk = self._desk
+        if not desk.link.healthy or self._rounds % _ROUNDS_PER_DEPOSIT == 0:
+            await self._store.open()
+            await desk.archive.deposit()
+        self._rounds += 1
+        await self._beat()
+        desk.link.recover()
+        await desk.slots.refresh(self._store)
+        targets = desk.runtime.targets
+        editions = {name: edition_key(target) for name, target in targets.items()}
+        self.bulletin = Bulletin(
+            await self._read(shelves.AUDIT_FINDINGS, editions),
+            await self._read(shelves.LEARNED, editions),
+            await self._read(shelves.JSD, {name: name for name in targets}),
+            {
+                (name, lane): await self._measure(name, lane)
+                for name in targets
+                for lane in shelves.LANES
+            },
+        )
+        for name in targets:
+            desk.runtime.adopt(name, self.bulletin.learned.get(name))
+
+    async def _beat(self) -> None:
+        now = time.time()
+        gateways = self._desk.runtime.gateways.values()
+        strained = [one.name for one in gateways if now - one.strained_at < 2 * _PERIOD]
+        members = {key: member async for key, member in shelves.MEMBERS.stream(self._store)}
+        gone = {key for key, member in members.items() if now - member.seen > 12 * MEMBER_SECONDS}
+        beat = shelves.MEMBERS.put(self._id, Member(now, strained))
+        await self._store.commit([*map(shelves.MEMBERS.drop, gone), beat])
+        self._desk.link.fleet_size = len(members.keys() - gone | {self._id})
+
+    async def _measure(self, classifier: str, lane: Lane) -> tuple[int, float | None]:
+        shelf = shelves.queue(classifier, lane)
+        count = self._desk.triage.backlog[classifier, lane] = await self._store.count(shelf.name)
+        oldest = await shelf.first(self._store) if count else None
+        return count, time_of(oldest[0]) if oldest else None
+
+    async def _read(self, shelf: Shelf[_Document], keys: dict[str, str]) -> dict[str, _Document]:
+        """Findings are large and seldom change, so each is decoded only when it has."""
+        found = {}
+        for name, value in zip(
+            keys, await self._store.get(shelf.name, [*keys.values()]), strict=True
+        ):
+            if value:
+                if self._decoded.get((shelf.name, name), (b"",))[0] != value:
+                    self._decoded[shelf.name, name] = value, shelf.decode(value)
+                found[name] = self._decoded[shelf.name, name][1]
+        return found  # type: ignore[return-value]

@@ -1,0 +1,114 @@
+"""Which labels count, and for how much."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from audits.items import BRANCH, HOUR, LENGTH, NONE_OF_THESE, Item, Pick, length_band
+from audits.results import Labels
+from audits.slices import share
+from policies.taxonomy import Taxonomy
+from service.engine.runtime import Target
+from service.store.seam import Store
+from service.store.shelves import KEPT, Record
+
+_RUN = 20
+_ANSWERED_IN_RUN = 0.9
+
+
+async def kept_records(store: Store, target: Target) -> list[Record]:
+    """What is labelled or waiting under the present setup, oldest first, without its bulk."""
+    records = []
+    async for _, record in KEPT.stream(store):
+        if (record.classifier, record.versions.setup) == (target.name, target.versions.setup):
+            record.input = None
+            for transcript in record.transcripts.values():
+                transcript.answers = {}
+            records.append(record)
+    return records
+
+
+def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
+    if not record.feedback:
+        return None
+    path = record.feedback.path
+    return taxonomy.label(taxonomy.leaf(path)) if path else NONE_OF_THESE
+
+
+def item_of(record: Record, taxonomy: Taxonomy) -> Item:
+    leaf = taxonomy.leaf(record.path)
+    slices = {LENGTH: length_band(record.characters), HOUR: f"{record.time:%H}:00"}
+    if taxonomy.levels > 1:
+        slices[BRANCH] = taxonomy.branch_of(leaf).name
+    return Item(
+        record.id,
+        Pick(taxonomy.label(leaf), record.probability),
+        record.action == "accept",
+        record.segments | slices,
+        record.coherence,
+        record.reading,
+        gold_of(record, taxonomy),
+        record.feedback.gates if record.feedback else {},
+    )
+
+
+def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    latest: dict[str, str] = {}
+    for models in newest_first:
+        latest = {source: m for source, m in models.items() if " + " not in m} | latest
+    return latest
+
+
+def admissible(records: Sequence[Record]) -> list[Record]:
+    """Labels that can now count, though the queue did not hand their items out.
+
+    Whoever picks what to label may be picking by outcome. That can't matter much in a run of
+    draws that are nearly all answered.
+    """
+    ready = []
+    for reason in ("spot_check", "uncertified", "unsure"):
+        if drawn := [r for r in records if r.review and r.review.reason == reason]:
+            run = np.ones(min(_RUN, len(drawn)))
+            answered = np.convolve([r.feedback is not None for r in drawn], run, "valid")
+            settled = np.convolve(answered >= _ANSWERED_IN_RUN * len(run), run) > 0
+            ready += [
+                record
+                for record, in_run in zip(drawn, settled, strict=True)
+                if in_run and record.feedback and not counts(record)
+            ]
+    return ready
+
+
+def counts(record: Record) -> bool:
+    return bool(record.feedback and record.review and record.review.admitted)
+
+
+def is_spot_check(record: Record) -> bool:
+    return bool(record.review and record.review.reason == "spot_check")
+
+
+def weigh(records: Sequence[Record], taxonomy: Taxonomy) -> tuple[list[Item], Labels]:
+    """Each label stands for the decisions that had its action and its chance of review, the
+    unanswered among them included."""
+    classes = [(r, (r.action, r.review.chance)) for r in records if r.review]
+    drawn = Counter(kind for _, kind in classes)
+    answered = Counter(kind for record, kind in classes if counts(record))
+    items = []
+    for record, kind in classes:
+        if counts(record):
+            item = item_of(record, taxonomy)
+            item.weight, item.uniform = (
+                drawn[kind] / answered[kind] / kind[1],
+                is_spot_check(record),
+            )
+            items.append(item)
+    volunteered = [r.feedback.path == r.path for r in records if r.feedback and not counts(r)]
+    spot_checks = sum(item.uniform for item in items)
+    return items, Labels(
+        spot_checks,
+        len(items) - spot_checks,
+        sum(not record.feedback for record, _ in classes) / len(classes) if classes else None,
+        len(volunteered),
+        share(volunteered),
+    )

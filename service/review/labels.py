@@ -1,0 +1,121 @@
+"""Giving, correcting and taking back a label."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from policies.pipelines import Verdict
+from policies.taxonomy import UnknownLabel
+from service.errors import Conflict, InvalidRequest
+from service.review.queue import Reviewer, ReviewQueue, put_ticket, ticket_of
+from service.store.decisions import Archive, find, labels_changed
+from service.store.documents import Transaction, transact
+from service.store.seam import Store
+from service.store.shelves import KEPT, Feedback, Record
+from service.telemetry import metrics
+
+_CORRECTIONS_KEPT = 20
+
+
+class Labeller:
+    def __init__(self, store: Store, archive: Archive, queue: ReviewQueue) -> None:
+        self._store = store
+        self._archive = archive
+        self._queue = queue
+
+    async def label(
+        self,
+        decision_id: str,
+        label: str | Sequence[str] | None,
+        by: str,
+        gates: Mapping[str, Verdict],
+        holder: Reviewer | None = None,
+    ) -> Feedback:
+        """The same label again changes nothing. A `holder` may label only what it holds."""
+
+        async def write(transaction: Transaction) -> tuple[Record, Feedback, bool]:
+            record = await find(transaction, decision_id)
+            feedback = await self._check(record, label, by, gates)
+            if (old := record.feedback) and (old.path, old.gates) == (
+                feedback.path,
+                feedback.gates,
+            ):
+                return record, old, False
+            ticket = await ticket_of(transaction, record)
+            if holder and not (holder.may_take(ticket) if ticket else old and old.by == by):
+                raise Conflict("another reviewer has taken that item, so your label was not saved")
+            record.corrected = [*record.corrected, *filter(None, [old])][-_CORRECTIONS_KEPT:]
+            if record.review and record.review.offered:
+                record.review.admitted = record.review.admitted or time.time()
+            put_ticket(transaction, record, None)
+            _save(transaction, record, feedback)
+            return record, feedback, ticket is not None
+
+        record, feedback, was_waiting = await transact(self._store, write)
+        if was_waiting:
+            _count_completion(record, feedback)
+        return feedback
+
+    async def undo(self, decision_id: str, reviewer: Reviewer) -> None:
+        """Take back one's own label or skip, and hold the item again."""
+
+        async def reopen(transaction: Transaction) -> None:
+            record = await find(transaction, decision_id)
+            ticket, given = await ticket_of(transaction, record), record.feedback
+            own = reviewer.may_take(ticket) if ticket else given and given.by == reviewer.name
+            if not (own and record.review):
+                raise Conflict("another reviewer has taken that item, so it can't be undone")
+            put_ticket(transaction, record, self._queue.ticket_for(reviewer))
+            if given:
+                record.corrected = [*record.corrected, given][-_CORRECTIONS_KEPT:]
+                _save(transaction, record, None)
+
+        await transact(self._store, reopen)
+
+    async def _check(
+        self,
+        record: Record,
+        label: str | Sequence[str] | None,
+        by: str,
+        gates: Mapping[str, Verdict],
+    ) -> Feedback:
+        """Against the taxonomy that the decision was made under."""
+        taxonomy = await self._archive.taxonomy(record.versions.taxonomy)
+        names = [step.name for step in record.steps or [] if record.rule == "all"]
+        if unknown := gates.keys() - names:
+            known = f"its gates are: {', '.join(names)}" if names else "it has no gates"
+            raise InvalidRequest(f'"{record.classifier}" has no gate "{min(unknown)}"; {known}')
+        try:
+            leaf = None if label is None else taxonomy.leaf(label)
+        except UnknownLabel as error:
+            raise InvalidRequest(str(error)) from None
+        if names:
+            _check_gates(leaf.name if leaf else None, gates, names)
+        return Feedback(
+            leaf.name if leaf else None,
+            leaf.path if leaf else None,
+            by,
+            datetime.now(UTC),
+            dict(gates),
+        )
+
+
+def _check_gates(label: str | None, gates: Mapping[str, Verdict], names: Sequence[str]) -> None:
+    if label is None:
+        raise InvalidRequest('the label of gates is "pass" or "fail"')
+    should_fail = "fail" in gates.values()
+    if (label == "fail") != should_fail and (should_fail or len(gates) == len(names)):
+        raise InvalidRequest('the label contradicts the gates: it is "pass" when every gate is')
+
+
+def _save(transaction: Transaction, record: Record, feedback: Feedback | None) -> None:
+    record.feedback, record.reading = feedback, None
+    transaction.make(KEPT.put(record.id, record), labels_changed(record.classifier))
+
+
+def _count_completion(record: Record, feedback: Feedback) -> None:
+    assert record.review
+    metrics.series(metrics.COMPLETIONS, record.classifier, record.review.lane).inc()
+    if record.review.reason == "spot_check":
+        outcome = "right" if feedback.path == record.path else "wrong"
+        metrics.series(metrics.SPOT_CHECKS, record.classifier, record.action, outcome).inc()

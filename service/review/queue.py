@@ -1,0 +1,105 @@
+"""Leases on the review queue, so that two reviewers never hold one item."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from heapq import merge
+
+from service.errors import NotFound
+from service.store import shelves
+from service.store.decisions import find
+from service.store.documents import Transaction, transact
+from service.store.seam import Store
+from service.store.shelves import KEPT, LANES, Lane, Record, Ticket
+
+_TRIED_AT_ONCE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewer:
+    name: str
+    # Tells apart two people who gave one name.
+    token: str
+
+    def may_take(self, ticket: Ticket) -> bool:
+        return ticket.holder == self.token or ticket.until < time.time()
+
+
+class ReviewQueue:
+    def __init__(self, store: Store, lease_seconds: float) -> None:
+        self._store = store
+        self._lease_seconds = lease_seconds
+
+    async def lease_next(self, classifiers: Sequence[str], reviewer: Reviewer) -> Record | None:
+        """Spot checks first, and the oldest first."""
+        for lane in LANES:
+            tried: set[str] = set()
+            while free := list(
+                merge(*[await self._free(c, lane, reviewer, tried) for c in classifiers])
+            ):
+                for decision_id in free[:_TRIED_AT_ONCE]:
+                    if record := await self.lease(decision_id, reviewer):
+                        return record
+                    tried.add(decision_id)
+        return None
+
+    async def lease(self, decision_id: str, reviewer: Reviewer) -> Record | None:
+        """Take or renew one item. None if it is another's, or is no longer waiting."""
+        return await transact(self._store, partial(self._lease, decision_id, reviewer))
+
+    async def skip(self, decision_id: str, reviewer: Reviewer) -> None:
+        """Leave the item to the others."""
+
+        async def release(transaction: Transaction) -> None:
+            record = await find(transaction, decision_id)
+            if (ticket := await ticket_of(transaction, record)) and reviewer.may_take(ticket):
+                put_ticket(
+                    transaction, record, Ticket(skipped_by=[*ticket.skipped_by, reviewer.name])
+                )
+
+        await transact(self._store, release)
+
+    def ticket_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> Ticket:
+        others = [name for name in skipped_by if name != reviewer.name]
+        return Ticket(reviewer.token, time.time() + self._lease_seconds, others)
+
+    async def _lease(
+        self, decision_id: str, reviewer: Reviewer, transaction: Transaction
+    ) -> Record | None:
+        try:
+            record = await find(transaction, decision_id)
+        except NotFound:
+            return None
+        ticket = await ticket_of(transaction, record)
+        if not (record.review and ticket and reviewer.may_take(ticket)):
+            return None
+        record.review.offered = True
+        transaction.make(KEPT.put(record.id, record))
+        put_ticket(transaction, record, self.ticket_for(reviewer, ticket.skipped_by))
+        return record
+
+    async def _free(
+        self, classifier: str, lane: Lane, reviewer: Reviewer, tried: set[str]
+    ) -> list[str]:
+        free = []
+        async for decision_id, ticket in shelves.queue(classifier, lane).stream(self._store):
+            wanted = reviewer.name not in ticket.skipped_by and decision_id not in tried
+            if wanted and reviewer.may_take(ticket):
+                free.append(decision_id)
+                if len(free) == _TRIED_AT_ONCE:
+                    break
+        return free
+
+
+async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:
+    if not record.review:
+        return None
+    return await transaction.get(shelves.queue(record.classifier, record.review.lane), record.id)
+
+
+def put_ticket(transaction: Transaction, record: Record, ticket: Ticket | None) -> None:
+    """With no ticket, the record leaves the queue."""
+    if record.review:
+        shelf = shelves.queue(record.classifier, record.review.lane)
+        transaction.make(shelf.put(record.id, ticket) if ticket else shelf.drop(record.id))

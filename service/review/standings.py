@@ -1,0 +1,118 @@
+"""From a classifier's labels to the rule and the thresholds in force.
+
+It is all worked out afresh from the labels, in the order that they came. A corrected label so
+takes effect everywhere, and any worker reaches the same result.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from audits.items import Item, Pick
+from policies.choice import choose
+from policies.rules import Rule
+from policies.standing import Certificate, Choice, Standing
+from policies.thresholds import Check, certify
+from service.engine.classifier import Classifier, Route
+from service.engine.costs import expected_expense
+from service.review.evidence import counts, item_of
+from service.store.shelves import Reason, Record, Seed
+
+_MODELS_CERTIFIED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Witness:
+    item: Item
+    model: str
+    # None for a row of a file.
+    reason: Reason | None
+    picks: dict[str, Pick]
+
+    @property
+    def chooses(self) -> bool:
+        """Where labels both choose a rule and certify its threshold, each does only one."""
+        return zlib.crc32(self.item.ref.encode()) % 2 == 0
+
+
+def standings(
+    classifier: Classifier, records: Sequence[Record], seed: Seed | None
+) -> list[Standing]:
+    from_file = [
+        _Witness(item, seed.model, None, item.reading.picks)
+        for item in (seed.items if seed else [])
+        if seed and item.reading
+    ]
+    by_route = defaultdict(list)
+    for witness in [*from_file, *_witnesses(classifier, records)]:
+        by_route[classifier.route(witness.item.slices).number].append(witness)
+    return [_standing(classifier, route, by_route[route.number]) for route in classifier.routes]
+
+
+def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witness]:
+    found = []
+    for record in records:
+        if counts(record) and record.review and record.review.reason != "unsure":
+            item = item_of(record, classifier.taxonomy)
+            picks = (record.reading.picks if record.reading else {}) | {record.rule: item.served}
+            # What the backend cut is never accepted, whatever the threshold.
+            if not any(transcript.cut for transcript in record.transcripts.values()):
+                witness = _Witness(item, record.model, record.review.reason, picks)
+                found.append((record.review.admitted, witness))
+    return [witness for _, witness in sorted(found, key=lambda pair: pair[0] or 0)]
+
+
+def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Standing:
+    split = route.auto and route.max_error is not None
+    choice = None
+    if route.auto:
+        # Uncertified traffic is all reviewed, so it would outweigh the groups that are certified.
+        uniform = [w for w in witnesses if w.reason != "uncertified"]
+        choice = _choose(classifier, route, [w for w in uniform if w.chooses or not split])
+    if not route.max_error:
+        return Standing(choice)
+    certifying = [w for w in witnesses if not (split and w.chooses and w.reason != "uncertified")]
+    rule = choice.rule if choice else route.rule
+    certificates = _certify(classifier, rule, route.max_error, certifying)
+    return Standing(choice, certificates)
+
+
+def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Choice:
+    """A new model version starts with no evidence, from the rule that the last one ended on."""
+
+    def tokens(rule: Rule, coherence: bool) -> float:
+        plan = classifier.plan(rule, route.expand, coherence)
+        return expected_expense(plan, classifier.backend.limits).tokens
+
+    costs = {
+        rule: route.coherence * tokens(rule, True) + (1 - route.coherence) * tokens(rule, False)
+        for rule in classifier.rules
+    }
+    by_model = defaultdict(list)
+    for witness in witnesses:
+        if witness.picks.keys() >= costs.keys():
+            outcome = {rule: witness.picks[rule].label == witness.item.gold for rule in costs}
+            by_model[witness.model].append(outcome)
+    choice = choose(route.rule, [], costs, 0)
+    for model, outcomes in by_model.items():
+        choice = choose(choice.rule, outcomes, costs, classifier.config.policy.margin)
+        choice = replace(choice, reason=f"{choice.reason}, with model {model}")
+    return choice
+
+
+def _certify(
+    classifier: Classifier, rule: Rule, max_error: float, witnesses: list[_Witness]
+) -> dict[str, dict[str, Certificate]]:
+    checks: dict[tuple[str, str], tuple[list[Check], list[Check]]] = defaultdict(lambda: ([], []))
+    for witness in witnesses:
+        if pick := witness.picks.get(rule):
+            live, from_file = checks[witness.model, classifier.group_of(witness.item.slices)]
+            check = (pick.probability or 0, pick.label == witness.item.gold)
+            (live if witness.reason else from_file).append(check)
+    recent = list(dict.fromkeys(w.model for w in reversed(witnesses)))[:_MODELS_CERTIFIED]
+    certificates: dict[str, dict[str, Certificate]] = {model: {} for model in recent}
+    for (model, group), (live, from_file) in checks.items():
+        if model in certificates:
+            certificates[model][group] = certify(live, max_error, from_file)
+    return certificates

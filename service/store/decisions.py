@@ -1,0 +1,121 @@
+"""Finding, showing and erasing one decision."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from policies.questions import Questionnaire
+from policies.taxonomy import Taxonomy
+from policies.wording import Wording
+from service.errors import NotFound, StoreUnavailable
+from service.store import shelves
+from service.store.documents import Transaction, transact
+from service.store.ids import is_id, new_id
+from service.store.seam import Entry, Store
+from service.store.shelves import DECISIONS, KEPT, NEWS, TAXONOMIES, Record, Transcript
+
+_TAXONOMIES_REMEMBERED = 16
+
+
+async def find(transaction: Transaction, decision_id: str) -> Record:
+    if not is_id(decision_id):
+        raise NotFound("that is not a decision's id, which is 32 hexadecimal digits")
+    for shelf in (KEPT, DECISIONS):
+        if record := await transaction.get(shelf, decision_id):
+            return record
+    oldest = await DECISIONS.first(transaction.store)
+    if oldest is None or decision_id < oldest[0]:
+        raise NotFound(
+            f"decision {decision_id} is older than any that is stored: it has aged out, unless it "
+            'was erased; "retention" in the config keeps decisions for longer'
+        )
+    raise NotFound(f"there is no decision {decision_id}: it was never stored, or was erased")
+
+
+async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
+    """The inputs that are still stored, as text."""
+    ids = [ref for ref in refs if is_id(ref)]
+    records = [*await DECISIONS.get_all(store, ids), *await KEPT.get_all(store, ids)]
+    return {record.id: as_text(record.input) for record in records if record and record.input}
+
+
+def as_text(value: object) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else msgspec.json.format(msgspec.json.encode(value)).decode()
+    )
+
+
+def labels_changed(classifier: str) -> Entry:
+    return NEWS.put(classifier, new_id())
+
+
+async def erase(store: Store, decision_id: str) -> None:
+    async def drop_everywhere(transaction: Transaction) -> None:
+        record = await find(transaction, decision_id)
+        transaction.make(DECISIONS.drop(record.id), KEPT.drop(record.id))
+        if record.review:
+            transaction.make(shelves.queue(record.classifier, record.review.lane).drop(record.id))
+        if record.feedback:
+            transaction.make(labels_changed(record.classifier))
+
+    try:
+        await transact(store, drop_everywhere)
+    finally:
+        await store.scrub()  # also where an earlier attempt got no further than the deletion
+
+
+class Archive:
+    """The taxonomies that records were made under, present and past."""
+
+    def __init__(self, store: Store, present: Iterable[Taxonomy]) -> None:
+        self._store = store
+        self._present = {taxonomy.version: taxonomy for taxonomy in present}
+        self._questionnaires: dict[str, Questionnaire] = {}
+
+    async def deposit(self) -> None:
+        stored = await self._store.get(TAXONOMIES.name, list(self._present))
+        pairs = zip(self._present.values(), stored, strict=True)
+        missing = [TAXONOMIES.put(one.version, one.outline) for one, found in pairs if not found]
+        if missing:
+            await self._store.commit(missing)
+
+    async def taxonomy(self, version: str) -> Taxonomy:
+        return self._present.get(version) or (await self._questionnaire(version)).taxonomy
+
+    async def show(self, record: Record) -> dict[str, Any]:
+        """The record with each raw answer under the names of its options."""
+        shown: dict[str, Any] = msgspec.to_builtins(record)
+        del shown["transcripts"], shown["reading"]
+        shown["answers"] = {}
+        for source, transcript in record.transcripts.items():
+            prefix = "" if source == record.classifier else f"{source}/"
+            named = await self._name_options(transcript)
+            shown["answers"] |= {prefix + question: answer for question, answer in named.items()}
+        return shown
+
+    async def _name_options(self, transcript: Transcript) -> dict[str, dict[str, float]]:
+        if transcript.taxonomy is None:
+            return {gate: {"yes": answer[0]} for gate, answer in transcript.answers.items()}
+        questionnaire = await self._questionnaire(transcript.taxonomy)
+        return {
+            question: {
+                str(option.node): value
+                for option, value in zip(questionnaire.find(question).options, answer, strict=True)
+            }
+            for question, answer in transcript.answers.items()
+        }
+
+    async def _questionnaire(self, version: str) -> Questionnaire:
+        """Question ids and the order of options don't depend on the wording, so any will do."""
+        if version not in self._questionnaires:
+            if not (taxonomy := self._present.get(version)):
+                if not (outline := await TAXONOMIES.get(self._store, version)):
+                    raise StoreUnavailable(f"taxonomy {version} is not in the store yet; try again")
+                taxonomy = Taxonomy(outline)
+            if len(self._questionnaires) >= _TAXONOMIES_REMEMBERED:
+                self._questionnaires.clear()
+            self._questionnaires[version] = Questionnaire(taxonomy, Wording("paper"))
+        return self._questionnaires[version]

@@ -1,0 +1,24 @@
+"""Ids that sort by time, so that the order of keys is the order of events."""
+
+import os
+import re
+import time
+
+_ID = re.compile(r"[0-9a-f]{32}")
+
+
+def new_id() -> str:
+    return f"{time.time_ns() // 1000:013x}{os.urandom(10).hex()[1:]}"
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def key_at(moment: float) -> str:
+    """Sorts after the ids made before this moment, and before the others."""
+    return f"{max(int(moment * 1e6), 0):013x}"
+
+
+def time_of(key: str) -> float:
+    return int(key[:13], 16) / 1e6

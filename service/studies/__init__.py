@@ -1,0 +1,1 @@
+"""Asking what audits, evaluations and reports need, through the engine that serves."""

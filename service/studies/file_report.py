@@ -1,0 +1,79 @@
+"""The report on a labelled file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from audits import study
+from audits.items import Item
+from audits.results import Failure, Report
+from policies.standing import EVERYONE, Certificate
+from policies.thresholds import certify_file
+from service.engine.classifier import Classifier
+from service.engine.runtime import Target
+from service.errors import BranchwiseError
+from service.studies.evaluation import Result, Row, costs_of
+
+
+def report_on(
+    source: str,
+    targets: Sequence[Target],
+    rows: Sequence[Row],
+    outcomes: Sequence[list[Result] | BranchwiseError],
+    max_error: float | None,
+) -> tuple[Report, list[Item]]:
+    """The report, and the rows that it rests on. Two model versions are never pooled."""
+    target = targets[0]
+    answered = [outcome for outcome in outcomes if isinstance(outcome, list)]
+    ((model, _),) = Counter(results[-1].model for results in answered).most_common(1)
+    failures = [
+        Failure(row.example.ref, _cause(outcome, model))
+        for row, outcome in zip(rows, outcomes, strict=True)
+        if not isinstance(outcome, list) or outcome[-1].model != model
+    ]
+    served, *others = zip(*(found for found in answered if found[-1].model == model), strict=True)
+    items = [result.item for result in served]
+    report = Report(
+        kind="evaluation",
+        classifier=target.name,
+        created=datetime.now(UTC),
+        source=source,
+        model=model,
+        version=target.versions.edition,
+        examples=len(items),
+        failed=len(failures),
+        failures=failures,
+    )
+    study.add_traffic(report, items, items)
+    if not isinstance(target, Classifier):
+        study.add_pipeline(report, target.kind, items, items)
+        return report, items
+    report.served_rule = target.rule_for(target.default_route)
+    other_items = [result.item for result in others[0]] if others else []
+    margin = target.config.policy.margin
+    board = study.add_rules(report, target.taxonomy, items, costs_of(served), margin, other_items)
+    if others and isinstance(other := targets[1], Classifier):
+        study.add_wordings(report, board, target.wording, other.wording, costs_of(others[0]))
+    report.certificates = _certificates(target, items, max_error)
+    return report, items
+
+
+def _cause(outcome: list[Result] | BranchwiseError, model: str) -> str:
+    if isinstance(outcome, list):
+        return f"model {outcome[-1].model} answered it, and {model} the rest; rerun with --fresh"
+    return str(outcome)
+
+
+def _certificates(
+    classifier: Classifier, items: Sequence[Item], max_error: float | None
+) -> dict[str, Certificate]:
+    """For the rule that is served, which these labels had no part in choosing."""
+    checks = defaultdict(list)
+    for item in items:
+        route, group = classifier.route(item.slices), classifier.group_of(item.slices)
+        if target := max_error or route.max_error:
+            name = f"{target * 100:g}% error under {classifier.rule_for(route)}"
+            name += f" {classifier.describe(route)}" if route.number else ""
+            name += "" if group == EVERYONE else f' for "{group}"'
+            checks[name, target].append((item.served.probability or 0, item.right))
+    return {name: certify_file(own, target) for (name, target), own in checks.items()}

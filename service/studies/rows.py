@@ -1,0 +1,69 @@
+"""Working through the rows of a file, a few at a time."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from service.engine.runtime import Target
+from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError
+from service.files.datasets import Example
+
+_Row = TypeVar("_Row")
+_Result = TypeVar("_Result")
+
+_FAILURES_IN_A_ROW = 50
+_LINES_OF_PROGRESS = 10
+
+
+def usual_concurrency(target: Target) -> int:
+    """Laya and the embedded model work on one input at a time, so more would only queue."""
+    serial = any(one.backend.kind in ("laya", "local") for one in target.classifiers)
+    return 1 if serial else 8
+
+
+def slice_columns(examples: Sequence[Example]) -> set[str]:
+    """The extra columns that group rows. One of ids, or of free text, groups nothing."""
+    values = Counter(name for name, _ in {p for row in examples for p in row.segments.items()})
+    return {name for name, count in values.items() if count <= max(len(examples) // 2, 1)}
+
+
+async def work_through(
+    title: str, rows: Sequence[_Row], work: Callable[[_Row], Awaitable[_Result]], concurrency: int
+) -> list[_Result | BranchwiseError]:
+    """Each row's result or error. A backend that fails on every row ends the run."""
+    results: dict[int, _Result | BranchwiseError] = {}
+    pending, failures = iter(enumerate(rows)), 0
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    progress = Progress(*columns, console=console, disable=not console.is_terminal)
+    bar = progress.add_task(title, total=len(rows))
+
+    async def take_rows() -> None:
+        nonlocal failures
+        for position, row in pending:
+            try:
+                results[position], failures = await work(row), 0
+            except BranchwiseError as error:
+                results[position] = error
+                failures += not isinstance(error, TooLarge | InvalidRequest)
+                if failures >= _FAILURES_IN_A_ROW:
+                    raise UpstreamError(f"{failures} rows failed in a row: {error}") from None
+            progress.advance(bar)
+            if not console.is_terminal and len(results) % -(-len(rows) // _LINES_OF_PROGRESS) == 0:
+                console.print(f"{title}: {len(results):,} of {len(rows):,}")
+
+    try:
+        with progress:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(concurrency):
+                    group.create_task(take_rows())
+    except* BranchwiseError as errors:
+        raise errors.exceptions[0] from None
+    ordered = [results[position] for position in range(len(rows))]
+    if all(isinstance(result, BranchwiseError) for result in ordered):
+        raise UpstreamError(f"every row failed: {ordered[0]}")
+    return ordered

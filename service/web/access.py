@@ -1,0 +1,130 @@
+"""Who may ask what: keys and their roles, and keeping other sites' pages out."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from service.config.operations import Access, Role
+from service.errors import Forbidden, SetupError, Unauthenticated
+
+_SHORTEST_KEY = 16
+_PROBES = {"healthz", "readyz"}
+# By the first part of the path. Whatever is not here needs "admin".
+_ROLES: dict[str, Role | None] = {
+    "": None,
+    "schema": None,
+    "swagger": None,
+    "classify": "classify",
+    "v1": "classify",
+    "feedback": "review",
+    "review": "review",
+    "metrics": "metrics",
+}
+
+Headers = Mapping[bytes, bytes]
+
+
+class Guard:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._hosts = {host.lower() for host in access.hosts}
+        self._digests = {name: _digest(_secret(name, key.env)) for name, key in access.keys.items()}
+        if len(set(self._digests.values())) < len(self._digests):
+            raise SetupError("two of access.keys have the same value; give one key both roles")
+
+    def admit(self, method: str, area: str, headers: Headers) -> str | None:
+        """The name of the caller's key, if it needed one."""
+        if area in _PROBES:
+            return None
+        self._check_origin(method, headers)
+        role = _ROLES.get(area, "admin")
+        if self._digests and role is None:
+            return None
+        if not self._digests or role in self._access.public:
+            self._check_host(headers)
+            return None
+        name = self._identify(headers.get(b"authorization", b""))
+        if not {role, "admin"} & set(self._access.keys[name].roles):
+            raise Forbidden(f'this needs the role "{role}", which the key "{name}" lacks')
+        return name
+
+    def _identify(self, authorization: bytes) -> str:
+        scheme, _, secret = authorization.strip().partition(b" ")
+        if scheme.lower() == b"basic":  # a browser's prompt, with the key as the password
+            with suppress(ValueError):
+                secret = base64.b64decode(secret).partition(b":")[2]
+        # Digests are of one length, and every one is compared, so the time taken tells nothing.
+        offered = _digest(secret.strip())
+        names = [name for name, own in self._digests.items() if hmac.compare_digest(own, offered)]
+        if not names:
+            problem = "the key is not known" if authorization else "a key is needed"
+            raise Unauthenticated(f'{problem}; send "Authorization: Bearer <key>"')
+        return names[0]
+
+    def _check_origin(self, method: str, headers: Headers) -> None:
+        """Browsers say where a request comes from. Another site may only link to us."""
+        site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+        if site is not None:
+            followed_link = method == "GET" and headers.get(b"sec-fetch-dest") == b"document"
+            foreign = site not in (b"same-origin", b"none") and not followed_link
+        elif origin is not None:
+            address = origin.partition(b"://")[2]
+            foreign = address != headers.get(b"host") and _hostname(address) not in self._hosts
+        else:
+            return
+        if foreign:
+            raise Forbidden("a page on another site may not use this service")
+
+    def _check_host(self, headers: Headers) -> None:
+        """Anyone can point a public name at our address, and so make us their page's own origin."""
+        host = headers.get(b"host", b"")
+        if host.startswith(b"127.0.0.1:"):
+            return
+        name = _hostname(host)
+        if "." in name and name not in self._hosts and not _is_address(name):
+            raise Forbidden(
+                "the Host header is not a name that this service is known by; "
+                "add it to access.hosts in the config"
+            )
+
+
+def check_exposure(access: Access, address: str, *, allow_anonymous: bool) -> None:
+    if not (access.keys or allow_anonymous or ipaddress.ip_address(address).is_loopback):
+        raise SetupError(
+            f"on {address}, anyone on the network could read stored inputs; add access.keys to "
+            "the config, or pass --allow-anonymous if something else guards the service"
+        )
+
+
+def _secret(name: str, variable: str) -> bytes:
+    secret = os.environ.get(variable, "").strip()
+    if len(secret) < _SHORTEST_KEY:
+        raise SetupError(
+            f'key "{name}" needs {_SHORTEST_KEY} characters or more in the environment variable '
+            f"{variable}; `openssl rand -hex 24` makes one"
+        )
+    return os.fsencode(secret)
+
+
+def _digest(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()
+
+
+def _hostname(address: bytes) -> str:
+    try:
+        return urlsplit("//" + address.decode("latin-1")).hostname or ""
+    except ValueError:
+        return "not.a.host"
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

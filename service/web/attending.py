@@ -1,0 +1,84 @@
+"""What surrounds a live request: its deadline, its span, its count, and its caller's patience."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from service.backends.terms import Terms
+from service.errors import BranchwiseError, DeadlineExceeded, HungUp
+from service.live.desk import Desk
+from service.telemetry import logs, metrics, tracing
+from service.web.bodies import AnyRequest, read_body
+
+_Result = TypeVar("_Result")
+
+# Most requests are over by then, and so never pay for a task that watches the connection.
+_WATCH_AFTER = 0.25
+
+
+def desk_of(request: AnyRequest) -> Desk:
+    desk: Desk = request.app.state["desk"]
+    return desk
+
+
+async def attend(
+    request: AnyRequest, work: Callable[[Desk, bytes, Terms], Awaitable[_Result]]
+) -> _Result:
+    desk = desk_of(request)
+    route, status = request.scope["path_template"], 500
+    span = tracing.start_request(route, request.scope["headers"])
+    terms = Terms.within(desk.config.deadline, span)
+    try:
+        body = await _read_in_time(request, terms)
+        with _UntilHangUp(request):
+            result = await work(desk, body, terms)
+        status = getattr(result, "status_code", None) or 200
+        return result
+    except BranchwiseError as error:
+        status = error.status
+        log_failure(error, terms)
+        raise
+    finally:
+        metrics.series(metrics.REQUESTS, route, str(status)).inc()
+        span.set_attribute("http.response.status_code", status)
+        tracing.end(span, error=str(status) if status >= 500 else None)
+
+
+def log_failure(error: BranchwiseError, terms: Terms) -> None:
+    if error.status >= 500:
+        trace_id = tracing.trace_id(terms.span)
+        logs.event("failure", "error", status=error.status, detail=str(error), trace_id=trace_id)
+
+
+async def _read_in_time(request: AnyRequest, terms: Terms) -> bytes:
+    try:
+        async with asyncio.timeout_at(terms.deadline):
+            return await read_body(request)
+    except TimeoutError:
+        raise DeadlineExceeded("the body did not arrive before the deadline") from None
+
+
+class _UntilHangUp:
+    """Cancels the work inside it, upstream calls included, if the caller goes away."""
+
+    def __init__(self, request: AnyRequest) -> None:
+        self._request = request
+        self._watcher: asyncio.Task[None] | None = None
+
+    def __enter__(self) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._task = task
+        self._timer = task.get_loop().call_later(_WATCH_AFTER, self._start_watching)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._timer.cancel()
+        if self._watcher and not self._watcher.cancel() and self._task.uncancel() == 0:
+            raise HungUp("the caller closed the connection") from None
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        await self._request.receive()  # the body has been read, so this can only be the end
+        self._task.cancel()

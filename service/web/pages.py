@@ -1,0 +1,25 @@
+"""HTML pages, with the headers that keep what they show to themselves."""
+
+from jinja2 import ChoiceLoader, PackageLoader
+from litestar import Response
+
+from audits.report.page import PAGES, TEMPLATES
+
+_templates = PAGES.overlay(loader=ChoiceLoader([PackageLoader("service.web"), TEMPLATES]))
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+}
+
+
+def page(template: str, **values: object) -> Response[str]:
+    return html(_templates.get_template(template).render(values))
+
+
+def html(text: str) -> Response[str]:
+    return Response(text, media_type="text/html", headers=_HEADERS, status_code=200)

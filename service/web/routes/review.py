@@ -1,0 +1,221 @@
+"""The review queue: a page for people, and a lease for other tools.
+
+Neither shows a probability, an action or a lane, any of which would give a spot check away.
+"""
+
+from heapq import nsmallest
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from litestar import Response, get, post
+from litestar.datastructures import Cookie
+from litestar.response import Redirect
+from msgspec import Struct
+
+from policies.taxonomy import Node
+from service.engine.gates import Gates
+from service.engine.messages import Short
+from service.errors import Conflict, InvalidRequest, NotFound
+from service.review.queue import Reviewer
+from service.store.decisions import as_text, find
+from service.store.documents import Transaction
+from service.store.ids import is_id, new_id
+from service.web.attending import desk_of
+from service.web.bodies import AnyRequest, parse, read_body, takes
+from service.web.pages import page
+from service.web.problems import documented
+from service.web.routes.records import signature
+
+_COOKIE = "branchwise_reviewer"
+_MATCHES_SHOWN = 12
+_SCRIPT = files("service.web").joinpath("templates/review.js").read_text()
+_NOTICES = {
+    "taken": "Another reviewer had taken that item, so nothing was changed.",
+    "gone": "That item has been erased.",
+}
+
+
+class LeaseRequest(Struct, forbid_unknown_fields=True):
+    by: Short | None = None
+    classifier: Short | None = None
+
+
+class LeasedItem(Struct):
+    id: str
+    classifier: str
+    input: Any
+    candidates: list[str]
+
+
+class LeaseReply(Struct):
+    # Null when nothing is waiting.
+    item: LeasedItem | None
+
+
+@post(
+    "/review/next",
+    status_code=200,
+    summary="Lease the next item; answer it with /feedback",
+    operation_class=takes(LeaseRequest, {"by": "support"}),
+    responses=documented(400, 404, 422, 503),
+)
+async def lease_item(request: AnyRequest) -> LeaseReply:
+    asked = parse(await read_body(request) or b"{}", LeaseRequest)
+    reviewer = Reviewer(signature(request, asked.by), new_id())
+    record = await desk_of(request).queue.lease_next(
+        _classifiers(request, asked.classifier), reviewer
+    )
+    if not record or not record.review:
+        return LeaseReply(None)
+    return LeaseReply(
+        LeasedItem(record.id, record.classifier, record.input, record.review.candidates)
+    )
+
+
+@get("/review", include_in_schema=False)
+async def next_item(request: AnyRequest) -> Response[Any]:
+    trail = _trail(request)
+    if not (reviewer := _reviewer(request)):
+        return page("sign_in.html", trail=trail)
+    names = _classifiers(request, trail.get("classifier"))
+    if record := await desk_of(request).queue.lease_next(names, reviewer):
+        return _redirect(f"/review/{record.id}", trail)
+    return await _show(request, "empty.html", reviewer)
+
+
+@post("/review", include_in_schema=False)
+async def sign_in(request: AnyRequest) -> Redirect:
+    name = (await _form(request)).get("name", "").strip()[:64]
+    response = _redirect("/review", _trail(request))
+    value = f"{new_id()}.{quote(name)}" if name else ""
+    response.set_cookie(
+        Cookie(_COOKIE, "/review", value, 30 * 86400, httponly=True, samesite="strict")
+    )
+    return response
+
+
+@get("/review/page.js", include_in_schema=False, media_type="text/javascript")
+async def script() -> str:
+    return _SCRIPT
+
+
+@get("/review/{decision_id:str}", include_in_schema=False)
+async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
+    desk, reviewer = desk_of(request), _reviewer(request)
+    record = await desk.queue.lease(decision_id, reviewer) if reviewer else None
+    if not (reviewer and record and record.review):
+        return _redirect("/review", _trail(request))
+    taxonomy = await desk.archive.taxonomy(record.versions.taxonomy)
+    target = desk.runtime.targets.get(record.classifier)
+    return await _show(
+        request,
+        "item.html",
+        reviewer,
+        id=record.id,
+        classifier=record.classifier,
+        input=None if record.input is None else as_text(record.input),
+        candidates=[_option(taxonomy.leaf(label)) for label in record.review.candidates],
+        is_gates=record.rule == "all",
+        conditions=target.conditions if isinstance(target, Gates) else [],
+    )
+
+
+@get("/review/{decision_id:str}/labels", include_in_schema=False)
+async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
+    desk, words = desk_of(request), _plain(request.query_params.get("q", "")[:200]).split()
+    record = await find(Transaction(desk.store), decision_id)
+    leaves = (await desk.archive.taxonomy(record.versions.taxonomy)).leaves
+
+    def has_words(text: str) -> bool:
+        return all(word in _plain(text) for word in words)
+
+    found = [leaf for leaf in leaves if has_words(f"{leaf} {leaf.description or ''}")]
+    best = nsmallest(
+        _MATCHES_SHOWN, found, key=lambda leaf: (not has_words(leaf.name), len(leaf.name))
+    )
+    return [_option(leaf) for leaf in best]
+
+
+@post("/review/{decision_id:str}", include_in_schema=False)
+async def act(request: AnyRequest, decision_id: str) -> Redirect:
+    desk, form = desk_of(request), await _form(request)
+    trail = {name: value for name, value in _trail(request).items() if name == "classifier"}
+    if not (reviewer := _reviewer(request)):
+        return _redirect("/review", trail)
+    try:
+        if "undo" in form:
+            await desk.labeller.undo(decision_id, reviewer)
+            return _redirect(f"/review/{decision_id}", trail)
+        if "skip" in form:
+            await desk.queue.skip(decision_id, reviewer)
+        elif "label" in form or "none" in form:
+            await desk.labeller.label(decision_id, form.get("label"), reviewer.name, {}, reviewer)
+        else:
+            raise InvalidRequest("choose a label, none, skip or undo")
+    except (Conflict, NotFound) as error:
+        return _redirect("/review", trail | {"notice": "taken" if error.status == 409 else "gone"})
+    return _redirect("/review", trail | {"last": decision_id})
+
+
+async def _show(
+    request: AnyRequest, template: str, reviewer: Reviewer, **values: object
+) -> Response[str]:
+    desk, trail = desk_of(request), _trail(request)
+    names = _classifiers(request, trail.get("classifier"))
+    return page(
+        template,
+        reviewer=reviewer.name,
+        waiting=sum(count for (name, _), count in desk.triage.backlog.items() if name in names),
+        classifiers=list(desk.runtime.targets),
+        only=trail.get("classifier"),
+        last=await _last_action(request, trail.get("last", "")),
+        notice=_NOTICES.get(trail.get("notice", "")),
+        **values,
+    )
+
+
+async def _last_action(request: AnyRequest, decision_id: str) -> dict[str, str] | None:
+    try:
+        given = (await find(Transaction(desk_of(request).store), decision_id)).feedback
+    except NotFound:
+        return None
+    done = f"Labelled {given.label or 'none of these'}" if given else "Skipped"
+    return {"id": decision_id, "done": done}
+
+
+def _reviewer(request: AnyRequest) -> Reviewer | None:
+    token, _, name = request.cookies.get(_COOKIE, "").partition(".")
+    return (
+        Reviewer(signature(request, unquote(name)[:64]), token) if is_id(token) and name else None
+    )
+
+
+def _classifiers(request: AnyRequest, only: str | None) -> list[str]:
+    runtime = desk_of(request).runtime
+    return [runtime.target(only).name] if only else list(runtime.targets)
+
+
+def _trail(request: AnyRequest) -> dict[str, str]:
+    """What one page hands on to the next."""
+    given = request.query_params
+    return {name: given[name] for name in ("classifier", "last", "notice") if given.get(name)}
+
+
+async def _form(request: AnyRequest) -> dict[str, str]:
+    return dict(
+        parse_qsl((await read_body(request)).decode(errors="replace"), keep_blank_values=True)
+    )
+
+
+def _redirect(path: str, trail: dict[str, str]) -> Redirect:
+    return Redirect(f"{path}?{urlencode(trail)}" if trail else path, status_code=303)
+
+
+def _option(leaf: Node) -> dict[str, str]:
+    above = " > ".join(leaf.path[:-1])
+    return {"value": str(leaf), "name": leaf.name, "above": above, "about": leaf.description or ""}
+
+
+def _plain(text: str) -> str:
+    return text.casefold().replace("_", " ")

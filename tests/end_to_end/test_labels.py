@@ -1,0 +1,201 @@
+"""Feedback, the review queue and its page, and what labels put in force."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.end_to_end.test_evaluate import LEAVES, MARKUP, bad_at_coarse
+from tests.rig.files import TREE
+from tests.rig.processes import branchwise, eventually
+from tests.rig.upstream import answering
+
+ALL_CHECKED = {"review": {"spot_checks": 1}}
+UNSURE_ONLY = {"review": {"spot_checks": 0}, "policy": {"min_probability": 0.6}}
+
+
+def label_traffic(service, count, text="{leaf} {n}", gold=None, **fields):
+    leaves = [LEAVES[n % len(LEAVES)] for n in range(count)]
+    items = [{"input": text.format(leaf=leaf, n=n), **fields} for n, leaf in enumerate(leaves)]
+    for reply, leaf in zip(service.classify_all(items), leaves, strict=True):
+        service.label(reply["id"], gold or leaf).raise_for_status()
+
+
+def status_when(service, check):
+    return eventually(lambda: check(status := service.get("/classifiers/support")) and status, 60)
+
+
+def test_feedback_is_idempotent_correctable_signed_and_survives_a_kill(serve):
+    service = serve()
+    decision = service.classify("refund")["id"]
+    first = service.label(decision, "invoice", by="Team A").json()
+    assert service.label(decision, ["billing", "invoice"], by="Team B").json() == first
+    assert 'the nearest is "refund"' in service.label(decision, "refnud").json()["detail"]
+    assert "is a parent" in service.label(decision, "billing").json()["detail"]
+    assert service.label("f" * 32, "refund").status_code == 404
+    assert service.label(decision, None, by="Team B").status_code == 200
+    service.process.kill()
+    record = serve().get(f"/decisions/{decision}")
+    assert (record["feedback"]["label"], record["feedback"]["by"]) == (None, "Team B")
+    assert record["corrected"] == [first["feedback"]]
+
+
+def test_a_job_completes_a_labelled_decision(serve):
+    service = serve("--jobs")
+    decision = service.classify("refund")["id"]
+    service.label(decision, "refund")
+    eventually(lambda: len(service.get(f"/decisions/{decision}")["answers"]) == 6)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_no_two_reviewers_get_one_item_until_its_lease_ends(serve, request, store):
+    url = {"store": request.getfixturevalue("redis").url} if store == "redis" else {}
+    services = [serve(review={"spot_checks": 1, "lease": "4s"}, **url) for _ in range(2)]
+    ids = {reply["id"] for reply in services[0].classify_all([{"input": "refund"}] * 24)}
+
+    def lease(n):
+        return services[n % 2].http.post("/review/next").json()["item"]
+
+    with ThreadPoolExecutor(8) as pool:
+        leased = [item["id"] for item in pool.map(lease, range(30)) if item]
+    assert sorted(leased) == sorted(ids)
+    assert eventually(lambda: lease(0)).keys() == {"id", "classifier", "input", "candidates"}
+
+
+def test_a_full_queue_says_so_and_the_backlog_is_measured(serve):
+    service = serve(**UNSURE_ONLY | {"review": {"spot_checks": 0, "capacity": 2}})
+    replies = [service.classify("hm") for _ in range(3)]
+    assert [bool(reply["warnings"]) for reply in replies] == [False, False, True]
+    assert "queue is full" in replies[2]["warnings"][0]
+    service.label(replies[0]["id"], "late")
+    eventually(
+        lambda: service.metric("review_backlog") == 1 and service.metric("review_oldest_seconds")
+    )
+    names = ("arrivals", "completions", "overflows")
+    assert [service.metric(f"review_{name}_total") for name in names] == [2, 1, 1]
+
+
+def test_a_reviewer_works_the_page_by_keyboard(serve, page):
+    service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "x"]}, **UNSURE_ONLY)
+    ids = [service.classify(f"item {n} {MARKUP[4:20]} <b>bold</b>")["id"] for n in range(4)]
+
+    def press(key, then):
+        page.keyboard.press(key)
+        expect(page.locator("main")).to_contain_text(then)
+        page.wait_for_load_state()
+
+    def given(n):
+        return service.get(f"/decisions/{ids[n]}")["feedback"]
+
+    page.goto(f"{service.url}/review")
+    page.get_by_label("Your name").fill("Night shift é")
+    press("Enter", then="item 0 ")
+    assert "<b>bold</b>" in page.inner_text("blockquote")
+    second = page.locator("#candidates b").nth(1).inner_text()
+    press("2", then="item 1 ")
+    assert (given(0)["label"], given(0)["by"]) == (second, "Night shift é")
+    press("u", then="item 0 ")
+    assert given(0) is None
+    page.keyboard.press("/")
+    page.keyboard.type("img")
+    expect(page.locator("#matches b")).to_have_text(MARKUP.replace(">", ")"))
+    page.locator("#search").fill("ship dam")
+    press("Enter", then="item 1 ")
+    assert given(0)["path"] == ["shipping", "damaged"]
+    press("s", then="item 2 ")
+    press("n", then="item 3 ")
+    assert (given(1), given(2)["label"]) == (None, None)
+    press("1", then="Nothing is waiting for you")
+    assert service.http.post("/review/next").json()["item"]["id"] == ids[1]
+
+
+def test_the_page_shows_a_spot_check_as_it_shows_any_item(serve, tmp_path):
+    pages = []
+    for name, settings in (("a", UNSURE_ONLY), ("b", ALL_CHECKED)):
+        service = serve("--data-dir", tmp_path / name, **settings)
+        decision = service.classify("hm")["id"]
+        shown = service.http.post("/review", data={"name": "x"}, follow_redirects=True).text
+        assert decision in shown
+        pages.append(shown.replace(decision, ""))
+    assert pages[0] == pages[1]
+
+
+def test_auto_moves_every_replica_to_the_rule_that_labels_show_is_better(serve, upstream):
+    upstream.respond = answering(bad_at_coarse)
+    service, other = (
+        serve(*jobs, policy={"rule": "auto"}, **ALL_CHECKED) for jobs in (["--jobs"], [])
+    )
+    assert service.classify("late")["rule"] == "marginal"
+    label_traffic(service, 40, "tricky {leaf} {n}")
+    status = status_when(other, lambda status: status["rule"] == "flat")
+    assert "flat proved better than marginal" in status["reason"]
+    assert other.classify("tricky refund")["label"] == "refund"
+
+
+def test_max_error_accepts_nothing_until_certified_and_is_revoked_and_voided(serve, upstream):
+    service = serve("--jobs", policy={"max_error": 0.25}, review={"spot_checks": 0})
+    assert service.get("/classifiers/support")["certificate"]["labels_missing"] == 50
+    label_traffic(service, 49)
+    status_when(service, lambda status: status["certificate"]["labels_missing"] == 1)
+    label_traffic(service, 1)
+    status_when(service, lambda status: status["threshold"])
+    assert [service.classify(text)["action"] for text in ("refund", "hm")] == ["accept", "review"]
+    assert service.classify("refund", rule="flat")["action"] == "review"
+    upstream.respond = answering(version="fake-2")
+    assert service.classify("refund")["action"] == "review"
+    assert service.get("/classifiers/support")["threshold"] is None
+
+    upstream.reset()
+    service.stop()
+    service = serve("--jobs", policy={"max_error": 0.25}, **ALL_CHECKED)
+    assert service.classify("refund")["action"] == "accept"
+    label_traffic(service, 20, "refund {n}", gold="invoice")
+    status = status_when(service, lambda status: status["threshold"] is None)
+    assert "contradicted" in status["certificate"]["reason"]
+    assert service.metric("spot_checks_total", outcome="wrong") == 20
+
+
+def test_evaluate_seeds_a_certificate_for_each_segment(serve, tmp_path):
+    service = serve(
+        "--jobs", policy={"max_error": 0.1, "max_error_by": "tier"}, segments={"tier": ["a", "b"]}
+    )
+    rows = [
+        f"refund {n},{'refund' if n % 2 or n % 3 else 'late'},{'ba'[n % 2]}\n" for n in range(200)
+    ]
+    (tmp_path / "data.csv").write_text("text,label,tier\n" + "".join(rows))
+    branchwise(
+        "evaluate", "data.csv", "--config", "config.yaml", "--adopt", cwd=tmp_path
+    ).check_returncode()
+    status_when(service, lambda status: status["certificates"])
+    actions = [
+        service.classify("refund", segments=given)["action"]
+        for given in ({"tier": "a"}, {"tier": "b"}, {})
+    ]
+    assert actions == ["accept", "review", "review"]
+
+
+def test_labels_picked_for_their_outcome_stand_apart(serve):
+    service = serve("--jobs", **ALL_CHECKED)
+    for reply in service.classify_all([{"input": "refund"}] * 60)[::4]:
+        service.label(reply["id"], "late")
+    status = status_when(
+        service, lambda status: status["labels"] and status["labels"]["volunteered"] == 15
+    )
+    assert (status["labels"]["spot_checks"], status["quality"]["accuracy"]) == (0, None)
+
+
+def test_a_hole_is_named_in_the_metrics_and_the_report(serve, tmp_path):
+    service = serve("--jobs", segments={"customer": {"max_values": 9}}, **ALL_CHECKED)
+    started = time.time()
+    label_traffic(service, 70, segments={"customer": "fine"})
+    label_traffic(service, 14, gold="slow", segments={"customer": "hole"})
+    eventually(lambda: service.metric("labelled_decisions", segment="all") == 84)
+    worse = [
+        s.labels["segment"] for s in service.samples("slice_worse", dimension="customer") if s.value
+    ]
+    assert (worse, service.metric("accuracy", segment="hole")) == (["hole"], pytest.approx(1 / 7))
+    since = f"{time.time() - started + 60:.0f}s"
+    printed = branchwise("report", "--config", "config.yaml", "--since", since, cwd=tmp_path).stdout
+    assert 'Where customer is "hole", accuracy is 14.3%' in printed
+    assert printed.startswith("Serve ")

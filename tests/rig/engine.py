@@ -1,0 +1,13 @@
+from service.backends.terms import Terms
+from service.config.loading import load_config
+from service.engine.deciding import decide
+from service.engine.messages import ClassifyRequest
+from service.engine.runtime import open_runtime
+
+
+async def decide_once(config_path, text):
+    """One decision in this process, with no server and no store."""
+    config = load_config(config_path)
+    async with open_runtime(config) as runtime:
+        await runtime.prepare(*runtime.targets.values())
+        return (await decide(runtime, ClassifyRequest(text), Terms.within(config.deadline))).reply

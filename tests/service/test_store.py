@@ -1,0 +1,137 @@
+"""One contract, on SQLite and on a real Redis."""
+
+import asyncio
+import sqlite3
+
+import pytest
+from redis import Redis
+
+from service.errors import SetupError, StoreUnavailable
+from service.store.documents import Shelf, transact
+from service.store.opening import opened
+from service.store.redis import RedisStore
+from service.store.seam import END, FORMAT, Entry
+from service.store.sqlite import SqliteStore
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def connect(request, tmp_path):
+    if request.param == "sqlite":
+        return lambda: SqliteStore(tmp_path / "store.db")
+    url = request.getfixturevalue("redis").url
+    return lambda: RedisStore(url)
+
+
+@pytest.fixture
+async def store(connect):
+    async with opened(connect()) as store:
+        yield store
+
+
+async def fill(store, keys, collection="c"):
+    assert await store.commit([Entry(collection, key, key.encode()) for key in keys])
+
+
+async def keys(store, after="", before=END, limit=100, **options):
+    return [key for key, _ in await store.scan("c", after, before, limit, **options)]
+
+
+async def test_documents_are_put_replaced_and_dropped(store):
+    await fill(store, ["a", "b", "é\n*"])
+    await fill(store, ["z"], "other/é")
+    await store.commit([Entry("c", "a", b"\x00\xff"), Entry("c", "b", None), Entry("c", "x", None)])
+    assert await store.get("c", ["a", "b", "é\n*", "z"]) == [
+        b"\x00\xff",
+        None,
+        "é\n*".encode(),
+        None,
+    ]
+    assert (await store.count("c"), await store.count("absent")) == (2, 0)
+    assert await store.collections() == ["c", "other/é"]
+
+
+async def test_the_last_change_to_a_key_wins(store):
+    changes = [("a", b"1"), ("a", None), ("b", None), ("b", b"2"), ("b", b"3")]
+    await store.commit([Entry("c", *change) for change in changes])
+    assert (await store.get("c", ["a", "b"]), await store.count("c")) == ([None, b"3"], 1)
+
+
+async def test_a_scan_is_ordered_and_leaves_out_its_bounds(store):
+    await fill(store, "dbeac")
+    assert await keys(store) == list("abcde")
+    assert await keys(store, "a", "e", 2) == ["b", "c"]
+    assert await keys(store, "a", "e", 2, reverse=True) == ["d", "c"]
+
+
+async def test_a_stream_crosses_pages_in_either_direction(store):
+    numbers = [str(n) for n in range(1000, 3500)]
+    await fill(store, numbers)
+    shelf = Shelf("c", int)
+    assert [key async for key, _ in shelf.stream(store)] == numbers
+    assert [key async for key, _ in shelf.stream(store, reverse=True)] == numbers[::-1]
+
+
+async def test_a_commit_with_a_stale_expectation_changes_nothing(store):
+    await fill(store, "a")
+    changes = [Entry("c", "a", None), Entry("c", "b", b"b")]
+    assert not await store.commit(changes, [Entry("c", "a", b"a"), Entry("c", "b", b"old")])
+    assert not await store.commit(changes, [Entry("c", "a", None)])
+    assert await keys(store) == ["a"]
+    assert await store.commit(changes, [Entry("c", "a", b"a"), Entry("c", "b", None)])
+    assert await keys(store) == ["b"]
+
+
+async def test_no_update_is_lost_between_connections(store, connect):
+    counter = Shelf("c", int)
+
+    async def add_one(transaction):
+        transaction.make(counter.put("n", (await transaction.get(counter, "n") or 0) + 1))
+
+    async with opened(connect()) as other:
+        await asyncio.gather(*(transact(one, add_one) for one in [store, other] * 15))
+    assert await counter.get(store, "n") == 30
+
+
+async def test_trimming_goes_by_key_and_by_count_within_its_limit(store):
+    await fill(store, "abcdefgh")
+    await fill(store, "a", "other")
+    assert await store.trim("c", "c", keep=100, limit=100) == 2
+    assert await store.trim("c", "d", keep=1, limit=3) == 3
+    assert await store.trim("c", "", keep=2, limit=100) == 1
+    assert await store.trim("c", "", keep=2, limit=100) == 0
+    assert (await keys(store), await store.count("other")) == (["g", "h"], 1)
+
+
+async def test_pacing_books_time_only_within_patience(store):
+    waits = [await store.pace("p", 100, patience) for patience in (0, 50, 150, 150)]
+    assert waits == pytest.approx([0, 100, 100, 200], abs=20)
+
+
+async def test_a_newer_sqlite_format_is_refused_untouched(tmp_path):
+    path = tmp_path / "store.db"
+    sqlite3.connect(path).execute(f"PRAGMA user_version = {FORMAT + 1}").connection.close()
+    before = path.read_bytes()
+    with pytest.raises(SetupError, match="upgrade Branchwise"):
+        async with opened(SqliteStore(path)):
+            pass
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+async def test_a_newer_redis_format_is_refused_untouched(redis):
+    client = Redis.from_url(redis.url)
+    client.set("branchwise:format", FORMAT + 1)
+    with pytest.raises(SetupError, match="upgrade Branchwise"):
+        async with opened(RedisStore(redis.url)):
+            pass
+    assert (client.keys(), int(client.get("branchwise:format"))) == (
+        [b"branchwise:format"],
+        FORMAT + 1,
+    )
+
+
+async def test_a_full_redis_refuses_writes_without_quoting_them(redis):
+    async with opened(RedisStore(redis.url)) as store:
+        Redis.from_url(redis.url).config_set("maxmemory", 1)
+        with pytest.raises(StoreUnavailable) as error:
+            await fill(store, ["private"])
+    assert "private" not in str(error.value)
