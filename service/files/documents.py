@@ -1,9 +1,10 @@
 """YAML and JSON as mappings, lists and text, so that `no` and `010` stay what was typed."""
 
 import json
-from collections.abc import Iterable
+import re
+from itertools import pairwise
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from ruamel import yaml
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -17,17 +18,21 @@ MAX_NESTING = 100
 MAX_VALUES = 2_000_000
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_COLON = re.compile(r"\s*:")
 
 
 class Located(str):
     """Text that remembers its line."""
 
     line: int
+    # YAML joins lines that have neither quotes nor dashes into one text.
+    joined: bool
 
     @classmethod
     def of(cls, node: yaml.Node) -> Self:
         text = cls(node.value)
         text.line = node.start_mark.line + 1
+        text.joined = _is_bare(node) and node.end_mark.line > node.start_mark.line
         return text
 
 
@@ -36,38 +41,54 @@ def place(path: Path, text: object) -> str:
 
 
 def read_yaml(path: Path) -> Document:
+    source = read_text(path)
     try:
-        root = yaml.YAML(typ="base", pure=True).compose(read_text(path))
+        root = yaml.YAML(typ="base", pure=True).compose(source)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SetupError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        problem = f"not valid YAML: {error.problem}"
+        if "single document" in (error.context or ""):
+            problem = 'a second YAML document starts here; remove the "---" or split the file'
+        raise SetupError(f"{path}, line {line}: {problem}") from None
     except YAMLError as error:
         raise SetupError(f"{path}: not valid YAML: {error}") from None
     except RecursionError:
         raise SetupError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
-    return None if root is None else _YamlWalk(path).convert(root, ())
+    return None if root is None else _YamlWalk(path, source).convert(root, ())
 
 
 def read_json(path: Path) -> Document:
     try:
-        document: Document = json.loads(
-            read_text(path),
-            object_pairs_hook=lambda pairs: _mapping(path, pairs),
-            parse_int=str,
-            parse_float=str,
+        parsed = json.loads(
+            read_text(path), object_pairs_hook=tuple, parse_int=str, parse_float=str
         )
+        return _from_json(path, parsed, ())
     except json.JSONDecodeError as error:
         raise SetupError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise SetupError(f"{path}: nested more than {MAX_NESTING} levels deep") from None
-    return document
+
+
+def _from_json(path: Path, value: Any, trail: tuple[str, ...]) -> Document:
+    """Objects arrive as tuples of pairs. The parser keeps no lines, so the place is a path."""
+    if isinstance(value, list):
+        return [_from_json(path, item, (*trail, f"item {n}")) for n, item in enumerate(value, 1)]
+    if not isinstance(value, tuple):
+        return json.dumps(value) if isinstance(value, bool | float) else value
+    mapping: dict[str, Document] = {}
+    for key, item in value:
+        if key in mapping:
+            raise _repeated(f'{path}: at "{" > ".join((*trail, key))}"', key)
+        mapping[key] = _from_json(path, item, (*trail, key))
+    return mapping
 
 
 class _YamlWalk:
     """Aliases can make a small file endless or enormous, so the walk keeps count."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, source: str) -> None:
         self.path = path
+        self.source = source
         self.values = 0
 
     def convert(self, node: yaml.Node, parents: tuple[yaml.Node, ...]) -> Document:
@@ -86,23 +107,49 @@ class _YamlWalk:
             return Located.of(node)
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
             raise SetupError(f"{where}: a key must be text; put it in quotes")
-        return _mapping(
-            self.path,
-            (
-                (Located.of(key), None if _is_null(value) else self.convert(value, parents))
-                for key, value in node.value
-            ),
-        )
+        if isinstance(node, yaml.MappingNode) and node.flow_style:
+            self._check_commas(node)
+        return self._mapping(node, parents)
+
+    def _mapping(self, node: yaml.Node, parents: tuple[yaml.Node, ...]) -> dict[str, Document]:
+        own: dict[str, Document] = {}
+        merged: dict[str, Document] = {}
+        for key_node, value_node in node.value:
+            key = Located.of(key_node)
+            value = None if _is_null(value_node) else self.convert(value_node, parents)
+            if key == "<<" and not key_node.style:
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        remedy = "point it at a mapping, or put it in quotes if it is a name"
+                        raise SetupError(f'{place(self.path, key)}: "<<" merges keys; {remedy}')
+                    merged = base | merged
+            elif key in own:
+                raise _repeated(place(self.path, key), key)
+            else:
+                own[key] = value
+        return own | {key: value for key, value in merged.items() if key not in own}
+
+    def _check_commas(self, node: yaml.MappingNode) -> None:
+        """In `{a: one, two}` the comma ends the text, and `two` becomes a key."""
+        for (_, before), (key, _) in pairwise(node.value):
+            if (
+                _is_bare(before)
+                and before.value
+                and not _COLON.match(self.source, key.end_mark.index)
+            ):
+                raise SetupError(
+                    f'{place(self.path, Located.of(key))}: a comma cuts "{key.value}" off the '
+                    "text before it; put the whole text in quotes, or a colon after a key"
+                )
+
+
+def _is_bare(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style
 
 
 def _is_null(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in _NULLS
+    return _is_bare(node) and node.value in _NULLS
 
 
-def _mapping(path: Path, pairs: Iterable[tuple[str, Document]]) -> dict[str, Document]:
-    mapping: dict[str, Document] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise SetupError(f'{place(path, key)}: key "{key}" is repeated; merge or rename it')
-        mapping[key] = value
-    return mapping
+def _repeated(where: str, key: str) -> SetupError:
+    return SetupError(f'{where}: key "{key}" is repeated; merge or rename it')

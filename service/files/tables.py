@@ -21,12 +21,17 @@ csv.field_size_limit(MAX_BYTES)
 class Row:
     line: int
     cells: dict[str, str]
+    # Whether it has text to the right of the last heading.
+    overhangs: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
     columns: list[str]
     rows: list[Row]
+    header_line: int
+    # How many cells are filled on each line above the header.
+    title_widths: list[int]
 
 
 def column_name(heading: str) -> str:
@@ -54,7 +59,9 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], expected:
         for number, cells in _records(path, text, separator, after=line)
         if any(cells) and not _repeats(columns, cells)
     ]
-    return Table([name for name in columns if name], rows)
+    titles = islice(_first_lines(text, separator), line - 1)
+    widths = [sum(map(bool, cells)) for _, cells in titles]
+    return Table([name for name in columns if name], rows, line, widths)
 
 
 def _first_lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -108,4 +115,5 @@ def _row(path: Path, line: int, columns: list[str], cells: list[str]) -> Row:
             "put quotes around a cell that holds the separator"
         )
     cells += [""] * (len(columns) - len(cells))
-    return Row(line, {name: cell for name, cell in zip(columns, cells, strict=False) if name})
+    named = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+    return Row(line, named, overhangs=any(cells[columns.index(next(reversed(named))) + 1 :]))

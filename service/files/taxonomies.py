@@ -1,15 +1,14 @@
 """Loading a taxonomy from any of its formats."""
 
-import re
 from pathlib import Path
 
 from policies.taxonomy import MAX_DEPTH, MAX_NODES, Outline, Taxonomy
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
-from service.files.taxonomy_tables import PathCollector, outline_from_table
+from service.files.taxonomy_paths import outline_from_lines
+from service.files.taxonomy_tables import outline_from_table
 from service.files.taxonomy_trees import outline_from_tree
-from service.files.text import read_text
 
 
 def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
@@ -40,23 +39,8 @@ def _read_outline(path: Path) -> Outline:
         case ".csv" | ".tsv":
             return outline_from_table(path)
         case ".txt" | "":
-            return _outline_from_lines(path)
+            return outline_from_lines(path)
     raise SetupError(f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv or .txt")
-
-
-def _outline_from_lines(path: Path) -> Outline:
-    lines = [
-        (number, line.strip())
-        for number, line in enumerate(read_text(path).split("\n"), 1)
-        if line.strip() and not re.match(r"\s*#(\s|$)", line)
-    ]
-    # Google also publishes its taxonomy as "1 - A > B".
-    numbered = all(re.match(r"\d+ - ", line) for _, line in lines)
-    paths = PathCollector(path)
-    for number, line in lines:
-        names = (line.split(" - ", 1)[1] if numbered else line).split(">")
-        paths.add(number, [name.strip() for name in names])
-    return paths.root
 
 
 def _check_size(path: Path, outline: Outline) -> None:

@@ -5,25 +5,47 @@ from pathlib import Path
 
 from policies.taxonomy import MAX_DEPTH, SEPARATOR, Outline
 from service.errors import SetupError
-from service.files.documents import Document, place
+from service.files.documents import Document, Located, place
+from service.files.tables import column_name
+from service.files.taxonomy_names import FIELDS, field_resembling, label_name
 
-_FIELDS = ("description", "children", "examples")
+# Keys that other programs export, and that are also plausible labels.
+_PARENT_KEYS = {"parent", "parent_id", "parentid"}
+_RECORD_KEYS = {"id", "name", "label", "title", *_PARENT_KEYS}
+_HEADING_KEYS = {"description", "version", *_RECORD_KEYS}
+_CONTENT_KEYS = {"children", "categories", "classes", "intents", "labels", "nodes", "taxonomy"}
 
 
 def outline_from_tree(path: Path, document: Document) -> Outline:
     if not isinstance(document, dict | list):
         raise SetupError(f"{path}: a taxonomy is a mapping or a list of labels")
-    return Outline(children=_Tree(path).children(document, ()))
+    tree = _Tree(path)
+    if isinstance(document, dict):
+        tree.refuse_wrapper(document)
+    return Outline(children=tree.children(document, ()))
 
 
 class _Tree:
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    def refuse_wrapper(self, top: dict[str, Document]) -> None:
+        """In `{name: root, children: […]}`, nothing says whether the root is a label."""
+        if _text_keys(top).isdisjoint(_HEADING_KEYS):
+            return
+        for key, value in top.items():
+            if column_name(key) in _CONTENT_KEYS and isinstance(value, dict | list):
+                raise self._not_a_label(
+                    (key,),
+                    "the top level must be the labels themselves; "
+                    f'keep only what is under "{key}", or put a named root in a list',
+                )
+
     def children(self, document: Document, trail: tuple[str, ...]) -> dict[str, Outline]:
         children: dict[str, Outline] = {}
         for typed, body in self._entries(document, trail):
-            name, here = typed.strip(), (*trail, typed)
+            name, here = label_name(typed), (*trail, typed)
+            self._refuse_joined_lines(typed, body, here)
             if not name:
                 raise self._error(here, "a label has no name; name it or remove it")
             if len(here) > MAX_DEPTH:
@@ -41,12 +63,13 @@ class _Tree:
         if isinstance(document, dict):
             yield from document.items()
         elif isinstance(document, list):
+            described = any(
+                isinstance(item, dict) and _text_keys(item) and "name" not in _text_keys(item)
+                for item in document
+            )
             for item in document:
-                if isinstance(item, dict) and _is_named_node(item):
-                    fields = dict(item)
-                    yield str(fields.pop("name")), fields
-                elif isinstance(item, dict):
-                    yield from item.items()
+                if isinstance(item, dict):
+                    yield from self._item_entries(item, trail, among_described=described)
                 elif isinstance(item, list):
                     raise self._error(trail, "a list inside a list has no name; give it one")
                 else:
@@ -54,16 +77,52 @@ class _Tree:
         elif document is not None:
             raise self._error(trail, "children must be a list or a mapping, such as [a, b]")
 
+    def _item_entries(
+        self, item: dict[str, Document], trail: tuple[str, ...], *, among_described: bool
+    ) -> Iterator[tuple[str, Document]]:
+        """A list item is either `{name: billing, children: […]}` or `{billing: […]}`."""
+        for key, name in item.items():
+            if column_name(key) == "name" and isinstance(name, str):
+                fields = {other: value for other, value in item.items() if other != key}
+                if among_described and not fields:
+                    problem = f'"{name}" may be a label or a description; write a label bare'
+                    raise self._not_a_label((*trail, key), problem)
+                yield name, self._fields(fields, (*trail, name))
+                return
+        for key in item:
+            if field_resembling(key) or (len(item) > 1 and column_name(key) in _RECORD_KEYS):
+                problem = (
+                    'a list item with fields needs a "name"; add it, or indent them under a label'
+                )
+                raise self._not_a_label((*trail, key), problem)
+        yield from item.items()
+
+    def _fields(self, body: dict[str, Document], trail: tuple[str, ...]) -> dict[str, Document]:
+        fields: dict[str, Document] = {}
+        # The key with the most telling remedy goes first.
+        for key in sorted(body, key=lambda key: column_name(key) not in _PARENT_KEYS):
+            field, here = column_name(key), (*trail, key)
+            if field in fields:
+                raise self._error(here, "the field is repeated; merge the two")
+            if field not in FIELDS:
+                remedy = f"the fields are {', '.join(FIELDS)}, so rename or remove it"
+                if field in _PARENT_KEYS:
+                    remedy = 'nest labels under "children", or use a .csv with id, parent, name'
+                elif near := field_resembling(key):
+                    remedy = f'did you mean "{near}"?'
+                raise self._not_a_label(here, f"unknown key; {remedy}")
+            fields[field] = body[key]
+        return fields
+
     def _node(self, body: Document, trail: tuple[str, ...]) -> Outline:
         if not isinstance(body, dict | list):
             return Outline(self._description(body, trail))
-        if isinstance(body, list) or body.keys().isdisjoint(_FIELDS):
+        if isinstance(body, list) or not _holds_fields(body):
             return Outline(children=self.children(body, trail))
-        if stray := next((key for key in body if key not in _FIELDS), None):
-            raise self._error(
-                (*trail, stray),
-                f'unknown key beside {", ".join(_FIELDS)}; a label goes under "children"',
-            )
+        # Alone and in capitals, this is as likely the audience as the field.
+        if len(body) == 1 and (key := next(iter(body))) in ("Children", "CHILDREN"):
+            raise self._not_a_label((*trail, key), 'did you mean "children"?')
+        body = self._fields(body, trail)
         examples = body.get("examples") or []
         texts = examples if isinstance(examples, list) else [examples]
         return Outline(
@@ -72,20 +131,40 @@ class _Tree:
             self.children(body.get("children"), trail),
         )
 
+    def _refuse_joined_lines(self, name: str, body: Document, trail: tuple[str, ...]) -> None:
+        if not isinstance(name, Located):
+            return
+        if name.joined or (isinstance(body, Located) and body.joined and body.line > name.line):
+            raise self._error(
+                trail,
+                'several lines read as one text; end a parent with ":" and start each child '
+                'with "- ", or put the text in quotes',
+            )
+
     def _description(self, value: Document, trail: tuple[str, ...]) -> str | None:
         return None if value is None else " ".join(self._text(value, trail).split()) or None
 
-    def _text(self, value: object, trail: tuple[str, ...]) -> str:
+    def _text(self, value: Document, trail: tuple[str, ...]) -> str:
         if isinstance(value, dict | list):
             raise self._error(trail, "expected text; put quotes around text that has a colon")
-        # JSON's true, false and null are the only values that are not text already.
-        return value if isinstance(value, str) else "null" if value is None else str(value).lower()
+        return "null" if value is None else value
+
+    def _not_a_label(self, trail: tuple[str, ...], problem: str) -> SetupError:
+        item = f'{{"name": "{trail[-1]}", "children": []}}'
+        return self._error(
+            trail, f"{problem} (if it is a label, list it among its siblings as {item})"
+        )
 
     def _error(self, trail: tuple[str, ...], problem: str) -> SetupError:
         where = place(self.path, trail[-1] if trail else None)
         return SetupError(f'{where}: at "{SEPARATOR.join(trail)}": {problem}')
 
 
-def _is_named_node(item: dict[str, Document]) -> bool:
-    """`{name: billing, children: […]}`, as opposed to `{billing: […]}`."""
-    return isinstance(item.get("name"), str)
+def _text_keys(mapping: dict[str, Document]) -> set[str]:
+    return {column_name(key) for key, value in mapping.items() if isinstance(value, str)}
+
+
+def _holds_fields(body: dict[str, Document]) -> bool:
+    """`{description: …}` or `{id: 2, parent: 1}`, as opposed to `{refund: …}`."""
+    is_record = bool(_text_keys(body)) and all(column_name(key) in _RECORD_KEYS for key in body)
+    return is_record or any(map(field_resembling, body))

@@ -1,6 +1,7 @@
 import pytest
 
 from service.errors import SetupError
+from service.files.documents import read_yaml
 from service.files.taxonomies import load_taxonomy
 from tests.rig.files import shared
 
@@ -45,6 +46,53 @@ def test_names_stay_the_text_that_was_typed(tmp_path, name, text):
     assert names == ["010", "1.50", "no", "null", "on", "yes"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "leaves"),
+    [
+        ("t.csv", "level 1,level 2,leaf\na,b,c\na,b,d", "a > b > c|a > b > d"),
+        ("t.csv", "Category 1,Category 2,Subcategory\na,b,c\na,b,d", "a > b > c|a > b > d"),
+        ("t.csv", "category,Remarks\na,x\nb,y", "a|b"),
+        ("t.csv", "subcategory,category\nb,a\nc,a", "a > b|a > c"),
+        ("t.csv", "Topics\ncategory,subcategory,type\na,b,c\ngroup,type", "a > b > c|group > type"),
+        ("t.csv", "Saved,today\nlevel 1,level 2,note owner\na,b,x\na,c,y", "a > b|a > c"),
+        ("t.csv", "level 1\n#tag\na -> b", "#tag|a -> b"),
+        ("t.yaml", "a: &b {x: , y: }\nb: {<<: *b, z: }", "a > x|a > y|b > x|b > y|b > z"),
+        ("t.yaml", '"<<":\nname: Asks a name\nid: Asks an id\nexamples:', "<<|examples|id|name"),
+        ("t.yaml", "a: {child: x, prescription: y, name: z}", "a > child|a > name|a > prescription"),
+        ("t.yaml", "a: [name, id, examples]", "a > examples|a > id|a > name"),
+        ("t.yaml", "a: {children: {desc: x, Children: y}}", "a > Children|a > desc"),
+        ("t.yaml", '- {"name": "name", "children": []}\n- id: x\n- {Name: examples, Children: [a]}', "examples > a|id|name"),
+        ("t.json", '[{"name": "root", "children": [true, "b"]}]', "root > b|root > true"),
+        ("t.txt", "# Shop\n#1 seller\nA- > x\n  A- > X", "#1 seller|A- > X|A- > x"),
+        ("t.txt", "caf\u00e9 > a\ncafe\u0301 > b", "caf\u00e9 > a|caf\u00e9 > b"),
+        ("t.csv", "parent,name\n,cafe\u0301\ncaf\u00e9,a\ncafe\u0301,b", "caf\u00e9 > a|caf\u00e9 > b"),
+        ("t.yaml", "cafe\u0301: [a, b]", "caf\u00e9 > a|caf\u00e9 > b"),
+    ],
+)  # fmt: skip
+def test_a_file_gives_the_tree_that_was_meant(tmp_path, name, text, leaves):
+    assert "|".join(map(str, load(tmp_path, name, text).leaves)) == leaves
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.yaml", "a: {Description: Aye, EXAMPLES: ['x, y', z]}\nb:"),
+        ("t.csv", 'id,parent,name,description,examples\n1,,a,Aye,"x, y\nz"\n2,,b'),
+        ("t.csv", 'category,Description,Examples\na,Aye,"x, y\nz"\nb'),
+    ],
+)
+def test_fields_are_read_in_any_letter_case(tmp_path, name, text):
+    a, _ = load(tmp_path, name, text).leaves
+    assert (a.description, a.examples) == ("Aye", ("x, y", "z"))
+
+
+def test_a_merge_prefers_own_keys_and_then_the_first_mapping(tmp_path):
+    (tmp_path / "t.yaml").write_text(
+        "a: &a {x: a, y: a}\nb: &b {y: b, z: b}\nc: {x: c, <<: [*a, *b]}"
+    )
+    assert read_yaml(tmp_path / "t.yaml")["c"] == {"x": "c", "y": "a", "z": "b"}
+
+
 def test_descriptions_and_examples_are_read(tmp_path):
     (tmp_path / "tree.yaml").write_text("a: no\nb: {description: Bee, examples: [Where is it?]}")
     (tmp_path / "examples.csv").write_text("Label;Text\nB;buzz, buzz\n")
@@ -61,6 +109,47 @@ def test_descriptions_and_examples_are_read(tmp_path):
         ("t.json", '{"a": ["x"], "a": ["y"]}', 'key "a" is repeated'),
         ("t.yaml", "a: &loop\n  b: *loop", "line 1: an alias makes a cycle"),
         ("t.yaml", "a:\n  description: x\n  childern: [b]", "line 3: .*childern.*unknown key"),
+        ("t.yaml", "a: {descripton: x}", 'line 1: .*did you mean "description".*if it is a label'),
+        ("t.yaml", "a:\n  childern: [b, c]", 'line 2: .*did you mean "children"'),
+        ("t.yaml", "a:\n  Children: [b, c]", 'line 2: .*did you mean "children"'),
+        ("t.yaml", "- {name: tech, desc: Bugs}", 'line 1: .*did you mean "description"'),
+        ("t.yaml", "- name: Asks a name\n- age: Asks an age", "line 1: .*label or a description"),
+        ("t.yaml", "a:\n- description: x\n- b", 'line 2: .*needs a "name"'),
+        ("t.yaml", "a:\n  b\n  c\nd:", "line 1: .*several lines read as one"),
+        ("t.yaml", "- a\n  - b\n- c", "line 1: .*several lines read as one"),
+        ("t.yaml", "a: {description: Back, or a credit}", "line 1: .*whole text in quotes"),
+        ("t.yaml", "a: {b: Back, or a credit, c: x}", "line 1: .*whole text in quotes"),
+        ("t.yaml", "a:\nb:\n---\nc:", "line 3: a second YAML document .* remove"),
+        ("t.yaml", "a:\n<<: b", "line 2: .*point it at a mapping"),
+        ("t.yaml", "caf\u00e9:\ncafe\u0301:", "line 2: .*the name is repeated"),
+        ("t.json", '{"b": {"q": null, "q": null}}', 'at "b > q": key "q" is repeated'),
+        ("t.json", '{"name": "root", "children": ["a", "b"]}', "put a named root in a list"),
+        ("t.json", '{"version": 1, "categories": ["a", "b"]}', 'keep only what is under "categ'),
+        ("t.json", '[{"id": 1, "parent": null, "name": "a"}]', 'at "a > parent": .*use a .csv'),
+        ("t.json", '{"a": {"parent": null}, "b": {"parent": "a"}}', "use a .csv"),
+        ("t.json", '[{"label": "a", "description": "x"}]', 'needs a "name"'),
+        ("t.csv", "id,parent_id,topic\n1,,a\n2,1,b", "found no header row"),
+        ("t.csv", "parent,child\na,b\nb,c", 'line 3: "b" is both .* "parent" and "name"'),
+        ("t.csv", "Team,Queue\na,b\nc,d", 'rename headings .* to "level 1,level 2"'),
+        (
+            "t.csv",
+            "Team,Queue\na,b\ngroup,type\nc,d\nc,e",
+            "line 3 reads as the header, but line 1",
+        ),
+        ("t.csv", "Team,Queue\nsupport,L1\nc,d\nc,e", "line 2 reads as the header, but line 1"),
+        ("t.csv", "level 1,level 2,queue\na,b,c", 'line 1: column "queue" .* "note queue"'),
+        ("t.csv", "level 1,level 2,\na,b,c", "line 2: a cell has no heading"),
+        ("t.csv", "intent,domain\nb,a\nc,a", 'line 1: "intent" may be above or below "domain"'),
+        ("t.csv", "id,parent,name,desc\n1,,a,x", 'line 1: .*did you mean "description"'),
+        ("t.csv", "level 1,level 2\na,b\nA,c", 'line 3: .*"A" where line 2 has "a"; spell'),
+        ("t.txt", "a. > b\n\uff41 > c", "line 2: .*spell them alike"),
+        ("t.txt", "a\nA > c", 'line 2: .*"A" where line 1 has "a"; spell'),
+        ("t.txt", "a\n  b\n  c", "line 2: .*is indented; write each whole path"),
+        ("t.txt", "a\n- b\n- c", "line 2: .*has a bullet"),
+        ("t.txt", "a -> b\na -> c", "line 1: .*has an arrow"),
+        ("t.txt", "id\tparent\tname\n1\t\ta", "line 1: .*name a table .tsv"),
+        ("t.txt", "id,parent,name\n1,,a", "line 1: .*name a table .csv"),
+        ("t.txt", "#A comment\na\nb", 'line 1: .*starts with "# ".*really spelled so'),
         ("t.yaml", "a: [b", "line 1: not valid YAML"),
         ("t.yaml", "only:", "at least two labels"),
         ("t.json", "[" * 5000, "nested more than"),

@@ -1,0 +1,89 @@
+"""What the headings of a taxonomy table mean."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+
+from service.errors import SetupError
+
+ID = ("id", "unique_id", "node_id", "category_id", "code", "key")
+PARENT = ("parent", "parent_id", "parent_code", "parent_key", "parent_name")
+NAME = ("name", "label", "title", "category", "category_name")
+NUMBER_THE_LEVELS = 'head the levels "level 1", "level 2", … from the top down'
+
+_NOT_A_LEVEL = re.compile(
+    r"(?!parent)(?:.*_)?(?:id|code|key)|description|examples?|(?:note|comment|remark)s?(?:_.*)?"
+)
+_NUMBERED_LEVEL = re.compile(r"(?:level|tier|lvl|l|category|cat|depth)_?(\d+)")
+_BROAD = ("coarse", "department", "domain", "parent")
+_MIDDLE = ("area", "branch", "category", "class", "group", "section", "topic", "type")
+_NARROW = ("child", "fine", "intent", "label", "leaf")
+_NAMED_LEVEL = re.compile(rf"(?:sub_?)*({'|'.join(_BROAD + _MIDDLE + _NARROW)})")
+
+
+def first_of(names: Sequence[str], columns: Sequence[str]) -> str:
+    return next((name for name in names if name in columns), "")
+
+
+def has_links(columns: Sequence[str]) -> bool:
+    # Without ids, "parent, label" is a table of two levels, and "parent, name" links by name.
+    names = NAME if first_of(ID, columns) else ("name",)
+    return bool(first_of(PARENT, columns) and first_of(names, columns))
+
+
+def is_header(columns: Sequence[str]) -> bool:
+    if has_links(columns) or _numbered(columns):
+        return True
+    levels = _possible_levels(columns)
+    # Any row of labels could pass for a header if one known word were enough.
+    return bool(levels) and all(map(_NAMED_LEVEL.fullmatch, levels))
+
+
+def could_be_labels(columns: Sequence[str]) -> bool:
+    """`group,type` and `support,L1` are headers, but also plausible rows."""
+    return not (has_links(columns) or "level_1" in columns or len(_numbered(columns)) > 1)
+
+
+def levels_from_the_top(where: str, columns: Sequence[str]) -> list[str]:
+    levels = _possible_levels(columns)
+    if numbered := _numbered(columns):
+        ordered = [numbered[number] for number in sorted(numbered)]
+        last = max(map(levels.index, ordered))
+        ordered += [name for name in levels[last + 1 :] if name == "leaf" or _subs(name)]
+        if stray := next((name for name in levels if name not in ordered), None):
+            raise SetupError(
+                f'{where}: column "{stray}" may or may not be a level; {NUMBER_THE_LEVELS}, '
+                f'and a column to ignore "note {stray}"'
+            )
+        return ordered
+    if len(set(map(_stem, levels))) == 1:
+        return sorted(levels, key=_subs)
+    for left, right in combinations(levels, 2):
+        is_subdivision = _subs(left) > _subs(right) and (
+            left == levels[0] or _stem(left) == _stem(right)
+        )
+        if is_subdivision or _narrowness(left) > _narrowness(right):
+            raise SetupError(
+                f'{where}: "{left}" may be above or below "{right}"; {NUMBER_THE_LEVELS}'
+            )
+    return levels
+
+
+def _possible_levels(columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if name and not _NOT_A_LEVEL.fullmatch(name)]
+
+
+def _numbered(columns: Sequence[str]) -> dict[int, str]:
+    return {int(match[1]): name for name in columns if (match := _NUMBERED_LEVEL.fullmatch(name))}
+
+
+def _stem(level: str) -> str:
+    return _NAMED_LEVEL.sub(r"\1", level)
+
+
+def _subs(level: str) -> int:
+    return level.count("sub") if _NAMED_LEVEL.fullmatch(level) else 0
+
+
+def _narrowness(level: str) -> int:
+    return 0 if _stem(level) in _BROAD else 1 if _stem(level) in _MIDDLE else 2

@@ -1,0 +1,31 @@
+"""How every taxonomy format spells its labels and its fields."""
+
+import difflib
+import unicodedata
+
+FIELDS = ("description", "children", "examples")
+
+_SYNONYMS = {
+    "desc": "description",
+    "descr": "description",
+    "subcategories": "children",
+    "utterances": "examples",
+}
+
+
+def label_name(typed: str) -> str:
+    """An accent is one code point or two, depending on the program that saved it."""
+    return unicodedata.normalize("NFC", typed.strip())
+
+
+def loose_spelling(name: str) -> str:
+    """What is left of a name without letter case, width, spacing or a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+
+
+def field_resembling(key: str) -> str | None:
+    key = key.strip().casefold()
+    # Typos rarely hit the first letter, and "prescription" is a likely label.
+    candidates = [field for field in FIELDS if field[0] == key[:1]]
+    near = difflib.get_close_matches(key, candidates, n=1, cutoff=0.8)
+    return near[0] if near else _SYNONYMS.get(key)
