@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DATA ?= ../shared/data
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help serve test test-peers lint lock
+.PHONY: help serve test test-peers lint bench bench-litellm simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -12,7 +13,7 @@ serve: $(READY) ## Serve the bundled example on 127.0.0.1:8000
 
 test: $(READY) ## Run the tests
 	$(BIN)/python -m compileall -q policies audits service
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
 	$(BIN)/pytest -m peers $(ARGS)
@@ -22,6 +23,18 @@ lint: $(READY) ## Run ruff, mypy and the import-direction check
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY) ## Measure the request path; DATA is the folder with CLINC150 (needs wrk)
+	$(BIN)/python -m loadtest.benchmark $(DATA) $(ARGS)
+
+bench-litellm: $(READY) .venv-litellm/.ready ## Compare with LiteLLM's proxy
+	$(BIN)/python -m loadtest.benchmark $(DATA) --only litellm --litellm .venv-litellm/bin/litellm
+
+simulate: $(READY) ## Run the statistical simulations at full size
+	$(BIN)/python -m loadtest.simulations $(ARGS)
+
+dashboards: ## Write Grafana's dashboards from their spec
+	$(PYTHON) deploy/grafana/generate.py
 
 lock: $(BIN)/uv ## Pin the dependencies of pyproject.toml
 	$(BIN)/uv pip compile -q --universal --no-header --no-annotate --python-version 3.11 \
@@ -33,8 +46,13 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv==0.14.0
 
-$(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
+$(READY): Makefile pyproject.toml requirements-dev.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
+	touch $@
+
+.venv-litellm/.ready: loadtest/litellm-requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing --python $(PYTHON) .venv-litellm
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-litellm -r $<
 	touch $@
 
 .venv-peers/.ready: tests/peers/requirements.txt

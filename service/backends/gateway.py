@@ -95,7 +95,7 @@ class Gateway:
             if not terms.background:
                 self.breaker.admit(errand.state)
             reason = "queue"
-            await self._take_slot()
+            await self._take_slot(errand)
             reason = "rate"
             try:
                 if self._quota and await self._quota.take(errand.tokens, terms):
@@ -108,9 +108,9 @@ class Gateway:
             self._metrics.refused(reason)
             raise
 
-    async def _take_slot(self) -> None:
+    async def _take_slot(self, errand: Errand) -> None:
         if self._slots.locked():
-            if self._queued >= self.config.queue:
+            if self._queued >= self.config.queue and not errand.follows_up:
                 raise Overloaded(f'too many calls are waiting for backend "{self.name}"')
             self.strained_at = time.time()
         self._queued += 1

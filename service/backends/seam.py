@@ -61,6 +61,8 @@ class Errand(Protocol):
     """What the gateway needs to know of anything that it sends."""
 
     headers: dict[str, str]
+    # Earlier calls for the same decision have been paid for.
+    follows_up: bool
 
     @property
     def state(self) -> bytes:
@@ -91,6 +93,7 @@ class Call:
     # Decides the order in which each question's options are shown.
     seed: bytes
     headers: dict[str, str]
+    follows_up: bool
 
     @property
     def state(self) -> bytes:

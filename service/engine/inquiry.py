@@ -125,7 +125,7 @@ class Inquiry:
         gateway, usage = self.gateway, self._usage
         usage.calls += 1
         usage.questions += len(questions)
-        call = Call(self.subject, questions, self._seed, {})
+        call = Call(self.subject, questions, self._seed, {}, follows_up=bool(self.raw))
         reply = await gateway.call(gateway.backend.answer, call, terms, retry=retry)
         self.cut |= reply.cut
         if reply.model not in self.models:

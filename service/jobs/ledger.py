@@ -59,7 +59,8 @@ async def schedule(
         still_open = await transaction.get(LEASES, last.job or "")
         if still_open:
             return
-        job.since = last.last
+        # The first run also covers what was stored in the day before any worker started.
+        job.since = last.last if last.job else last.last - 86400
         transaction.make(
             SCHEDULE.put(key, Appointment(job.created.timestamp(), job.id)),
             JOBS.put(job.id, job),

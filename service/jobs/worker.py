@@ -2,32 +2,28 @@
 
 import asyncio
 import math
-import os
 import signal
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 
 from docket import Docket, Worker
 from redis.exceptions import RedisError
 
 from service.config.schema import Config
-from service.engine.runtime import Runtime, Target, open_runtime
+from service.engine.runtime import Runtime, Target, edition_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
-from service.jobs import learning, ledger
-from service.jobs.audit import audit
-from service.jobs.completion import complete_sample
+from service.jobs import ledger
 from service.jobs.ledger import LEASE_SECONDS, Hold, LeaseLost, new_job
 from service.jobs.shift import NothingToDo, Shift
 from service.store.ids import key_at, time_of
 from service.store.link import Link
 from service.store.opening import find_store, with_password
-from service.store.shelves import JOBS, LEASES, Task
+from service.store.shelves import JOBS, LEASES, NEWS, Task
 from service.studies.auditing import BOTH
 from service.studies.patience import Patience
-from service.studies.traffic import file_report, shelve
 from service.telemetry import logs
 
 _TICK_SECONDS = 0.5
@@ -35,25 +31,16 @@ _JOBS_AT_ONCE = 8
 _JOBS_KEPT = 5000
 # A job that no worker's config has a classifier for is given up after this long.
 _ORPHAN_SECONDS = 86400
-_NICENESS = 19
 
 
-async def _report(shift: Shift) -> None:
-    filed = await file_report(shift.runtime, shift.store, shift.target, shift.job.since or 0)
-    await shelve(shift.store, filed, shift.runtime.config.reports.keep, shift.job.id)
-
-
-_TASKS: dict[Task, Callable[[Shift], Awaitable[None]]] = {
-    "audit": audit,
-    "completion": complete_sample,
-    "learning": learning.learn,
-    "report": _report,
-}
+async def _perform(shift: Shift) -> None:
+    """Each task is a module with a `run`. An idle worker so never loads SciPy or Matplotlib."""
+    module = await asyncio.to_thread(import_module, f"service.jobs.tasks.{shift.job.task}")
+    await module.run(shift)
 
 
 def work(config: Config, data_dir: Path) -> None:
     logs.capture_libraries()
-    os.nice(_NICENESS)
     asyncio.run(_work(config, data_dir))
 
 
@@ -127,9 +114,7 @@ class _Crew:
         about = {"id": job.id, "task": job.task, "classifier": job.classifier}
         try:
             await self._runtime.adopt_stored(self._store)
-            await _TASKS[job.task](
-                Shift(self._runtime, self._runtime.target(job.classifier), hold, terms)
-            )
+            await _perform(Shift(self._runtime, self._runtime.target(job.classifier), hold, terms))
         except (StoreUnavailable, LeaseLost):
             raise
         except BranchwiseError as error:
@@ -166,14 +151,9 @@ class _Crew:
                 await ledger.schedule(
                     self._store, f"{task}/{name}", new_job(task, name, BOTH), every
                 )
-        await ledger.schedule(
-            self._store,
-            learning.schedule_key(target),
-            new_job("learning", name),
-            _TICK_SECONDS,
-            await learning.news_mark(self._store, target),
-            target.versions.edition,
-        )
+        if mark := await NEWS.get(self._store, name):
+            key, job = f"learning/{edition_key(target)}", new_job("learning", name)
+            await ledger.schedule(self._store, key, job, 0, mark, target.versions.edition)
 
     async def _dispatch(self, docket: Docket) -> None:
         now = time.time()

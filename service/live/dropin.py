@@ -44,6 +44,7 @@ class _Relay:
     state: bytes
     size: int
     headers: dict[str, str] = field(default_factory=dict)
+    follows_up: bool = False
 
     @property
     def tokens(self) -> int:

@@ -22,6 +22,8 @@ class Triage:
     def draw(self, outcome: Outcome) -> Draw | None:
         """Spot checks come from all decisions alike, whatever their action."""
         name, judgement = outcome.target.name, outcome.judgement
+        if not self._settings.capacity:
+            return None
         rate = self._settings.spot_checks
         spot_check = random.random() < rate and self._admits(name, "spot_check")
         if judgement.accepted and not spot_check:

@@ -82,6 +82,8 @@ def _series(metric: _Metric, labels: tuple[str, ...]) -> _Metric:
 
 def start_at_zero(classifier: str, lanes: Iterable[str]) -> None:
     """Prometheus sees no increase in a series that is born at 1, so alerts would miss it."""
+    for status in ("200", "502", "503", "504"):
+        series(REQUESTS, "/classify", status)
     for counter in (NOT_STORED, COHERENCE_FAILURES):
         series(counter, classifier)
     for lane, counter in product(lanes, (ARRIVALS, COMPLETIONS, TURNED_AWAY)):

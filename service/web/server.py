@@ -13,6 +13,7 @@ from pathlib import Path
 
 import uvicorn
 import uvloop
+from prometheus_client import values
 
 from service.config.schema import Config
 from service.engine.runtime import load_targets, open_runtime
@@ -79,8 +80,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _run_jobs(config: Config, data_dir: Path) -> None:
-    from prometheus_client import values
-
+    os.nice(19)  # they share the machine with live requests
     # What jobs ask is not live traffic, and stays out of the servers' totals.
     values.ValueClass = values.MutexValue
     from service.jobs.worker import work

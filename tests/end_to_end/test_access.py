@@ -9,6 +9,7 @@ from service.config.operations import Access
 from service.errors import SetupError
 from service.web.access import check_exposure
 from tests.rig.processes import BIN, eventually
+from tests.rig.upstream import answering
 
 ROLES = ("classify", "review", "metrics", "admin")
 KEYS = {f"KEY_{role.upper()}": f"secret-for-{role}-only" for role in ROLES}
@@ -81,15 +82,20 @@ def test_a_page_on_another_origin_cannot_write(serve, upstream, page):
     service = serve()
     upstream.health = web.Response(text="<p>Another site</p>", content_type="text/html")
     page.goto(f"http://127.0.0.1:{upstream.port}/health")
-    page.evaluate(
-        """url => fetch(url, {method: "POST", mode: "no-cors", body: '{"input": "refund"}'}).catch(() => 0)""",
-        f"{service.url}/classify",
-    )
+    options = {"method": "POST", "mode": "no-cors", "body": '{"input": "refund"}'}
+    page.evaluate("asked => fetch(...asked).catch(() => 0)", [f"{service.url}/classify", options])
     eventually(lambda: service.metric("requests_total", status="403") == 1)
     assert upstream.bodies == []
 
 
-def test_schemathesis_finds_no_server_error(serve, tmp_path):
+def test_schemathesis_finds_no_server_error(serve, upstream, tmp_path):
+    def strict(body):
+        try:
+            return answering()(body)
+        except (KeyError, TypeError, AttributeError):
+            return web.json_response({"detail": "a malformed question"}, status=422)
+
+    upstream.respond = strict
     service = serve()
     fuzz = [BIN / "schemathesis", "run", f"{service.url}/schema/openapi.json", "--seed", "1"]
     fuzz += [

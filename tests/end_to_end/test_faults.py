@@ -5,6 +5,7 @@ import itertools
 import random
 import time
 from collections import Counter
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -43,6 +44,10 @@ def status(code, text=""):
 
 async def nonsense(body, request):
     return answering(lambda _, question: dict.fromkeys(question["criteria"], 0.9))(body)
+
+
+def often(fault, body, request):
+    return fault(body, request) if random.random() < 0.6 else answering()(body)
 
 
 FAULTS = [hang, drip, reset, status(429), status(529), status(200, "<html>"), nonsense]
@@ -103,9 +108,7 @@ async def test_no_fault_gives_a_wrong_label_a_late_reply_or_a_lost_record(
         for _ in range(12):
             group.create_task(load.call())
         for fault in FAULTS:
-            upstream.respond = lambda body, request, fault=fault: (
-                fault(body, request) if random.random() < 0.6 else healthy(body)
-            )
+            upstream.respond = partial(often, fault)
             await load.until(lambda _: True)
         upstream.respond = reset
         await load.until(lambda reply: reply.get("status") == 503)

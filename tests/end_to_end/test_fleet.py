@@ -55,7 +55,7 @@ def test_a_full_queue_and_a_full_server_answer_503_with_retry_after(serve, upstr
     release = []
 
     async def held(body):
-        while not release:  # noqa: ASYNC110
+        while not release:
             await asyncio.sleep(0.02)
         return answering()(body)
 

@@ -77,7 +77,7 @@ def test_a_full_queue_says_so_and_the_backlog_is_measured(serve):
 
 
 def test_a_reviewer_works_the_page_by_keyboard(serve, page):
-    service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "x"]}, **UNSURE_ONLY)
+    service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "odder"]}, **UNSURE_ONLY)
     ids = [service.classify(f"item {n} {MARKUP[4:20]} <b>bold</b>")["id"] for n in range(4)]
 
     def press(key, then):

@@ -25,7 +25,7 @@ from service.studies.traffic import recent_inputs
 _MOST_POOLED = 20_000
 
 
-async def audit(shift: Shift) -> None:
+async def run(shift: Shift) -> None:
     target, settings = shift.target, shift.runtime.config.audits
     plan = plan_audit(target, shift.job.audits, settings.examples, settings.questions)
     probes = (

@@ -21,7 +21,7 @@ from service.telemetry import logs, metrics
 _MOST_KEPT = 20_000
 
 
-async def complete_sample(shift: Shift) -> None:
+async def run(shift: Shift) -> None:
     target, config = shift.target, shift.runtime.config
     shelf = COMPLETIONS.under(target.name)
     await shelf.trim(shift.store, key_at(time.time() - config.retention.days * 86400), _MOST_KEPT)

@@ -37,17 +37,9 @@ _RETRY_SECONDS = 60
 _REST_PER_SECOND = 4
 
 
-def schedule_key(target: Target) -> str:
-    return f"learning/{edition_key(target)}"
-
-
-async def news_mark(store: Store, target: Target) -> str:
-    return await NEWS.get(store, target.name) or "none"
-
-
-async def learn(shift: Shift) -> None:
+async def run(shift: Shift) -> None:
     store, target = shift.store, shift.target
-    mark = await news_mark(store, target)
+    mark = await NEWS.get(store, target.name)
     started = time.monotonic()
     records = {record.id: record for record in await evidence.kept_records(store, target)}
     seconds = time.monotonic() - started
@@ -71,7 +63,8 @@ async def learn(shift: Shift) -> None:
     if failures or len(unread) > _LOT:
         after.retry_at = time.time() + (_RETRY_SECONDS if failures else 0)
     await shift.commit(
-        LEARNED.put(edition_key(target), learned), SCHEDULE.put(schedule_key(target), after)
+        LEARNED.put(edition_key(target), learned),
+        SCHEDULE.put(f"learning/{edition_key(target)}", after),
     )
 
 

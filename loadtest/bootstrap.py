@@ -1,0 +1,54 @@
+"""Time and memory of the bootstrap of every metric, on one core."""
+
+import os
+import resource
+import time
+
+import numpy as np
+import typer
+
+from audits import study
+from audits.items import Item, Pick, Reading
+from audits.results import Cost, Report
+from policies.coherence import Coherence
+from policies.rules import RULES
+from policies.taxonomy import Outline, Taxonomy
+
+
+def synthetic_item(rng, leaves, gold):
+    def pick(label):
+        return Pick(
+            label if rng.random() < 0.7 else rng.choice(leaves).name, rng.random(), rng.random()
+        )
+
+    picks = {rule: pick(gold.name) for rule in RULES} | {"coarse": Pick(gold.path[0], 0.9, 0.1)}
+    coherence = Coherence("all", *rng.random(3), (0, 1), "", True)
+    reading = Reading(picks, coherence, rng.random())
+    return Item("", picks["marginal"], True, reading=reading, gold=gold.name)
+
+
+def main(rows: int = 1000):
+    """10,000 resamples of ROWS examples with 150 labels, for four rules and the coarse question."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    tree = {
+        f"p{p}": Outline(children={f"{p}x{n}": Outline() for n in range(15)}) for p in range(10)
+    }
+    taxonomy, rng = Taxonomy(Outline(children=tree)), np.random.default_rng(0)
+    items = [synthetic_item(rng, taxonomy.leaves, taxonomy.leaves[n % 150]) for n in range(rows)]
+    report = Report(
+        kind="evaluation",
+        classifier="",
+        created=None,
+        source="",
+        model="",
+        version="",
+        examples=rows,
+    )
+    started = time.perf_counter()
+    study.add_rules(report, taxonomy, items, dict.fromkeys(RULES, Cost(1, 1, None, None)), 0.01)
+    seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
+    print(f"{rows:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 1000:.0f} MB at the peak")
+
+
+if __name__ == "__main__":
+    typer.run(main)
