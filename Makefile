@@ -3,6 +3,9 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 READY := .venv/.ready
 
+# The tests start hundreds of processes, which would each compile their imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help serve test test-peers lint bench bench-litellm simulate dashboards lock
 
 help: ## List the targets
@@ -12,7 +15,6 @@ serve: $(READY) ## Serve the bundled example on 127.0.0.1:8000
 	$(BIN)/branchwise serve $(ARGS)
 
 test: $(READY) ## Run the tests
-	$(BIN)/python -m compileall -q policies audits service
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
@@ -46,8 +48,8 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv==0.14.0
 
-$(READY): Makefile pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
+$(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements-dev.txt -e .
 	touch $@
 
 .venv-litellm/.ready: loadtest/litellm-requirements.txt | $(BIN)/uv

@@ -11,6 +11,7 @@ from audits.results import Bin, Comparison, Confusion, Fraction, Recommendation,
 from audits.stats import scores
 from audits.stats.bootstrap import Draws, Statistic, bootstrap, can_stratify, mean
 from audits.stats.intervals import Array
+from policies.choice import SAME_COST
 
 CONFIDENT = 0.8
 BINS = 15
@@ -98,7 +99,7 @@ class Scoreboard:
         accuracy = {rule: self._draws[rule, "accuracy"].value for rule in costs}
         good = [rule for rule in costs if accuracy[rule] >= max(accuracy.values()) - margin]
         cheapest = min(costs[rule] for rule in good)
-        cheap = [rule for rule in good if costs[rule] <= cheapest * 1.1]
+        cheap = [rule for rule in good if costs[rule] <= cheapest * SAME_COST]
         rule = max(cheap, key=lambda rule: (accuracy[rule], rule == served))
         others = [other for other in costs if other != rule]
         versus = served if served in others else max(others, key=accuracy.__getitem__)

@@ -17,7 +17,9 @@ from policies.standing import Choice
 _RISK = 0.05
 _STAKES = np.array([0.05, 0.15, 0.3, 0.5, 0.7])
 # Costs within this ratio of each other count as equal.
-_SAME_COST = 1.1
+SAME_COST = 1.1
+# Fewer labels can show that the default is bad, but not which of its rivals is best.
+_LEAST_LABELS = 200
 
 
 def choose(
@@ -31,45 +33,41 @@ def choose(
     A dearer rule must be better by `margin`; a cheaper one may be worse by as much.
     """
     right = {rule: np.array([outcome[rule] for outcome in outcomes], float) for rule in costs}
-    rule, since = default, 0
+    rule, seen = default, _LEAST_LABELS
     reason = f"no rule has proved better than {default} on {len(outcomes):,} labels"
     while True:
-        proofs = {
-            rival: _proved_at(
-                right[rival] - right[rule] - _handicap(costs[rival], costs[rule], margin),
-                since,
-                odds=(len(costs) - 1) / _RISK,
-            )
+        leads = {
+            rival: right[rival] - right[rule] - _handicap(costs[rival], costs[rule], margin)
             for rival in costs
             if rival != rule
         }
-        since = min(proofs.values(), default=len(outcomes))
-        if since == len(outcomes):
+        if not (switch := _next_switch(leads, seen)):
             break
-        since += 1
-        proved = [rival for rival, at in proofs.items() if at < since]
-        former, rule = rule, max(proved, key=lambda r: (right[r][:since].sum(), -costs[r]))
-        lead = (right[rule] - right[former]).mean() * 100
+        former, (rule, seen) = rule, switch
         cheaper = _handicap(costs[rule], costs[former], 1) < 0
-        merit = (
-            f"cheaper than {former}, and within the margin" if cheaper else f"better than {former}"
-        )
+        merit = "cheaper than, and within the margin of," if cheaper else "better than"
         reason = (
-            f"{rule} proved {merit} after {since:,} labels; "
-            f"on all {len(outcomes):,} it is {lead:+.1f} points from it"
+            f"{rule} proved {merit} {former} after {seen:,} labels; on all {len(outcomes):,} "
+            f"the difference is {(right[rule] - right[former]).mean() * 100:+.1f} points"
         )
+        seen += 1
     accuracy = {name: float(hits.mean()) for name, hits in right.items() if len(hits)}
     return Choice(rule, reason, len(outcomes), accuracy)
 
 
 def _handicap(rival: float, holder: float, margin: float) -> float:
-    if rival > holder * _SAME_COST:
+    if rival > holder * SAME_COST:
         return margin
-    return -margin if holder > rival * _SAME_COST else 0
+    return -margin if holder > rival * SAME_COST else 0
 
 
-def _proved_at(leads: np.ndarray, since: int, odds: float) -> int:
-    """The first position from `since` at which the wealth reaches `odds`, or else the length."""
-    wealth = logsumexp(np.log1p(np.outer(leads, _STAKES)).cumsum(axis=0), axis=1)
-    reached = np.flatnonzero(wealth[since:] >= np.log(odds * len(_STAKES)))
-    return since + int(reached[0]) if len(reached) else len(leads)
+def _next_switch(leads: Mapping[Rule, np.ndarray], seen: int) -> tuple[Rule, int] | None:
+    """The first count of labels, from `seen` on, at which the leading rival has won its bet."""
+    table = np.array(list(leads.values()))
+    leaders = table.cumsum(axis=1).argmax(axis=0)
+    wealth = logsumexp(
+        np.log1p(table[..., None] * _STAKES).cumsum(axis=1), axis=2, b=1 / len(_STAKES)
+    )
+    won = np.flatnonzero(wealth[leaders, np.arange(len(leaders))] >= np.log(len(leads) / _RISK))
+    won = won[won >= seen - 1]
+    return (list(leads)[leaders[won[0]]], int(won[0]) + 1) if len(won) else None

@@ -13,7 +13,7 @@ from service.engine.runtime import Runtime, load_targets
 from service.errors import SetupError
 from service.store.decisions import inputs_of
 from service.store.opening import find_store, opened
-from service.studies.traffic import file_report, shelve
+from service.studies.traffic import shelve, traffic_report
 
 
 async def report_traffic(
@@ -33,7 +33,7 @@ async def report_traffic(
     target = runtime.target(name)
     output = Output(json, html if html or json else Path(f"{target.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
-        filed = await file_report(runtime, store, target, start)
+        filed = await traffic_report(runtime, store, target, start)
         await shelve(store, filed, config.reports.keep)
         inputs = await inputs_of(store, references(filed.report))
     output.write(filed.report, filed.charts, inputs, filed.report)

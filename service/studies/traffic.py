@@ -1,12 +1,10 @@
-"""The report on stored traffic, and the recent decisions that jobs sample from."""
+"""The report on stored traffic."""
 
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-
-from msgspec import Raw, Struct
 
 from audits import study
 from audits.items import Item
@@ -19,39 +17,13 @@ from service.engine.runtime import Runtime, Target, edition_key
 from service.review.evidence import item_of, kept_records, latest_models, weigh
 from service.review.status import Status, status_of
 from service.store import shelves
-from service.store.documents import Shelf
 from service.store.ids import key_at, new_id
-from service.store.seam import END, Store
-from service.store.shelves import DECISIONS, Filed, Versions
-
-# Jobs and reports look at this many of the latest decisions, which bounds their time and memory.
-MOST_DECISIONS = 200_000
+from service.store.recent import MOST_DECISIONS
+from service.store.seam import Store
+from service.store.shelves import DECISIONS, Filed
 
 
-class Heading(Struct):
-    """As much of a record as sampling needs."""
-
-    id: str
-    classifier: str
-    segments: dict[str, str]
-    versions: Versions
-    input: Raw
-
-
-async def recent_inputs(
-    store: Store, classifier: str, since: float, before: str = END
-) -> AsyncIterator[Heading]:
-    count = 0
-    shelf = Shelf(DECISIONS.name, Heading)
-    async for _, heading in shelf.stream(store, key_at(since), before, reverse=True):
-        if heading.classifier == classifier and bytes(heading.input) != b"null":
-            heading.input = Raw()  # it would keep the whole record in memory
-            yield heading
-            if (count := count + 1) == MOST_DECISIONS:
-                return
-
-
-async def file_report(runtime: Runtime, store: Store, target: Target, since: float) -> Filed:
+async def traffic_report(runtime: Runtime, store: Store, target: Target, since: float) -> Filed:
     """Report on the decisions since then, and on every label of the same versions."""
     shelf = shelves.REPORTS.under(target.name)
     await runtime.adopt_stored(store)

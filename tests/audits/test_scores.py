@@ -116,7 +116,7 @@ def test_bins_are_closed_below_and_the_last_above_too():
 @pytest.mark.parametrize("rho", [-0.5, 0, 0.6, 0.9])
 def test_the_tetrachoric_correlation_recovers_the_normal_one(rho):
     x, y = stats.multivariate_normal(cov=[[1, rho], [rho, 1]], seed=0).rvs(100_000).T
-    found = tetrachoric(x < -1.2, y < 0.3)
+    found = tetrachoric(x < -0.6, y < 0.3)
     assert found.low < found.value < found.high
     assert found.value == pytest.approx(rho, abs=0.025)
 

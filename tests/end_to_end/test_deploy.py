@@ -100,7 +100,15 @@ def test_every_query_and_rule_finds_data_in_a_real_prometheus(serve, tmp_path):
             assert without_data() == []
         groups = prometheus.get("/api/v1/rules").json()["data"]["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
-    assert run("promtool", "check", "metrics", input=service.http.get("/metrics").text) == ""
+    scrape = service.http.get("/metrics").text
+    lint = subprocess.run(
+        ["promtool", "check", "metrics"], input=scrape, capture_output=True, text=True
+    )
+    # These names are public, and their bits are of information, which promtool takes for a size.
+    assert lint.stderr.splitlines() == [
+        f'branchwise_jsd{bound}_bits use base unit "bytes" instead of "bits"'
+        for bound in ("", "_lower", "_upper")
+    ]
 
 
 @pytest.fixture

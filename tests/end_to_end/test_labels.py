@@ -78,7 +78,7 @@ def test_a_full_queue_says_so_and_the_backlog_is_measured(serve):
 
 def test_a_reviewer_works_the_page_by_keyboard(serve, page):
     service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "odder"]}, **UNSURE_ONLY)
-    ids = [service.classify(f"item {n} {MARKUP[4:20]} <b>bold</b>")["id"] for n in range(4)]
+    ids = [service.classify(f"item {n} <b>bold</b>")["id"] for n in range(4)]
 
     def press(key, then):
         page.keyboard.press(key)
@@ -127,7 +127,7 @@ def test_auto_moves_every_replica_to_the_rule_that_labels_show_is_better(serve, 
         serve(*jobs, policy={"rule": "auto"}, **ALL_CHECKED) for jobs in (["--jobs"], [])
     )
     assert service.classify("late")["rule"] == "marginal"
-    label_traffic(service, 40, "tricky {leaf} {n}")
+    label_traffic(service, 200, "tricky {leaf} {n}")
     status = status_when(other, lambda status: status["rule"] == "flat")
     assert "flat proved better than marginal" in status["reason"]
     assert other.classify("tricky refund")["label"] == "refund"

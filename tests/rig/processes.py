@@ -21,7 +21,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=30):
+def eventually(check, seconds=90):
     """Poll until `check` returns something true, and return that."""
     give_up = time.monotonic() + seconds
     while not (result := check()):

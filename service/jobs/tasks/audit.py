@@ -17,10 +17,10 @@ from service.jobs.shift import POOL_SECONDS, NothingToDo, Shift
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
 from service.store.ids import key_at
+from service.store.recent import recent_inputs
 from service.store.shelves import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
 from service.studies.auditing import plan_audit, run_trial
 from service.studies.patience import BudgetSpent
-from service.studies.traffic import recent_inputs
 
 _MOST_POOLED = 20_000
 

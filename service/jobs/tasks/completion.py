@@ -12,10 +12,10 @@ from service.jobs.shift import Shift
 from service.review.evidence import item_of
 from service.store.documents import Transaction
 from service.store.ids import key_at
+from service.store.recent import recent_inputs
 from service.store.shelves import COMPLETIONS, DECISIONS, JSD, Completed, Histogram, Sampled
 from service.studies.patience import BudgetSpent
 from service.studies.reading import complete
-from service.studies.traffic import recent_inputs
 from service.telemetry import logs, metrics
 
 _MOST_KEPT = 20_000

@@ -1,0 +1,36 @@
+"""The recent decisions that jobs sample from."""
+
+from collections.abc import AsyncIterator
+
+from msgspec import Raw, Struct
+
+from service.store.documents import Shelf
+from service.store.ids import key_at
+from service.store.seam import END, Store
+from service.store.shelves import DECISIONS, Versions
+
+# Jobs and reports look at this many of the latest decisions, which bounds their time and memory.
+MOST_DECISIONS = 200_000
+
+
+class Heading(Struct):
+    """As much of a record as sampling needs."""
+
+    id: str
+    classifier: str
+    segments: dict[str, str]
+    versions: Versions
+    input: Raw
+
+
+async def recent_inputs(
+    store: Store, classifier: str, since: float, before: str = END
+) -> AsyncIterator[Heading]:
+    count = 0
+    shelf = Shelf(DECISIONS.name, Heading)
+    async for _, heading in shelf.stream(store, key_at(since), before, reverse=True):
+        if heading.classifier == classifier and bytes(heading.input) != b"null":
+            heading.input = Raw()  # it would keep the whole record in memory
+            yield heading
+            if (count := count + 1) == MOST_DECISIONS:
+                return
