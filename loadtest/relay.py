@@ -15,6 +15,7 @@ from litestar import Litestar, Response, post
 @dataclass
 class Request:
     input: str
+    segments: dict[str, str]
 
 
 def main(port: int, upstream: str, questions: Path):

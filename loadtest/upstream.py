@@ -58,9 +58,9 @@ def head(status, length):
 class Server(asyncio.Protocol):
     def __init__(self, delay, faults, order_bias):
         self.delay, self.faults, self.order_bias = delay, faults, order_bias
-        self.parser = httptools.HttpRequestParser(self)
         self.body = []
         self.on_body = self.body.append
+        self.parser = httptools.HttpRequestParser(self)
 
     def connection_made(self, transport):
         self.transport = transport
