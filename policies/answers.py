@@ -1,7 +1,6 @@
 """Checking what a model answered, and finding the winner of an answer."""
 
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 
 from policies.questions import Question
 from policies.taxonomy import Node, tie_order
@@ -26,13 +25,14 @@ class BadAnswer(ValueError):
 def check(question: Question, probabilities: Mapping[str, float], decimals: int) -> Answer:
     """Return the raw probabilities in option order, if rounding explains their sum."""
     try:
-        raw: tuple[float, ...] = itemgetter(*question.keys)(probabilities)
+        raw: tuple[float, ...] = question.in_order(probabilities)
     except KeyError as missing:
         raise BadAnswer(f"option {missing} is missing") from None
     if len(probabilities) > len(raw):
         raise BadAnswer("it has an option that was not offered")
     total = sum(raw)
-    if not (total >= 0 and min(raw) >= 0 and max(raw) <= 1):  # a NaN fails on `total`
+    # A NaN fails on `total`. With nothing negative, no part can be above 1 unless the sum is.
+    if not (total >= 0 and min(raw) >= 0 and (total <= 1 or max(raw) <= 1)):
         raise BadAnswer("a probability is not a number from 0 to 1")
     if abs(total - 1) > min(len(raw) * 0.5 * 10**-decimals + 1e-6, _WORST_SUM_ERROR):
         raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
@@ -45,12 +45,17 @@ def normalise(raw: Answer) -> Answer:
 
 
 def by_node(question: Question, answer: Answer) -> Masses:
-    return {option.node: value for option, value in zip(question.options, answer, strict=True)}
+    return dict(zip(question.nodes, answer, strict=True))
 
 
 def winner(masses: Masses) -> Node:
     bar = max(masses.values()) * TIED
     return min([node for node, mass in masses.items() if mass >= bar], key=tie_order)
+
+
+def winner_among(nodes: Sequence[Node], answer: Answer) -> Node:
+    bar = max(answer) * TIED
+    return min([nodes[at] for at, mass in enumerate(answer) if mass >= bar], key=tie_order)
 
 
 def best(masses: Masses, count: int) -> list[Node]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import log2
 from typing import Literal
 
-from policies.answers import Answer, Masses, winner
+from policies.answers import Answer, Masses, winner, winner_among
 from policies.search import Frontier
 from policies.taxonomy import Node, Taxonomy
 
@@ -35,13 +35,15 @@ def over_all(
         abs(mass - sum(flat[branch.start : branch.stop]))
         for branch, mass in zip(taxonomy.branches, coarse, strict=True)
     ]
-    low = high = jsd((flat[leaf.start], mass) for leaf, mass in frontier.leaves.items())
+    low = high = jsd(
+        zip([flat[leaf.start] for leaf in frontier.leaves], frontier.leaves.values(), strict=True)
+    )
     for node, mass in frontier.unopened.items():
         under = flat[node.start : node.stop]
         total, least = sum(under), min(under)
         low += jsd([(total, mass)])
         high += jsd([(least, mass)]) + (total - least) / 2
-    direct = winner(dict(zip(taxonomy.leaves, flat, strict=True)))
+    direct = winner_among(taxonomy.leaves, flat)
     return _figures("all", gaps, low, high, direct, routed)
 
 

@@ -1,10 +1,10 @@
 """The questions that a taxonomy gives rise to, and the order of their options."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-
-import numpy as np
+from functools import cached_property
+from operator import itemgetter
 
 from policies.taxonomy import Node, Taxonomy, fingerprint
 from policies.wording import Option, Wording, describe_parent, estimate_tokens, word_options
@@ -12,6 +12,8 @@ from policies.wording import Option, Wording, describe_parent, estimate_tokens, 
 COARSE = "Classify the input into one of these broad categories."
 SPECIFIC = "Classify the input into one of these specific categories."
 CONDITIONAL = "Assuming the input belongs to {}, classify it into one of these specific categories."
+
+SHUFFLES = 16
 
 # What Jev bills for each question and each option, besides their text.
 _OVERHEAD_TOKENS = 8
@@ -26,20 +28,35 @@ class Question:
     options: tuple[Option, ...]
     keys: tuple[str, ...] = field(init=False)
     tokens: int = field(init=False)
+    nodes: tuple[Node, ...] = field(init=False)
+    _salt: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.keys = tuple(option.key for option in self.options)
+        self.nodes = tuple(option.node for option in self.options)
+        self._salt = _digest(self.id) + 1
         self.tokens = (
             estimate_tokens(self.instructions)
             + sum(option.tokens for option in self.options)
             + _OVERHEAD_TOKENS * (1 + len(self.options))
         )
 
-    def order(self, seed: bytes) -> list[int]:
-        """The positions of the options as shown. Hashing keeps it the same in every process."""
-        noise = hashlib.shake_128(seed + self.id.encode()).digest(4 * len(self.options))
-        order: list[int] = np.frombuffer(noise, "<u4").argsort(kind="stable").tolist()
-        return order
+    @cached_property
+    def in_order(self) -> Callable[[Mapping[str, float]], tuple[float, ...]]:
+        """From probabilities by key to an answer."""
+        return itemgetter(*self.keys)
+
+    def arrangement(self, seed: int) -> tuple[int, int]:
+        """Which of the question's shuffles is shown, and the place in it at which to start.
+
+        Starting anywhere puts every option in every position equally often, and lets a backend
+        encode each shuffle once.
+        """
+        return divmod(seed // self._salt % (SHUFFLES * len(self.options)), len(self.options))
+
+    def shuffle(self, number: int) -> list[int]:
+        """Positions of the options. Hashing keeps them the same in every process."""
+        return sorted(range(len(self.options)), key=lambda at: _digest(f"{self.id} {number} {at}"))
 
 
 class YesOrNo(Question):
@@ -50,8 +67,13 @@ class YesOrNo(Question):
         self.keys = ("yes", "no")
 
 
-def shuffle_seed(state: bytes, permutation: int) -> bytes:
-    return hashlib.blake2b(state, digest_size=16, salt=permutation.to_bytes(8, "little")).digest()
+def shuffle_seed(state: bytes, permutation: int) -> int:
+    salt = permutation.to_bytes(8, "little")
+    return int.from_bytes(hashlib.blake2b(state, digest_size=16, salt=salt).digest())
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
 
 
 class Questionnaire:

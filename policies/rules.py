@@ -1,6 +1,7 @@
 """The routing rules, as one pure step from the answers so far to more questions or a decision."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 from policies import coherence
@@ -14,7 +15,7 @@ Rule = Literal["hard", "marginal", "flat", "runoff"]
 RULES: tuple[Rule, ...] = get_args(Rule)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     """How one decision is to be made."""
 
@@ -26,11 +27,16 @@ class Plan:
     finalists: int = 8
     budget: Budget = Budget()  # noqa: RUF009 (frozen)
 
-    @property
+    @cached_property
+    def opening(self) -> "Ask | Decision":
+        """The first step, which is the same for every input."""
+        return step(self, {}, 0)
+
+    @cached_property
     def tree_fits(self) -> bool:
         return len(self.questionnaire.at) <= self.budget.questions
 
-    @property
+    @cached_property
     def opens_everything(self) -> bool:
         return (self.expand_all or self.rule == "runoff") and self.tree_fits
 

@@ -51,7 +51,11 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
             frontier.unopened[node] = mass
         else:
             frontier.opened[node] = mass
-            pending += zip(node.children, [mass * share for share in answer], strict=True)
+            masses = zip(node.children, [mass * share for share in answer], strict=True)
+            if node.height == 1:
+                frontier.leaves.update(masses)
+            else:
+                pending += masses
     return frontier
 
 

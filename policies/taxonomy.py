@@ -40,6 +40,8 @@ class Node:
     # Leaves are numbered depth first, so those under any node are one slice of a flat vector.
     start: int
     stop: int
+    # 0 for a leaf, 1 for a parent of leaves alone.
+    height: int
 
     @property
     def name(self) -> str:
@@ -159,4 +161,6 @@ def _build(outline: Outline, path: Path, start: int) -> Node:
         children.append(_build(outline.children[name], (*path, name), stop))
         stop = children[-1].stop
     stop = stop if children or not path else start + 1
-    return Node(path, outline.description, tuple(outline.examples), tuple(children), start, stop)
+    height = max((child.height + 1 for child in children), default=0)
+    examples = tuple(outline.examples)
+    return Node(path, outline.description, examples, tuple(children), start, stop, height)

@@ -21,34 +21,37 @@ _KEY_VARIABLES = {"jev": "TYPESAFE_API_KEY", "laya": "LAYA_API_KEY"}
 
 
 class Connection:
-    """Sets no timeouts of its own: httpx's never bound a whole call, so callers set a deadline."""
+    """Requests go straight to the httpx transport. Its client would add cookies, redirects and
+    timeouts that never bound a whole call: we want none, and they cost a tenth of a decision."""
 
     def __init__(self, name: str, config: BackendConfig) -> None:
         self.name = name
         self.url = httpx.URL(config.url or "")
-        self._headers = {
-            "content-type": "application/json",
-            "user-agent": f"branchwise/{VERSION}",
-            "via": f"1.1 {VIA}",
-        }
+        self._headers = httpx.Headers(
+            {
+                "content-type": "application/json",
+                "user-agent": f"branchwise/{VERSION}",
+                "via": f"1.1 {VIA}",
+            }
+        )
         if key := read_key(name, config):
             self._headers["authorization"] = f"Bearer {key}"
         # httpx's own pool collapses under a few hundred connections, and wedges on cancellation.
-        transport = AiohttpTransport(
+        self._transport: httpx.AsyncBaseTransport = AiohttpTransport(
             limits=httpx.Limits(max_connections=None, keepalive_expiry=4), proxy=_proxy(self.url)
         )
-        self._client = httpx.AsyncClient(transport=transport, timeout=None)
 
-    async def post(self, body: bytes, headers: Mapping[str, str]) -> bytes:
-        return (await self.exchange(body, headers, (200,)))[1]
-
-    async def exchange(
-        self, body: bytes, headers: Mapping[str, str], expected: Collection[int]
+    async def post(
+        self, body: bytes, headers: Mapping[str, str], expected: Collection[int] = (200,)
     ) -> tuple[int, bytes]:
         """The status and the body. Any status but those expected is an error."""
+        # Given a stream, httpx leaves Host and Content-Length to the transport.
         request = httpx.Request(
-            "POST", self.url, headers={**self._headers, **headers}, content=body
+            "POST", self.url, headers=self._headers, stream=httpx.ByteStream(body)
         )
+        request.read()
+        if headers:
+            request.headers.update(headers)
         return await self._send(request, expected)
 
     async def get(self, relative: str) -> bytes:
@@ -56,15 +59,13 @@ class Connection:
         return (await self._send(request, (200,)))[1]
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._transport.aclose()
 
     async def _send(self, request: httpx.Request, expected: Collection[int]) -> tuple[int, bytes]:
         try:
-            response = await self._client.send(request, stream=True)
-            try:
-                body = await self._read(response)
-            finally:
-                await response.aclose()
+            response = await self._transport.handle_async_request(request)
+            assert isinstance(response.stream, httpx.AsyncByteStream)
+            body = await self._read(response.stream)
         # The transport lets aiohttp's own error through when the reply is not HTTP.
         except (httpx.HTTPError, aiohttp.ClientError) as error:
             raise UpstreamUnavailable(
@@ -75,12 +76,17 @@ class Connection:
             raise failure(self.name, response, body)
         return response.status_code, body
 
-    async def _read(self, response: httpx.Response) -> bytes:
+    async def _read(self, stream: httpx.AsyncByteStream) -> bytes:
         body = bytearray()
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > MAX_REPLY_BYTES:
-                raise UpstreamError(f'backend "{self.name}" sent over {MAX_REPLY_BYTES >> 20} MiB')
+        try:
+            async for chunk in stream:
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise UpstreamError(
+                        f'backend "{self.name}" sent over {MAX_REPLY_BYTES >> 20} MiB'
+                    )
+        finally:
+            await stream.aclose()
         return bytes(body)
 
 

@@ -91,7 +91,7 @@ class Call:
     subject: Subject
     questions: Sequence[Question]
     # Decides the order in which each question's options are shown.
-    seed: bytes
+    seed: int
     headers: dict[str, str]
     follows_up: bool
 

@@ -1,7 +1,7 @@
 """The System One wire, which Jev, Laya and compatible servers share."""
 
 from collections.abc import Mapping
-from operator import itemgetter
+from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -55,11 +55,11 @@ class SystemOneBackend:
         self.config = config
         self.connection = Connection(name, config)
         self._model = encode(config.model)
-        self._fragments = WeakKeyDictionary[Question, tuple[bytes, list[bytes]]]()
+        self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
         for question in questionnaire.at.values():
-            self._fragments[question] = _fragments(question)
+            self._encoded[question] = _Encoded(question)
 
     async def answer(self, call: Call) -> Reply:
         body = b'{"model":%b,"state":%b,"questions":{%b}%b}' % (
@@ -68,7 +68,8 @@ class SystemOneBackend:
             b",".join([self._encode(question, call.seed) for question in call.questions]),
             self.extra_fields(call),
         )
-        reply = self.decode(await self.connection.post(body, call.headers))
+        _, received = await self.connection.post(body, call.headers)
+        reply = self.decode(received)
         return Reply(
             await self.model_version(reply),
             reply.input_tokens,
@@ -101,24 +102,32 @@ class SystemOneBackend:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
-    def _encode(self, question: Question, seed: bytes) -> bytes:
+    def _encode(self, question: Question, seed: int) -> bytes:
         if isinstance(question, YesOrNo):
-            return encode({question.id: {"type": "noul", "instructions": question.instructions}})[
-                1:-1
-            ]
-        if (fragments := self._fragments.get(question)) is None:
-            fragments = self._fragments[question] = _fragments(question)
-        head, options = fragments
-        return head + b",".join(itemgetter(*question.order(seed))(options)) + b"}}"
+            asked = {"type": "noul", "instructions": question.instructions}
+            return encode({question.id: asked})[1:-1]
+        if (encoded := self._encoded.get(question)) is None:
+            encoded = self._encoded[question] = _Encoded(question)
+        return encoded.arranged(question, seed)
 
 
-def _fragments(question: Question) -> tuple[bytes, list[bytes]]:
-    """Encoding each option once leaves only the shuffle for each call."""
-    head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
-    return (
-        head % (encode(question.id), encode(question.instructions)),
-        [encode({option.key: option.description})[1:-1] for option in question.options],
-    )
+class _Encoded:
+    """A question's JSON, of which each call needs only two slices."""
+
+    def __init__(self, question: Question) -> None:
+        head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
+        self._head = head % (encode(question.id), encode(question.instructions))
+        self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
+        # By number: the options in that order, and where each starts.
+        self._shuffles: dict[int, tuple[bytes, list[int]]] = {}
+
+    def arranged(self, question: Question, seed: int) -> bytes:
+        number, first = question.arrangement(seed)
+        if number not in self._shuffles:
+            options = [self._options[position] for position in question.shuffle(number)]
+            self._shuffles[number] = b"".join(options), [0, *accumulate(map(len, options))]
+        text, starts = self._shuffles[number]
+        return b"%b%b}}" % (self._head, (text[starts[first] :] + text[: starts[first]])[:-1])
 
 
 def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:

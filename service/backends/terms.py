@@ -1,6 +1,6 @@
 """What all the calls for one piece of work share."""
 
-import asyncio
+import time
 from dataclasses import dataclass
 
 from opentelemetry.trace import INVALID_SPAN, Span
@@ -8,7 +8,7 @@ from opentelemetry.trace import INVALID_SPAN, Span
 
 @dataclass(slots=True)
 class Terms:
-    # On the event loop's clock.
+    # On the monotonic clock, which is also the event loop's.
     deadline: float
     span: Span = INVALID_SPAN
     # Nobody is waiting: the work gives way to live requests, and wants every answer or none.
@@ -16,10 +16,10 @@ class Terms:
 
     @staticmethod
     def within(seconds: float, span: Span = INVALID_SPAN) -> "Terms":
-        return Terms(asyncio.get_running_loop().time() + seconds, span)
+        return Terms(time.monotonic() + seconds, span)
 
     def remaining(self) -> float:
-        return self.deadline - asyncio.get_running_loop().time()
+        return self.deadline - time.monotonic()
 
     def share(self, fraction: float) -> "Terms":
         """Terms that end sooner, and so leave time for something else."""

@@ -63,8 +63,8 @@ class Inquiry:
     async def decide(self, plan: Plan) -> Decision:
         """A plan sees only the answers that it asked for, so it runs as it would alone."""
         answers: dict[str, Answer] = {}
-        rounds = 0
-        while isinstance(ask := step(plan, answers, rounds), Ask):
+        ask, rounds = plan.opening, 0
+        while isinstance(ask, Ask):
             await self.ask(ask.needed, ask.optional)
             rounds += 1
             for question in (*ask.needed, *ask.optional):
@@ -72,6 +72,7 @@ class Inquiry:
                     answers[question.id] = normalise(self.raw[question.id])
                 else:
                     plan = replace(plan, measure_coherence=False)
+            ask = step(plan, answers, rounds)
         self.consulted = len(answers)
         return ask
 

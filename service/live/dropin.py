@@ -157,7 +157,7 @@ class DropIn:
             request["model"] = backend.config.model
 
         async def send(relay: _Relay) -> _Relayed:
-            status, body = await backend.connection.exchange(
+            status, body = await backend.connection.post(
                 relay.body, relay.headers, _RELAYED_STATUSES
             )
             tokens = backend.decode(body).input_tokens if status == 200 else None

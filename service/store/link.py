@@ -1,6 +1,7 @@
 """The store as a live request sees it: prompt, or absent."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -41,13 +42,16 @@ class Link:
         """Commit along with whatever else is waiting. True means that it is surely stored."""
         if not self.healthy:
             return False
-        done = asyncio.get_running_loop().create_future()
+        done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.append((changes, done))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_groups())
+        # The wait is for one group and then ours, and neither takes longer than our patience.
+        if deadline - time.monotonic() > 2 * PATIENCE:
+            return await done
         try:
             async with asyncio.timeout_at(deadline):
-                return bool(await done)
+                return await done
         except TimeoutError:
             return False
 

@@ -78,21 +78,18 @@ class Evaluator:
         key = hashlib.sha256(Subject(row.example.input).json).hexdigest()
         async with self._asking[key]:  # rows that repeat an input share its answers
             page = await self._notebook.read(key)
-            segments = read_segments(self._runtime.config, self._declared(row.example), [])
-            case = self._runtime.case(
-                row.example.input, segments, self._terms, known=page.transcripts
-            )
+            return [await self._evaluate(target, row, key, page) for target in targets]
 
-            async def save() -> None:
-                page.transcripts = case.transcripts()
-                await self._notebook.write(key, page)
+    async def _evaluate(self, target: Target, row: Row, key: str, page: Page) -> Result:
+        segments = read_segments(self._runtime.config, self._declared(row.example), [])
+        case = self._runtime.case(row.example.input, segments, self._terms, known=page.transcripts)
 
-            case.on_answers = save
+        async def save() -> None:
+            page.transcripts = case.transcripts()
+            await self._notebook.write(key, page)
 
-            async def results() -> list[Result]:
-                return [await self._result(target, case, row, page) for target in targets]
-
-            return await outlast_overload(results)
+        case.on_answers = save
+        return await outlast_overload(lambda: self._result(target, case, row, page))
 
     def _declared(self, example: Example) -> dict[str, str]:
         """Headings lose their letter case on reading, and the config's dimensions keep theirs."""

@@ -24,14 +24,16 @@ def report_on(
 ) -> tuple[Report, list[Item]]:
     """The report, and the rows that it rests on. Two model versions are never pooled."""
     target = targets[0]
-    answered = [outcome for outcome in outcomes if isinstance(outcome, list)]
-    ((model, _),) = Counter(results[-1].model for results in answered).most_common(1)
-    failures = [
-        Failure(row.example.ref, _cause(outcome, model))
-        for row, outcome in zip(rows, outcomes, strict=True)
-        if not isinstance(outcome, list) or outcome[-1].model != model
-    ]
-    served, *others = zip(*(found for found in answered if found[-1].model == model), strict=True)
+    models = [_model(outcome) if isinstance(outcome, list) else None for outcome in outcomes]
+    ((model, _),) = Counter(found for found in models if found is not None).most_common(1)
+    failures, answered = [], []
+    for row, outcome, own in zip(rows, outcomes, models, strict=True):
+        if isinstance(outcome, list) and own == model:
+            answered.append(outcome)
+        else:
+            mixed = f"model {own} answered it, and {model} the rest; rerun with --fresh"
+            failures.append(Failure(row.example.ref, str(outcome) if own is None else mixed))
+    served, *others = zip(*answered, strict=True)
     items = [result.item for result in served]
     report = Report(
         kind="evaluation",
@@ -58,10 +60,8 @@ def report_on(
     return report, items
 
 
-def _cause(outcome: list[Result] | BranchwiseError, model: str) -> str:
-    if isinstance(outcome, list):
-        return f"model {outcome[-1].model} answered it, and {model} the rest; rerun with --fresh"
-    return str(outcome)
+def _model(results: list[Result]) -> str:
+    return " + ".join(dict.fromkeys(result.model for result in results))
 
 
 def _certificates(

@@ -47,7 +47,7 @@ class Patience(Terms):
         self.questions += questions
         while await self._is_strained(backend):  # noqa: ASYNC110 (another process's state)
             await asyncio.sleep(_NEWS_SECONDS)
-        return Terms(asyncio.get_running_loop().time() + self._seconds, background=True)
+        return Terms(time.monotonic() + self._seconds, background=True)
 
     async def _is_strained(self, backend: str) -> bool:
         if self._link and time.monotonic() - self._heard_at >= _NEWS_SECONDS:

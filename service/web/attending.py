@@ -29,8 +29,9 @@ async def attend(
     span = tracing.start_request(route, request.scope["headers"])
     terms = Terms.within(desk.config.deadline, span)
     try:
-        body = await _read_in_time(request, terms)
-        with _UntilHangUp(request):
+        with _Watchdog(request, terms) as watchdog:
+            body = await read_body(request)
+            watchdog.body_read.set()
             result = await work(desk, body, terms)
         status = getattr(result, "status_code", None) or 200
         return result
@@ -50,35 +51,40 @@ def log_failure(error: BranchwiseError, terms: Terms) -> None:
         logs.event("failure", "error", status=error.status, detail=str(error), trace_id=trace_id)
 
 
-async def _read_in_time(request: AnyRequest, terms: Terms) -> bytes:
-    try:
-        async with asyncio.timeout_at(terms.deadline):
-            return await read_body(request)
-    except TimeoutError:
-        raise DeadlineExceeded("the body did not arrive before the deadline") from None
+class _Watchdog:
+    """Cancels the work inside it, upstream calls included, if the body is late or the caller
+    goes away."""
 
-
-class _UntilHangUp:
-    """Cancels the work inside it, upstream calls included, if the caller goes away."""
-
-    def __init__(self, request: AnyRequest) -> None:
+    def __init__(self, request: AnyRequest, terms: Terms) -> None:
+        self.body_read = asyncio.Event()
         self._request = request
+        self._terms = terms
         self._watcher: asyncio.Task[None] | None = None
+        self._error: BranchwiseError | None = None
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> "_Watchdog":
         task = asyncio.current_task()
         assert task
         self._task = task
         self._timer = task.get_loop().call_later(_WATCH_AFTER, self._start_watching)
+        return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self._timer.cancel()
-        if self._watcher and not self._watcher.cancel() and self._task.uncancel() == 0:
-            raise HungUp("the caller closed the connection") from None
+        if self._watcher:
+            self._watcher.cancel()
+        if self._error and self._task.uncancel() == 0:
+            raise self._error from None
 
     def _start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
-        await self._request.receive()  # the body has been read, so this can only be the end
+        try:
+            async with asyncio.timeout_at(self._terms.deadline):
+                await self.body_read.wait()
+            await self._request.receive()  # after the body, this can only be the end
+            self._error = HungUp("the caller closed the connection")
+        except TimeoutError:
+            self._error = DeadlineExceeded("the body did not arrive before the deadline")
         self._task.cancel()

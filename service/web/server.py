@@ -29,6 +29,8 @@ from service.web.app import create_app
 from service.web.door import Door
 
 _BACKLOG = 4096
+# Python's 700 would collect several times a request, and find nothing.
+_ALLOCATIONS_PER_COLLECTION = 50_000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -116,6 +118,7 @@ async def _serve(
             signal.signal(signum, server.handle_exit)
         stack.enter_context(kept_running(children, grace=5))
         gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         listener.listen(_BACKLOG)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,7 +1,9 @@
 import math
+from collections import Counter
 
 import pytest
 from hypothesis import given
+from scipy.stats import chisquare
 
 from policies.answers import BadAnswer, check
 from policies.questions import Questionnaire, shuffle_seed
@@ -54,12 +56,26 @@ def test_keys_are_distinct_within_every_question(model):
             assert questions.find(question.id) is question
 
 
+def order(question, text, permutation=0):
+    number, first = question.arrangement(shuffle_seed(text.encode(), permutation))
+    return question.shuffle(number)[first:] + question.shuffle(number)[:first]
+
+
 def test_the_shuffle_depends_on_the_input_and_the_permutation_alone():
     flat = questionnaire([f"label{n}" for n in range(8)]).flat
-    order = flat.order(shuffle_seed(b'"hello"', 0))
-    assert order == [4, 0, 7, 3, 6, 2, 5, 1]  # the same in every process and release
-    assert flat.order(shuffle_seed(b'"hello"', 1)) != order
-    assert flat.order(shuffle_seed(b'"hello!"', 0)) != order
+    assert order(flat, "hello") == [1, 0, 6, 2, 5, 3, 4, 7]  # the same in every process and release
+    assert order(flat, "hello", 1) != order(flat, "hello") != order(flat, "hello!")
+
+
+def test_no_option_is_favoured_in_any_position_or_tied_to_another_question():
+    questions = questionnaire({parent: list("vwxyz") for parent in "abcde"})
+    coarse, under, *_ = questions.at.values()
+    orders = [(order(coarse, str(n)), order(under, str(n))) for n in range(2000)]
+    for counts in (
+        Counter(pair for own, _ in orders for pair in enumerate(own)),
+        Counter((own[0], other[0]) for own, other in orders),
+    ):
+        assert (len(counts), chisquare(list(counts.values())).pvalue > 0.01) == (25, True)
 
 
 @pytest.mark.parametrize(
