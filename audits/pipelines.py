@@ -10,8 +10,8 @@ from scipy.stats import norm
 
 from audits.items import Item, readings_of
 from audits.results import Correlation, PipelineFigures, StepFigures
-from audits.stats.estimate import Estimate, wilson
-from audits.stats.intervals import Array
+from audits.stats.estimate import Estimate
+from audits.stats.intervals import Array, weighted_share
 from policies.pipelines import Kind, Step, answering_step, verdict
 
 _ALMOST_ONE = 1 - 1e-9
@@ -153,4 +153,4 @@ def _independent_chain(right: Array, accepted: Array) -> float:
 
 
 def _share(flags: Array) -> Estimate:
-    return wilson(float(flags.mean()), len(flags))
+    return weighted_share(flags == 1, np.ones(len(flags)), 1)

@@ -194,6 +194,7 @@ class PipelineFigures(Struct):
 class Labels(Struct):
     spot_checks: int
     reviewed: int
+    unanswered: int
     unanswered_share: float | None
     # Labels with no known chance of being given. They stand apart, and certify nothing.
     volunteered: int
@@ -229,10 +230,14 @@ class Report(Struct, kw_only=True):
     examples: int
     failed: int = 0
     failures: list[Failure] = []
+    # Inputs whose answers an earlier run had saved.
+    reused: int = 0
     # Decisions in the period that another model, taxonomy or wording made.
     left_out: int = 0
     served_rule: str | None = None
     verdict: Recommendation | None = None
+    # The share of live requests on which coherence is measured.
+    coherence_share: float | None = None
     in_force: list[str] = []
     certificates: dict[str, Certificate] = {}
     review_share: Estimate | None = None
@@ -255,4 +260,6 @@ class Report(Struct, kw_only=True):
     slices: list[Slice] = []
     headline: dict[str, Estimate] = {}
     previous: datetime | None = None
+    # What was not the same in the previous report.
+    differences: list[str] = []
     changes: list[Change] = []

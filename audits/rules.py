@@ -10,8 +10,10 @@ from audits.items import Pick
 from audits.results import Bin, Comparison, Confusion, Fraction, Recommendation, Score
 from audits.stats import scores
 from audits.stats.bootstrap import Draws, Statistic, bootstrap, can_stratify, mean
+from audits.stats.estimate import Estimate, wilson
 from audits.stats.intervals import Array
 from policies.choice import SAME_COST
+from policies.rules import Rule
 
 CONFIDENT = 0.8
 BINS = 15
@@ -82,6 +84,9 @@ class Scoreboard:
             metric: gain.estimate() if (gain := self._gain(first, second, metric)) else None
             for metric in ("accuracy", "macro_f1", "brier", "ece")
         }
+        if (before.right == after.right).all():  # which so few rows can't make certain
+            bound = wilson(0, len(before.right)).high
+            gains["accuracy"] = Estimate(0, -bound, bound)
         return Comparison(
             first,
             second,
@@ -93,7 +98,7 @@ class Scoreboard:
             **gains,
         )
 
-    def recommend(self, costs: Mapping[str, float], served: str, margin: float) -> Recommendation:
+    def recommend(self, costs: Mapping[Rule, float], served: str, margin: float) -> Recommendation:
         """The cheapest rule that is within the margin of the best, beside its closest rival:
         the rule that is served now, or else the most accurate of the others."""
         accuracy = {rule: self._draws[rule, "accuracy"].value for rule in costs}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from heapq import nlargest
 
 import numpy as np
-from scipy.stats import hypergeom, norm, rankdata
+from scipy.stats import hypergeom, pearson3
 
 from audits.items import COARSE, Item
 from audits.results import Quality, Slice
@@ -42,7 +42,7 @@ def quality(labelled: Sequence[Item], heaviest: float | None = None) -> Quality:
 def slice_up(traffic: Sequence[Item], labelled: Sequence[Item]) -> list[Slice]:
     """Every slice of some size, the worst first.
 
-    Accuracy is tested on the uniform items by Fisher's exact test, and coherence by ranks. Each
+    Accuracy is tested on the uniform items by Fisher's exact test, and coherence by its mean. Each
     test is of a slice against the rest, and all share one 5% risk (Bonferroni).
     """
     decided, judged = _members(traffic), _members(labelled)
@@ -127,19 +127,22 @@ def _test_accuracy(labelled: Sequence[Item], members: dict[_Key, list[int]]) -> 
 
 
 def _test_coherence(traffic: Sequence[Item], members: dict[_Key, list[int]]) -> dict[_Key, float]:
+    """How likely a random slice of the same size is to have as high a mean, by the first three
+    moments of that mean: parent TV is too skewed for two."""
     tv: Array = np.array([item.coherence and item.coherence.parent_tv for item in traffic], float)
     measured = ~np.isnan(tv)
     total = measured.sum()
-    if total < 2 * _LEAST_ITEMS:
+    if total < 2 * _LEAST_ITEMS or not (variance := tv[measured].var()):
         return {}
-    ranks = rankdata(tv, nan_policy="omit")
-    variance, overall = ranks[measured].var(), tv[measured].mean()
+    centred = tv - tv[measured].mean()
+    skew = (centred[measured] ** 3).mean() / variance**1.5
     p_values = {}
     for key, positions in members.items():
-        own = np.array(positions)[measured[positions]]
-        if _LEAST_ITEMS <= len(own) < total:
-            excess = (tv[own].mean() - overall) * total / (total - len(own))
-            error = np.sqrt(variance / len(own) * (total - len(own)) / (total - 1))
-            lead = ranks[own].mean() - (total + 1) / 2
-            p_values[key] = float(norm.sf(lead / error)) if excess >= _MATERIAL_TV else 1.0
+        own = centred[positions][measured[positions]]
+        if _LEAST_ITEMS <= (size := len(own)) < total:
+            rest = (total - size) / (total - 1)
+            own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
+            p_value = pearson3.sf(own.mean() / np.sqrt(variance / size * rest), own_skew)
+            material = own.mean() * total / (total - size) >= _MATERIAL_TV
+            p_values[key] = float(p_value) if material else 1.0
     return p_values

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from math import isclose
 
 from audits import coherence, pipelines, slices
 from audits.items import COARSE, NONE_OF_THESE, Item, Reading, readings_of
@@ -39,7 +40,6 @@ def add_rules(
     taxonomy: Taxonomy,
     items: Sequence[Item],
     costs: Mapping[str, Cost],
-    margin: float,
     other_wording: Sequence[Item] = (),
 ) -> Scoreboard:
     """Score every rule on a uniform, labelled and fully read sample."""
@@ -55,13 +55,6 @@ def add_rules(
     for rule, score in report.rules.items():
         score.cost = costs[rule]
     report.comparisons = [board.compare(*pair) for pair in combinations(costs, 2)]
-    # Tokens are what is billed, where the backend counts them.
-    by_tokens = all(cost.input_tokens for cost in costs.values())
-    prices = {
-        rule: (cost.input_tokens if by_tokens else cost.questions) or 0
-        for rule, cost in costs.items()
-    }
-    report.verdict = board.recommend(prices, report.served_rule or "", margin)
     if COARSE in columns:
         report.coarse = board.score(COARSE)
         wrong_parent = int((~columns[COARSE].right).sum())
@@ -95,6 +88,12 @@ def add_changes(report: Report, previous: Report | None) -> None:
     report.headline = _headline(report)
     if previous:
         report.previous = previous.created
+        same = {
+            "model": previous.model == report.model,
+            "config": previous.version == report.version,
+        }
+        same["file"] = previous.source == report.source or report.kind == "traffic"
+        report.differences = [name for name in same if not same[name]]
         report.changes = [
             Change(figure, before, after, after.differs_from(before))
             for figure, after in report.headline.items()
@@ -119,6 +118,9 @@ def _headline(report: Report) -> dict[str, Estimate]:
         "accuracy": report.quality.accuracy if report.quality else None,
         "share sent to review": report.review_share,
     }
+    served = report.rules.get(report.served_rule or "")
+    if served and figures["accuracy"] and isclose(served.accuracy.value, figures["accuracy"].value):
+        figures["accuracy"] = served.accuracy  # the interval that the verdict gives
     if measured := report.coherence:
         among = "" if measured.scope == "all" else " among finalists"
         figures |= {f"parent TV{among}": measured.parent_tv, f"JSD{among}": measured.jsd}

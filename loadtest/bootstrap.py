@@ -45,7 +45,7 @@ def main(rows: int = 1000):
         examples=rows,
     )
     started = time.perf_counter()
-    study.add_rules(report, taxonomy, items, dict.fromkeys(RULES, Cost(1, 1, None, None)), 0.01)
+    study.add_rules(report, taxonomy, items, dict.fromkeys(RULES, Cost(1, 1, None, None)))
     seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
     print(f"{rows:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 1000:.0f} MB at the peak")
 

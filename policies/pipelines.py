@@ -1,6 +1,6 @@
 """Several steps that make one decision: gates that must all pass, or a chain of fallbacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +12,7 @@ Verdict = Literal["pass", "fail"]
 StepOutcome = Literal["pass", "fail", "accept", "review", "skipped", "error"]
 
 PASS_OR_FAIL = Taxonomy(Outline(children={"pass": Outline(), "fail": Outline()}))
+CONTRADICTION = 'the label contradicts the gates: it is "pass" exactly when every gate is'
 
 
 @dataclass(slots=True)
@@ -37,6 +38,13 @@ def passes(probability: float, above: float | None, below: float | None) -> bool
 def verdict(gates: Iterable[Step]) -> Verdict:
     """A gate that errors never passes."""
     return "pass" if all(gate.outcome == "pass" for gate in gates) else "fail"
+
+
+def contradicts(label: str, gates: Mapping[str, Verdict], names: Sequence[str]) -> bool:
+    """Whether the true output and what is known of the true gates can't both hold."""
+    if "fail" in gates.values():
+        return label != "fail"
+    return label == "fail" and len(gates) == len(names) > 0
 
 
 def answering_step(chain: Sequence[Step]) -> Step | None:

@@ -38,9 +38,10 @@ def _verdict(report: Report) -> Iterator[str]:
         f"{verdict.versus}{now}.{doubt}"
     )
     if chosen.cost and rival.cost:
+        measuring = " Measuring coherence adds the questions that a rule doesn't ask itself."
         yield (
-            f"A decision costs {_cost(chosen.cost)} under {verdict.rule}, "
-            f"and {_cost(rival.cost)} under {verdict.versus}."
+            f"A decision costs {_cost(chosen.cost)} under {verdict.rule}; and {_cost(rival.cost)} "
+            f"under {verdict.versus}.{measuring if report.coherence_share else ''}"
         )
 
 
@@ -88,6 +89,8 @@ def _gaps(report: Report) -> Iterator[str]:
             f"and no figure here covers them. The first, {report.failures[0].ref}: "
             f"{report.failures[0].error}."
         )
+    if report.reused:
+        yield f"The answers to {plural(report.reused, 'input')} were saved by an earlier run."
     if report.left_out:
         yield (
             f"Left out: {plural(report.left_out, 'decision')} of the period, "
@@ -173,10 +176,11 @@ def _coherence(report: Report) -> Iterator[str]:
 
 def _changes(report: Report) -> Iterator[str]:
     moved = [change for change in report.changes if change.significant]
+    then = f" (which had another {' and '.join(report.differences)})" if report.differences else ""
     for change in moved:
         say = decimal if is_decimal(change.figure) else percent
         yield (
-            f"Since the previous report, {change.figure} went from {say(change.before)} "
+            f"Since the previous report{then}, {change.figure} went from {say(change.before)} "
             f"to {say(change.after)}."
         )
     if report.changes and not moved:

@@ -136,6 +136,9 @@ def evaluate(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Drop the answers of an unfinished run.")
     ] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Ask only about the rows that failed in the last run.")
+    ] = False,
     concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
@@ -152,6 +155,7 @@ def evaluate(
         previous,
         adopt,
         fresh,
+        retry,
         concurrency,
     )
     asyncio.run(command.run(load_config(config), data_dir, json, html))

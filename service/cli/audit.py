@@ -13,7 +13,7 @@ from service.store.decisions import as_text
 from service.studies.auditing import BOTH, plan_audit
 from service.studies.file_audit import audit_rows
 from service.studies.patience import Patience
-from service.studies.rows import usual_concurrency
+from service.studies.rows import unify_segments, usual_concurrency
 
 
 async def audit_file(
@@ -27,6 +27,7 @@ async def audit_file(
     html: Path | None,
 ) -> None:
     output, rows = Output(json, html, read=data), read_examples(data, labelled=False)
+    unify_segments(rows, config)
     async with workbench(config, data_dir) as (runtime, link):
         target = runtime.target(name)
         budget = math.inf if examples else config.audits.questions

@@ -76,7 +76,7 @@ def _pipeline(pipeline: Gates | Chain) -> Iterator[str]:
 def _audits(config: Config, target: Target) -> str:
     settings = config.audits
     plan = plan_audit(target, BOTH, settings.examples, settings.questions)
-    daily = f"{86400 / settings.every:,.3g} a day" if settings.every else "on request only"
+    daily = f"{round(86400 / settings.every, 2):,g} a day" if settings.every else "on request only"
     return (
         f"audits, {daily}: {plan.examples} inputs and about {plan.questions:,} questions each, "
         f"within a budget of {settings.questions:,}"

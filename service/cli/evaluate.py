@@ -33,7 +33,7 @@ from service.studies.file_audit import audit_rows
 from service.studies.file_report import report_on
 from service.studies.notebook import Notebook, open_notebook
 from service.studies.patience import Patience
-from service.studies.rows import slice_columns, usual_concurrency, work_through
+from service.studies.rows import slice_columns, unify_segments, usual_concurrency, work_through
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,7 @@ class Evaluation:
     previous: Path | None
     adopt: bool
     fresh: bool
+    retry: bool
     concurrency: int | None
 
     async def run(
@@ -56,16 +57,22 @@ class Evaluation:
         async with workbench(config, data_dir) as (runtime, link):
             targets = self._targets(runtime)
             target = targets[0]
+            if previous and previous.classifier != target.name:
+                raise SetupError(
+                    f'{self.previous} is about "{previous.classifier}", not "{target.name}"'
+                )
             html = html if html or json else Path(f"{target.name}-evaluation.html")
             output = Output(json, html, read=self.data)
             rows = rows_of(str(self.data), read_labelled(self.data, target.taxonomy), target)
+            unify_segments([row.example for row in rows], config)
             identity = [
                 target.name,
                 target.versions.setup,
                 [b.url for b in config.backends.values()],
             ]
             async with open_notebook(data_dir, [*identity, str(self.data.resolve())]) as notebook:
-                if self.fresh:
+                # After a finished run, the next is to measure the model as it is then.
+                if self.fresh or (await notebook.is_finished() and not self.retry):
                     await notebook.clear()
                 terms = Patience(config.deadline, link)
                 report, items = await self._study(runtime, targets, rows, notebook, terms)
@@ -76,8 +83,9 @@ class Evaluation:
                 if self.adopt:
                     await _adopt(config, data_dir, target, report, items)
                 if report.failed:
-                    print("Run it again within a day to ask only the rows that failed.")
-                else:  # the next run is to measure the model as it is then
+                    await notebook.mark_finished()
+                    print("Within a day, --retry asks again about only the rows that failed.")
+                else:
                     await notebook.clear()
         self._check_floor(report, items)
 
@@ -114,9 +122,8 @@ class Evaluation:
         except (asyncio.CancelledError, BranchwiseError):
             print("The answers so far are saved; the same command resumes.", file=sys.stderr)
             raise
-        if notebook.reused:
-            print(f"Reused the answers to {notebook.reused:,} inputs.", file=sys.stderr)
         report, items = report_on(self.data.name, targets, rows, outcomes, self.max_error)
+        report.reused = len(notebook.reused)
         if self.audit:
             settings = runtime.config.audits
             plan = plan_audit(targets[0], BOTH, settings.examples, settings.questions)

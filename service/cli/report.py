@@ -34,6 +34,7 @@ async def report_traffic(
     output = Output(json, html if html or json else Path(f"{target.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
         filed = await traffic_report(runtime, store, target, start)
-        await shelve(store, filed, config.reports.keep)
+        if filed.report.examples:
+            await shelve(store, filed, config.reports.keep)
         inputs = await inputs_of(store, references(filed.report))
     output.write(filed.report, filed.charts, inputs, filed.report)

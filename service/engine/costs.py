@@ -7,11 +7,12 @@ from statistics import fmean
 
 from policies.answers import Answer
 from policies.questions import Question
-from policies.rules import Ask, Plan, step
+from policies.rules import Ask, Plan, Rule, step
 from policies.taxonomy import Node
 from service.backends.packing import pack
 from service.backends.seam import REQUEST_TOKENS
 from service.config.backends import Limits
+from service.engine.classifier import Classifier, Route
 
 _LEAVES_TRIED = 40
 
@@ -28,6 +29,19 @@ def expected_expense(plan: Plan, limits: Limits) -> Expense:
     leaves = plan.questionnaire.taxonomy.leaves
     spread = leaves[:: -(-len(leaves) // _LEAVES_TRIED)]
     return mean_expense([expense(plan, limits, partial(_sure_answer, leaf)) for leaf in spread])
+
+
+def prices(classifier: Classifier, route: Route) -> dict[Rule, float]:
+    """Each rule's tokens as it would be served, coherence included, for weighing the rules."""
+
+    def tokens(rule: Rule, coherence: bool) -> float:
+        plan = classifier.plan(rule, route.expand, coherence)
+        return expected_expense(plan, classifier.backend.limits).tokens
+
+    return {
+        rule: route.coherence * tokens(rule, True) + (1 - route.coherence) * tokens(rule, False)
+        for rule in classifier.rules
+    }
 
 
 def mean_expense(expenses: list[Expense]) -> Expense:

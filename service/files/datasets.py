@@ -33,9 +33,15 @@ def read_examples(path: Path, *, labelled: bool) -> list[Example]:
     examples = []
     for line, fields in _records(path, labelled):
         where = f"{path}, line {line}"
+        if labelled and {"label", "gold"} <= fields.keys():
+            raise SetupError(
+                f'{where}: either "label" or "gold" could be the truth; rename the other'
+            )
         value = fields.pop(_column(_INPUT, list(fields)), None)
         label = _cell(fields.pop(_column(_LABEL, list(fields)), None))
-        if not (value.strip() if isinstance(value, str) else isinstance(value, dict) and value):
+        if not isinstance(value, str | dict | None):
+            raise SetupError(f'{where}: "text" must be a string or an object; put it in quotes')
+        if not (value.strip() if isinstance(value, str) else value) or value is None:
             raise SetupError(f'{where}: "text" is empty or missing; fill it in or remove the row')
         if labelled and not label:
             raise SetupError(f'{where}: "label" is empty or missing; fill it in or remove the row')
@@ -81,7 +87,7 @@ def _json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             fields = msgspec.json.decode(line, type=dict[str, Any])
         except (msgspec.DecodeError, RecursionError) as error:
             raise SetupError(
-                f"{path}, line {number}: each line must be one JSON object: {error}"
+                f"{path}, line {number}: {error}; write JSON Lines, with one object on each line"
             ) from None
         yield number, {column_name(name): value for name, value in fields.items()}
 

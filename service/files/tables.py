@@ -83,6 +83,12 @@ def _records(path: Path, text: str, separator: str, after: int) -> Iterator[tupl
     line = after + 1
     try:
         for cells in reader:
+            if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise SetupError(
+                    f"{path}, line {line}: a quote here pairs with one on line "
+                    f"{after + reader.line_num}, and would swallow the rows between; "
+                    "remove it, or save the file as CSV"
+                )
             yield line, [cell.strip() for cell in cells]
             line = after + reader.line_num + 1
     except csv.Error:

@@ -105,10 +105,12 @@ def weigh(records: Sequence[Record], taxonomy: Taxonomy) -> tuple[list[Item], La
             items.append(item)
     volunteered = [r.feedback.path == r.path for r in records if r.feedback and not counts(r)]
     spot_checks = sum(item.uniform for item in items)
+    unanswered = sum(not record.feedback for record, _ in classes)
     return items, Labels(
         spot_checks,
         len(items) - spot_checks,
-        sum(not record.feedback for record, _ in classes) / len(classes) if classes else None,
+        unanswered,
+        unanswered / len(classes) if classes else None,
         len(volunteered),
         share(volunteered),
     )

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from policies.pipelines import Verdict
+from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import UnknownLabel
 from service.errors import Conflict, InvalidRequest
 from service.review.queue import Reviewer, ReviewQueue, put_ticket, ticket_of
@@ -89,8 +89,10 @@ class Labeller:
             leaf = None if label is None else taxonomy.leaf(label)
         except UnknownLabel as error:
             raise InvalidRequest(str(error)) from None
-        if names:
-            _check_gates(leaf.name if leaf else None, gates, names)
+        if names and not leaf:
+            raise InvalidRequest('the label of gates is "pass" or "fail"')
+        if leaf and contradicts(leaf.name, gates, names):
+            raise InvalidRequest(CONTRADICTION)
         return Feedback(
             leaf.name if leaf else None,
             leaf.path if leaf else None,
@@ -98,14 +100,6 @@ class Labeller:
             datetime.now(UTC),
             dict(gates),
         )
-
-
-def _check_gates(label: str | None, gates: Mapping[str, Verdict], names: Sequence[str]) -> None:
-    if label is None:
-        raise InvalidRequest('the label of gates is "pass" or "fail"')
-    should_fail = "fail" in gates.values()
-    if (label == "fail") != should_fail and (should_fail or len(gates) == len(names)):
-        raise InvalidRequest('the label contradicts the gates: it is "pass" when every gate is')
 
 
 def _save(transaction: Transaction, record: Record, feedback: Feedback | None) -> None:

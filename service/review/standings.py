@@ -15,7 +15,7 @@ from policies.rules import Rule
 from policies.standing import Certificate, Choice, Standing
 from policies.thresholds import Check, certify
 from service.engine.classifier import Classifier, Route
-from service.engine.costs import expected_expense
+from service.engine.costs import prices
 from service.review.evidence import counts, item_of
 from service.store.shelves import Reason, Record, Seed
 
@@ -80,15 +80,7 @@ def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -
 
 def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Choice:
     """A new model version starts with no evidence, from the rule that the last one ended on."""
-
-    def tokens(rule: Rule, coherence: bool) -> float:
-        plan = classifier.plan(rule, route.expand, coherence)
-        return expected_expense(plan, classifier.backend.limits).tokens
-
-    costs = {
-        rule: route.coherence * tokens(rule, True) + (1 - route.coherence) * tokens(rule, False)
-        for rule in classifier.rules
-    }
+    costs = prices(classifier, route)
     by_model = defaultdict(list)
     for witness in witnesses:
         if witness.picks.keys() >= costs.keys():

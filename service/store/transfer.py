@@ -80,6 +80,8 @@ async def _add_missing(store: Store, batch: list[Entry]) -> list[bytes | None]:
 
 
 def _entries(path: Path) -> Iterator[Entry]:
+    if path.exists() and not path.is_file():
+        raise SetupError(f"{path}: an import reads its file twice, so it can't be a pipe")
     number, count, promised = 1, 0, None
     try:
         with path.open("rb") as file:

@@ -9,7 +9,7 @@ from statistics import fmean, median
 
 from audits.items import BRANCH, LENGTH, Item, Pick, length_band
 from audits.results import Cost
-from policies.pipelines import Verdict
+from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import Node
 from service.backends.seam import Subject
 from service.engine.case import Case
@@ -59,6 +59,8 @@ def rows_of(where: str, labelled: Sequence[tuple[Example, Node]], target: Target
                 )
             if cell:
                 verdicts[gate] = "pass" if cell == "pass" else "fail"
+        if contradicts(gold.name, verdicts, gates):
+            raise SetupError(f"{where}, {example.ref}: {CONTRADICTION}")
         rows.append(Row(example, gold, verdicts, number))
     return rows
 
@@ -81,7 +83,7 @@ class Evaluator:
             return [await self._evaluate(target, row, key, page) for target in targets]
 
     async def _evaluate(self, target: Target, row: Row, key: str, page: Page) -> Result:
-        segments = read_segments(self._runtime.config, self._declared(row.example), [])
+        segments = read_segments(self._runtime.config, row.example.segments, [])
         case = self._runtime.case(row.example.input, segments, self._terms, known=page.transcripts)
 
         async def save() -> None:
@@ -90,11 +92,6 @@ class Evaluator:
 
         case.on_answers = save
         return await outlast_overload(lambda: self._result(target, case, row, page))
-
-    def _declared(self, example: Example) -> dict[str, str]:
-        """Headings lose their letter case on reading, and the config's dimensions keep theirs."""
-        names = {column_name(name): name for name in self._runtime.config.segments}
-        return {names.get(column, column): cell for column, cell in example.segments.items()}
 
     async def _result(self, target: Target, case: Case, row: Row, page: Page) -> Result:
         taxonomy = target.taxonomy
@@ -120,8 +117,7 @@ class Evaluator:
         return Result(item, case.model, expenses, timing)
 
     def _slices_of(self, row: Row, case: Case) -> dict[str, str]:
-        declared = self._declared(row.example)
-        extra = {name: cell for name, cell in declared.items() if column_name(name) in self._slices}
+        extra = {name: cell for name, cell in row.example.segments.items() if name in self._slices}
         return {**case.segments, **extra, LENGTH: length_band(len(case.subject.text))}
 
 

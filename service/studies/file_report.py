@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from audits import study
 from audits.items import Item
 from audits.results import Failure, Report
+from audits.rules import Scoreboard
 from policies.standing import EVERYONE, Certificate
 from policies.thresholds import certify_file
 from service.engine.classifier import Classifier
+from service.engine.costs import prices
 from service.engine.runtime import Target
 from service.errors import BranchwiseError
 from service.studies.evaluation import Result, Row, costs_of
@@ -52,12 +54,20 @@ def report_on(
         return report, items
     report.served_rule = target.rule_for(target.default_route)
     other_items = [result.item for result in others[0]] if others else []
-    margin = target.config.policy.margin
-    board = study.add_rules(report, target.taxonomy, items, costs_of(served), margin, other_items)
+    board = study.add_rules(report, target.taxonomy, items, costs_of(served), other_items)
+    add_verdict(report, board, target)
     if others and isinstance(other := targets[1], Classifier):
         study.add_wordings(report, board, target.wording, other.wording, costs_of(others[0]))
     report.certificates = _certificates(target, items, max_error)
     return report, items
+
+
+def add_verdict(report: Report, board: Scoreboard, classifier: Classifier) -> None:
+    route = classifier.default_route
+    report.coherence_share = route.coherence
+    report.verdict = board.recommend(
+        prices(classifier, route), classifier.rule_for(route), classifier.config.policy.margin
+    )
 
 
 def _model(results: list[Result]) -> str:

@@ -16,6 +16,7 @@ from service.store.sqlite import SqliteStore
 
 # A model's alias moves, so older answers may be another model's.
 _FRESH_SECONDS = 86400
+_FINISHED = "finished"
 
 
 class Timing(Struct):
@@ -37,18 +38,27 @@ class Notebook:
     def __init__(self, store: Store, shelf: Shelf[Page]) -> None:
         self._store = store
         self._shelf = shelf
-        self.reused = 0
+        self.reused: set[str] = set()
+        self._written: set[str] = set()
 
     async def read(self, key: str) -> Page:
         page = await self._shelf.get(self._store, key)
         if not page or time.time() - page.written > _FRESH_SECONDS:
             return Page()
-        self.reused += 1
+        if key not in self._written:
+            self.reused.add(key)
         return page
 
     async def write(self, key: str, page: Page) -> None:
         page.written = time.time()
+        self._written.add(key)
         await self._store.commit([self._shelf.put(key, page)])
+
+    async def mark_finished(self) -> None:
+        await self.write(_FINISHED, Page())
+
+    async def is_finished(self) -> bool:
+        return await self._shelf.get(self._store, _FINISHED) is not None
 
     async def clear(self) -> None:
         await self._shelf.trim(self._store, END, 0)

@@ -8,9 +8,11 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from service.config.schema import Config
 from service.engine.runtime import Target
 from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError
 from service.files.datasets import Example
+from service.files.tables import column_name
 
 _Row = TypeVar("_Row")
 _Result = TypeVar("_Result")
@@ -23,6 +25,21 @@ def usual_concurrency(target: Target) -> int:
     """Laya and the embedded model work on one input at a time, so more would only queue."""
     serial = any(one.backend.kind in ("laya", "local") for one in target.classifiers)
     return 1 if serial else 8
+
+
+def unify_segments(examples: Sequence[Example], config: Config) -> None:
+    """Give headings and values the letter case of the config, or else of their first use."""
+    names = {column_name(name): name for name in config.segments}
+    spellings = {
+        (name, value.casefold()): value
+        for name, one in config.segments.items()
+        for value in one.values
+    }
+    for example in examples:
+        given = [(names.get(column, column), cell) for column, cell in example.segments.items()]
+        example.segments.clear()
+        for name, cell in given:
+            example.segments[name] = spellings.setdefault((name, cell.casefold()), cell)
 
 
 def slice_columns(examples: Sequence[Example]) -> set[str]:

@@ -21,6 +21,7 @@ from service.store.ids import key_at, new_id
 from service.store.recent import MOST_DECISIONS
 from service.store.seam import Store
 from service.store.shelves import DECISIONS, Filed
+from service.studies.file_report import add_verdict
 
 
 async def traffic_report(runtime: Runtime, store: Store, target: Target, since: float) -> Filed:
@@ -120,7 +121,7 @@ def _add_spot_checks(
             plan = target.plan(rule, target.default_route.expand, False)
             expected = expected_expense(plan, target.backend.limits)
             costs[str(rule)] = Cost(expected.questions, expected.calls, None, None)
-        study.add_rules(report, target.taxonomy, read, costs, target.config.policy.margin)
+        add_verdict(report, study.add_rules(report, target.taxonomy, read, costs), target)
 
 
 def _add_status(report: Report, status: Status) -> None:

@@ -101,7 +101,7 @@ def test_an_interrupted_run_pays_for_no_answer_twice_and_a_finished_one_starts_a
     run.process.send_signal(signal.SIGKILL)
     upstream.respond = answering(bad_at_coarse)
     done, resumed = evaluate()
-    assert "Reused" in done.stderr
+    assert "saved by an earlier run" in done.stdout
     assert len(upstream.questions()) - sum(answered) == questions
     assert resumed["comparisons"] == whole["comparisons"]
 
@@ -118,6 +118,10 @@ def test_rows_that_fail_are_counted_shown_and_held_against_the_floor(evaluate, u
     )
     assert "7 rows of 70 failed" in done.stdout
     assert "90.00% of the rows, counting failed rows as wrong" in done.stderr
+    upstream.bodies.clear()
+    assert evaluate("--retry")[1]["reused"] == 63
+    assert len(upstream.bodies) == 7
+    assert evaluate()[1]["reused"] == 0
 
 
 def test_a_file_as_people_save_it_gives_the_same_result(evaluate, tmp_path):
@@ -130,7 +134,9 @@ def test_a_file_as_people_save_it_gives_the_same_result(evaluate, tmp_path):
         *(row.replace(",", "\t") for row in rows),
         "\t\t",
     ]
-    (tmp_path / "saved.tsv").write_text("\r\n".join(saved).replace("\tlate", "\tLate"), "utf-8-sig")
+    (tmp_path / "saved.tsv").write_text(
+        "\r\n".join(saved).replace("\tlate\tacme", "\tLate\tACME"), "utf-8-sig"
+    )
     _, report = evaluate("--previous", "support-evaluation.json", data="saved.tsv")
     assert (report["comparisons"], report["slices"]) == (clean["comparisons"], clean["slices"])
     assert report["findings"][-1].startswith("No headline figure has moved")

@@ -21,6 +21,7 @@ from service.store.recent import recent_inputs
 from service.store.shelves import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
 from service.studies.auditing import plan_audit, run_trial
 from service.studies.patience import BudgetSpent
+from service.studies.rows import unify_segments
 
 _MOST_POOLED = 20_000
 
@@ -33,6 +34,7 @@ async def run(shift: Shift) -> None:
         if target.probes
         else {}
     )
+    unify_segments(list(probes.values()), shift.runtime.config)
     sample = await shift.sample(lambda: _draw(shift, probes, plan.examples))
     await shift.runtime.prepare(target)
     shelf, edition = TRIALS.under(target.name), target.versions.edition
