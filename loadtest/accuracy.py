@@ -38,14 +38,21 @@ def write_config(folder, taxonomy, train=None, examples=0):
     return folder / "config.yaml"
 
 
-async def measure(config_path, data):
-    config = load_config(config_path)
-    rows = read_examples(data, labelled=False)
-    async with open_runtime(config) as runtime:
+async def decide_all(config_path, rows):
+    async with open_runtime(load_config(config_path)) as runtime:
         await runtime.prepare(*runtime.targets.values())
-        outcomes = [
-            await decide(runtime, ClassifyRequest(row.input), Terms.within(60)) for row in rows
-        ]
+        outcomes = []
+        for first in range(0, len(rows), 200):
+            requests = [ClassifyRequest(row.input) for row in rows[first : first + 200]]
+            outcomes += await asyncio.gather(
+                *(decide(runtime, r, Terms.within(60)) for r in requests)
+            )
+        return outcomes
+
+
+async def measure(config_path, data):
+    rows = read_examples(data, labelled=False)
+    outcomes = await decide_all(config_path, rows)
     return {
         "inputs": len(rows),
         "accuracy": fmean(o.reply.label == r.label for o, r in zip(outcomes, rows, strict=True)),

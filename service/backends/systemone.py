@@ -112,22 +112,26 @@ class SystemOneBackend:
 
 
 class _Encoded:
-    """A question's JSON, of which each call needs only two slices."""
+    """A question's JSON, of which each call needs only a slice."""
 
     def __init__(self, question: Question) -> None:
         head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
         self._head = head % (encode(question.id), encode(question.instructions))
         self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
-        # By number: the options in that order, and where each starts.
-        self._shuffles: dict[int, tuple[bytes, list[int]]] = {}
+        # By number: the options in that order, twice over, and where each starts.
+        self._shuffles: dict[int, tuple[memoryview, list[int]]] = {}
 
     def arranged(self, question: Question, seed: int) -> bytes:
         number, first = question.arrangement(seed)
         if number not in self._shuffles:
             options = [self._options[position] for position in question.shuffle(number)]
-            self._shuffles[number] = b"".join(options), [0, *accumulate(map(len, options))]
+            self._shuffles[number] = (
+                memoryview(b"".join(options) * 2),
+                [0, *accumulate(map(len, options))],
+            )
         text, starts = self._shuffles[number]
-        return b"%b%b}}" % (self._head, (text[starts[first] :] + text[: starts[first]])[:-1])
+        start = starts[first]
+        return b"".join([self._head, text[start : start + starts[-1] - 1], b"}}"])
 
 
 def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:

@@ -8,7 +8,7 @@ from service.backends.terms import Terms
 from service.errors import BranchwiseError, DeadlineExceeded, HungUp
 from service.live.desk import Desk
 from service.telemetry import logs, metrics, tracing
-from service.web.bodies import AnyRequest, read_body
+from service.web.bodies import AnyRequest, Incoming, read_body
 
 _Result = TypeVar("_Result")
 
@@ -22,10 +22,12 @@ def desk_of(request: AnyRequest) -> Desk:
 
 
 async def attend(
-    request: AnyRequest, work: Callable[[Desk, bytes, Terms], Awaitable[_Result]]
+    desk: Desk,
+    route: str,
+    request: Incoming,
+    work: Callable[[Desk, bytes, Terms], Awaitable[_Result]],
 ) -> _Result:
-    desk = desk_of(request)
-    route, status = request.scope["path_template"], 500
+    status = 500
     span = tracing.start_request(route, request.scope["headers"])
     terms = Terms.within(desk.config.deadline, span)
     try:
@@ -55,7 +57,7 @@ class _Watchdog:
     """Cancels the work inside it, upstream calls included, if the body is late or the caller
     goes away."""
 
-    def __init__(self, request: AnyRequest, terms: Terms) -> None:
+    def __init__(self, request: Incoming, terms: Terms) -> None:
         self.body_read = asyncio.Event()
         self._request = request
         self._terms = terms

@@ -4,9 +4,9 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 import msgspec
 import zstandard
@@ -30,17 +30,27 @@ _READERS: dict[bytes, Callable[[io.BytesIO], io.BufferedIOBase | BinaryIO]] = {
 }
 
 
+class Incoming(Protocol):
+    """As much of a request as bare ASGI has."""
+
+    @property
+    def scope(self) -> Any: ...
+
+    @property
+    def receive(self) -> Callable[[], Awaitable[Any]]: ...
+
+
 class _Batch(msgspec.Struct, forbid_unknown_fields=True):
     items: list[msgspec.Raw]
 
 
-async def read_body(request: AnyRequest) -> bytes:
+async def read_body(request: Incoming) -> bytes:
     headers = dict(request.scope["headers"])
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
     body = bytearray()
     while True:
-        message: Any = await request.receive()
+        message = await request.receive()
         if message["type"] != "http.request":
             raise MalformedRequest("the connection closed before the body was complete")
         body += message.get("body", b"")

@@ -1,63 +1,85 @@
-"""In front of the application: access, and turning away what we have no room for.
+"""In front of the application: access, turning away what we have no room for, and the short way
+to `/classify`.
 
-It is bare ASGI, since a refusal that cost as much as an answer would shed no load.
+It is bare ASGI. A refusal that cost as much as an answer would shed no load, and the framework's
+routing and rendering are a twelfth of a decision.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from service.errors import BranchwiseError, Overloaded
+from service.live.desk import Desk
 from service.telemetry import metrics
 from service.web.access import Guard
+from service.web.attending import attend
 from service.web.problems import as_response
+from service.web.routes.classify import classify_one
 
 KEY_NAME = "branchwise.key"
 
 # By the first part of the path: the route that a refusal is counted under.
 _DECIDING = {"classify": "/classify", "v1": "/v1/systemone"}
+_JSON = {"content-type": "application/json"}
+
+_encode = msgspec.json.Encoder().encode
+
+
+class _Request(NamedTuple):
+    scope: Any
+    receive: Any
 
 
 class Door:
-    def __init__(self, app: Any, guard: Guard, max_requests: int) -> None:
+    def __init__(self, app: Any, desk: Desk, guard: Guard) -> None:
         self._app = app
+        self._desk = desk
         self._guard = guard
-        self._room = max_requests
-        self._full = _messages(
-            Overloaded(f"{max_requests:,} requests are in progress, which is max_requests"), ""
+        self._room = desk.config.max_requests
+        self._full = as_response(
+            Overloaded(f"{self._room:,} requests are in progress (max_requests)")
         )
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         area = scope["path"].lstrip("/").partition("/")[0]
         route = _DECIDING.get(area)
-        if route and not self._room:
-            await _refuse(send, self._full, route)
-            return
-        try:
-            scope[KEY_NAME] = self._guard.admit(scope["method"], area, dict(scope["headers"]))
-        except BranchwiseError as error:
-            await _refuse(send, _messages(error, area), route)
+        if refusal := self._full if route and not self._room else self._check_access(scope, area):
+            if route:
+                metrics.series(metrics.REQUESTS, route, str(refusal[0])).inc()
+            await _respond(send, *refusal)
             return
         self._room -= bool(route)
         try:
-            await self._app(scope, receive, send)
+            if (scope["method"], scope["path"]) == ("POST", "/classify"):
+                await _respond(send, *await self._classify(_Request(scope, receive)))
+            else:
+                await self._app(scope, receive, send)
         finally:
             self._room += bool(route)
 
+    def _check_access(
+        self, scope: dict[str, Any], area: str
+    ) -> tuple[int, dict[str, str], bytes] | None:
+        try:
+            scope[KEY_NAME] = self._guard.admit(scope["method"], area, dict(scope["headers"]))
+        except BranchwiseError as error:
+            status, headers, body = as_response(error)
+            if status == 401:
+                scheme = "Basic" if area in ("review", "reports") else "Bearer"
+                headers["www-authenticate"] = f'{scheme} realm="Branchwise"'
+            return status, headers, body
+        return None
 
-def _messages(error: BranchwiseError, area: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    status, headers, body = as_response(error)
-    if status == 401:
-        for_people = area in ("review", "reports")
-        headers["www-authenticate"] = f'{"Basic" if for_people else "Bearer"} realm="Branchwise"'
-    headers["content-length"] = str(len(body))
-    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return (
-        {"type": "http.response.start", "status": status, "headers": encoded},
-        {"type": "http.response.body", "body": body},
-    )
+    async def _classify(self, request: _Request) -> tuple[int, dict[str, str], bytes]:
+        try:
+            return 200, _JSON, _encode(await attend(self._desk, "/classify", request, classify_one))
+        except Exception as error:
+            return as_response(error)
 
 
-async def _refuse(send: Any, messages: tuple[dict[str, Any], ...], route: str | None) -> None:
-    if route:
-        metrics.series(metrics.REQUESTS, route, str(messages[0]["status"])).inc()
-    for message in messages:
-        await send(message)
+async def _respond(send: Any, status: int, headers: dict[str, str], body: bytes) -> None:
+    fields = [(name.encode(), value.encode()) for name, value in headers.items()]
+    fields.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": fields})
+    await send({"type": "http.response.body", "body": body})

@@ -112,7 +112,7 @@ async def _serve(
         await stack.enter_async_context(housekeeper.at_work())
         await runtime.prepare(*runtime.targets.values())
         app = create_app(desk, housekeeper, is_draining=lambda: server.should_exit)
-        server: uvicorn.Server = _server(Door(app, guard, config.max_requests), config, options)
+        server: uvicorn.Server = _server(Door(app, desk, guard), config, options)
         # uvicorn raises the signal again once it has drained, which would skip our clean-up.
         for signum in _STOP_SIGNALS:
             signal.signal(signum, server.handle_exit)

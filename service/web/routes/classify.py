@@ -12,7 +12,7 @@ from service.engine.messages import Classification, ClassifyRequest
 from service.errors import BranchwiseError, TooLarge
 from service.live.desk import Desk
 from service.telemetry import metrics
-from service.web.attending import attend, log_failure
+from service.web.attending import attend, desk_of, log_failure
 from service.web.bodies import AnyRequest, parse, split_items, takes
 from service.web.problems import Problem, documented, problem
 
@@ -42,7 +42,7 @@ class BatchReply:
     responses=_ERRORS,
 )
 async def classify(request: AnyRequest) -> Classification:
-    return await attend(request, _classify_one)
+    return await attend(desk_of(request), "/classify", request, classify_one)
 
 
 @post(
@@ -54,10 +54,10 @@ async def classify(request: AnyRequest) -> Classification:
     responses=_ERRORS,
 )
 async def classify_batch(request: AnyRequest) -> BatchReply:
-    return await attend(request, _classify_all)
+    return await attend(desk_of(request), "/classify/batch", request, _classify_all)
 
 
-async def _classify_one(desk: Desk, body: bytes, terms: Terms) -> Classification:
+async def classify_one(desk: Desk, body: bytes, terms: Terms) -> Classification:
     return await desk.classify(parse(body, ClassifyRequest), terms)
 
 
@@ -69,7 +69,7 @@ async def _classify_all(desk: Desk, body: bytes, terms: Terms) -> BatchReply:
     async def classify_item(item: bytes) -> Classification | Failure:
         status = 200
         try:
-            return await _classify_one(desk, item, terms)
+            return await classify_one(desk, item, terms)
         except BranchwiseError as error:
             status = error.status
             log_failure(error, terms)

@@ -43,7 +43,7 @@ async def systemone(request: AnyRequest) -> Response[bytes]:
         status, reply = await _drop_in(request).answer(fields, _segments(request), terms)
         return Response(reply, status_code=status, media_type="application/json")
 
-    return await attend(request, work)
+    return await attend(desk_of(request), "/v1/systemone", request, work)
 
 
 @get("/v1/models", summary="List the upstream's models")
