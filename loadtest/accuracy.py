@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+import random
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -18,21 +19,24 @@ from service.engine.runtime import open_runtime
 from service.files.datasets import read_examples
 
 
-def first_examples(train, count, into):
-    """Write the first `count` rows of each label."""
+def write_examples(train, count, into, seed=None):
+    """Write `count` rows of each label: the first, or with a seed a random draw."""
     texts = defaultdict(list)
     for example in read_examples(train, labelled=True):
         texts[example.label].append(example.input)
+    if seed is not None:
+        for own in texts.values():
+            random.Random(seed).shuffle(own)
     with into.open("w", newline="") as file:
         rows = [(text, label) for label in texts for text in texts[label][:count]]
         csv.writer(file).writerows([("text", "label"), *rows])
     return into
 
 
-def write_config(folder, taxonomy, train=None, examples=0):
+def write_config(folder, taxonomy, train=None, examples=0, seed=None):
     classifier = {"taxonomy": str(taxonomy.resolve())}
     if examples:
-        classifier["examples"] = str(first_examples(train, examples, folder / "examples.csv"))
+        classifier["examples"] = str(write_examples(train, examples, folder / "examples.csv", seed))
     config = {"backends": {"local": {"kind": "local"}}, "classifiers": {"main": classifier}}
     (folder / "config.yaml").write_text(json.dumps(config))
     return folder / "config.yaml"
@@ -65,10 +69,16 @@ async def measure(config_path, data):
     }
 
 
-def main(taxonomy: Path, data: Path, train: Path | None = None, examples: int = 0):
-    """Classify DATA, with the first EXAMPLES rows of each label in TRAIN as examples."""
+def main(
+    taxonomy: Path,
+    data: Path,
+    train: Path | None = None,
+    examples: int = 0,
+    seed: int | None = None,
+):
+    """Classify DATA, with EXAMPLES rows of each label in TRAIN: the first, or drawn by SEED."""
     with tempfile.TemporaryDirectory() as folder:
-        config = write_config(Path(folder), taxonomy, train, examples)
+        config = write_config(Path(folder), taxonomy, train, examples, seed)
         for name, value in asyncio.run(measure(config, data)).items():
             print(f"{name:10} {value:.4g}")
 

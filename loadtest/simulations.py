@@ -119,7 +119,7 @@ def _record(right, unsure, spot, rate, answered):
         | {"time": now, "characters": 1, "segments": {}, "path": ("pass",)}
         | {
             "action": "review" if unsure else "accept",
-            "review": Draw("spot_check" if spot else "unsure", 1 if unsure else rate, [], True, 1),
+            "review": Draw("spot_check" if spot else "unsure", 1 if unsure else rate, [], 1),
             "feedback": Feedback(gold, (gold,), "simulation", now) if answered else None,
         }
     )

@@ -28,9 +28,7 @@ def looks(max_error: float) -> list[int]:
 
 def not_yet(max_error: float) -> Certificate:
     missing = looks(max_error)[0]
-    return Certificate(
-        None, 0, missing, 0.0, f"the first test needs {missing:,} labelled spot checks"
-    )
+    return Certificate(None, 0, missing, 0.0, f"the first test needs {missing:,} labels")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +48,8 @@ class Standing:
     choice: Choice | None = None
     # For the rule in force: by model version, and then by segment value.
     certificates: dict[str, dict[str, Certificate]] = field(default_factory=dict)
+    # Items that reviewers have passed over, which count as wrong until they are answered.
+    passed_over: int = 0
 
     def certificate(self, model: str, group: str) -> Certificate | None:
         return self.certificates.get(model, {}).get(group)

@@ -37,35 +37,39 @@ def threshold_for(checks: Sequence[Check], max_error: float, risk: float = RISK)
 
 
 def certify(
-    checks: Sequence[Check], max_error: float, from_file: Sequence[Check] = ()
+    checks: Sequence[Check],
+    max_error: float,
+    from_file: Sequence[Check] = (),
+    unsettled: Sequence[Check] = (),
 ) -> Certificate:
-    """Where a stream of spot checks, in the order that they were labelled, has got to.
+    """Where a stream of spot checks, in the order that they were drawn, has got to.
 
     A file gets one look with the whole risk. If that certifies a threshold, the stream only
     watches over it. A revocation starts the looks afresh, on the labels that follow it.
+    `unsettled` checks come after a gap in the stream, so they can revoke but not certify.
     """
     threshold = threshold_for(from_file, max_error)
     basis, seeded = from_file, threshold is not None
     sizes = looks(max_error)
     watch, start, revocations = _Watch(max_error), 0, 0
-    for seen, (score, right) in enumerate(checks, 1):
+    for seen, (score, right) in enumerate([*checks, *unsettled], 1):
         if threshold is not None and score >= threshold and watch.is_contradicted_by(right):
             threshold, basis, seeded = None, (), False
             watch, start, revocations = _Watch(max_error), seen, revocations + 1
-        elif seen - start in sizes and not seeded:
+        elif seen - start in sizes and seen <= len(checks) and not seeded:
             found = threshold_for(checks[start:seen], max_error, RISK / len(sizes))
             if threshold is None or (found is not None and found < threshold):
                 threshold, basis = found, checks[start:seen]
     if threshold is not None:
         accepted = [right for score, right in basis if score >= threshold]
         reason = (
-            f"certified on {len(basis):,} {'rows of a file' if seeded else 'spot checks'}: "
+            f"certified on {len(basis):,} {'rows of a file' if seeded else 'reviewed decisions'}: "
             f"{len(accepted):,} reach the threshold, {accepted.count(False):,} of them wrong"
         )
         return Certificate(threshold, len(basis), 0, len(accepted) / len(basis), reason)
-    labels = len(checks) - start
+    labels = max(len(checks) - start, 0)
     missing = next((size - labels for size in sizes if size > labels), None)
-    reason = f"the next test needs {missing:,} more labelled spot checks" if missing else ""
+    reason = f"the next test needs {missing:,} more labels" if missing else ""
     if basis and _is_out_of_reach(basis, max_error):
         reason = "; ".join(filter(None, [_out_of_reach(max_error), reason]))
     if revocations:

@@ -1,4 +1,4 @@
-"""A circuit breaker that counts inputs, not calls, so that no one input can trip it."""
+"""A circuit breaker that counts inputs and requests, so that no one of either can trip it."""
 
 import time
 
@@ -14,13 +14,14 @@ class Breaker:
         self._backend = backend
         # The inputs that have failed since the last success.
         self._suspects: set[int] = set()
+        self._requests: set[int] = set()
         # Suspects have a turn of their own, so that they can't use up the others' probes.
         self._next_probe = {True: 0.0, False: 0.0}
         self._cause = ""
 
     @property
     def is_open(self) -> bool:
-        return len(self._suspects) >= _INPUTS_TO_OPEN
+        return min(len(self._suspects), len(self._requests)) >= _INPUTS_TO_OPEN
 
     def admit(self, text: bytes) -> None:
         if self.is_open:
@@ -33,10 +34,13 @@ class Breaker:
         if self.is_open:
             logs.event("circuit_closed", backend=self._backend)
         self._suspects.clear()
+        self._requests.clear()
 
-    def failed(self, text: bytes, error: Exception) -> None:
+    def failed(self, text: bytes, request: int, error: Exception) -> None:
         self._cause = str(error)
         if not self.is_open:
-            self._suspects.add(hash(text))
+            for seen, one in ((self._suspects, hash(text)), (self._requests, request)):
+                if len(seen) < _INPUTS_TO_OPEN:
+                    seen.add(one)
             if self.is_open:
                 logs.event("circuit_opened", "error", backend=self._backend, detail=self._cause)

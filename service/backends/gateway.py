@@ -39,7 +39,9 @@ class Gateway:
         self.config = config
         self.backend = _open(name, config)
         self.breaker = Breaker(name)
-        self.model: str | None = None
+        # When, and with which model version, it last answered any process of the fleet.
+        self.latest = (0.0, "")
+        self._model: str | None = None
         # When a call last had to wait, here or upstream.
         self.strained_at = float("-inf")
         self._quota = Quota(name, config.rate, link) if config.rate else None
@@ -85,7 +87,7 @@ class Gateway:
                 'if it is healthy but slow, raise "deadline" in the config'
             )
             if sent:
-                self.breaker.failed(errand.state, error)
+                self.breaker.failed(errand.state, terms.origin, error)
             raise error from None
 
     async def _wait_for_turn(self, errand: Errand, terms: Terms) -> None:
@@ -127,7 +129,7 @@ class Gateway:
         try:
             reply = await send(errand)
         except BranchwiseError as error:
-            outcome = self._note_failure(errand, error)
+            outcome = self._note_failure(errand, terms, error)
             raise
         else:
             outcome = "ok"
@@ -140,27 +142,27 @@ class Gateway:
             self._metrics.called(outcome, time.perf_counter() - started)
             tracing.end(span, error=None if outcome == "ok" else outcome)
 
-    def _note_failure(self, errand: Errand, error: BranchwiseError) -> str:
+    def _note_failure(self, errand: Errand, terms: Terms, error: BranchwiseError) -> str:
         if isinstance(error, UpstreamOverloaded):
             self.strained_at = time.time()
             return "overloaded"
         if isinstance(error, UpstreamUnavailable):
-            self.breaker.failed(errand.state, error)
+            self.breaker.failed(errand.state, terms.origin, error)
         return "too_large" if isinstance(error, TooLarge) else "error"
 
     def _note_model(self, model: str) -> str:
         """Log a new version, and return its name as a metric label."""
         if not model:
             return "relayed"
-        now, seen = time.monotonic(), self._models_seen
+        now, seen = time.time(), self._models_seen
+        self.latest = now, model
         if model not in seen and len(seen) >= _MODELS_NAMED:
-            self.model = model
             return "other"
         forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS
-        if self.model not in (None, model) and forgotten:
-            logs.event("model_changed", "warning", backend=self.name, was=self.model, now=model)
+        if self._model not in (None, model) and forgotten:
+            logs.event("model_changed", "warning", backend=self.name, was=self._model, now=model)
             self._metrics.model_changed()
-        self.model, seen[model] = model, now
+        self._model, seen[model] = model, now
         return model
 
 

@@ -12,8 +12,10 @@ from service.config.backends import Rate
 from service.errors import Overloaded, StoreUnavailable
 from service.store.link import Link
 
-# This share of a period's quota may go at once, and the steady rate is lower by as much.
+# This share of a period's quota may go at once.
 _BURST = 0.05
+# The rest, less a margin for calls that the network bunches up.
+_STEADY = 0.9
 _SHARE_OF_DEADLINE = 0.5
 
 
@@ -29,7 +31,7 @@ class Quota:
         """Wait for the call's turn, and return how long that took."""
         rate = self._rate
         share = max(1 / (rate.requests or float("inf")), tokens / (rate.tokens or float("inf")))
-        seconds = share * rate.per / (1 - _BURST)
+        seconds = share * rate.per / _STEADY
         # Background work takes only the time that nobody has booked.
         patience = 0 if terms.background else self._burst + terms.remaining() * _SHARE_OF_DEADLINE
         while (booked := await self._book(seconds, patience)) > patience:

@@ -1,7 +1,8 @@
 """What all the calls for one piece of work share."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 
 from opentelemetry.trace import INVALID_SPAN, Span
 
@@ -13,6 +14,8 @@ class Terms:
     span: Span = INVALID_SPAN
     # Nobody is waiting: the work gives way to live requests, and wants every answer or none.
     background: bool = False
+    # Tells one request from another. The items of a batch share it.
+    origin: int = field(default_factory=count().__next__)
 
     @staticmethod
     def within(seconds: float, span: Span = INVALID_SPAN) -> "Terms":
@@ -23,7 +26,9 @@ class Terms:
 
     def share(self, fraction: float) -> "Terms":
         """Terms that end sooner, and so leave time for something else."""
-        return Terms(self.deadline - self.remaining() * (1 - fraction), self.span)
+        return Terms(
+            self.deadline - self.remaining() * (1 - fraction), self.span, origin=self.origin
+        )
 
     async def for_round(self, backend: str, questions: int) -> "Terms":
         """The terms of the next round of questions, once it may start."""

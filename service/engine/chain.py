@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from policies.pipelines import Kind, Step, StepOutcome, answering_step, merge
+from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.case import Case
 from service.engine.classifier import Classifier, versions
@@ -23,8 +24,10 @@ class Chain:
             self.taxonomy = merge([classifier.taxonomy for classifier in self.classifiers])
         except ValueError as error:
             raise SetupError(f"pipelines.{name}: {error}") from None
-        editions = [[step.name, step.versions.edition] for step in self.classifiers]
-        self.versions = versions(self.taxonomy.version, "", editions, None)
+        steps = [
+            [step.name, step.versions.setup, step.versions.policy] for step in self.classifiers
+        ]
+        self.versions = versions(self.taxonomy.version, "", steps, Policy())
 
     def repeats(self) -> list[tuple[str, str]]:
         """Pairs of steps that ask one model, and so will mostly fail on the same inputs."""

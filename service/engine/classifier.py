@@ -12,7 +12,7 @@ from policies.taxonomy import fingerprint
 from policies.wording import Style, Wording
 from service.backends.packing import fits, takes
 from service.config.operations import OTHER
-from service.config.policy import Expand, Routing
+from service.config.policy import Expand, Policy, Routing
 from service.config.schema import Config
 from service.errors import InvalidRequest, SetupError
 from service.files.taxonomies import load_taxonomy
@@ -34,9 +34,15 @@ class Route:
     max_error: float | None
 
 
-def versions(taxonomy: str, wording: str, backend: object, policy: object) -> Versions:
-    setup, rules = fingerprint([taxonomy, wording, backend]), fingerprint(policy)
-    return Versions(taxonomy, wording, rules, setup, fingerprint([setup, rules]))
+def versions(taxonomy: str, wording: str, backend: object, policy: Policy) -> Versions:
+    setup = fingerprint([taxonomy, wording, backend])
+    whole = policy.model_dump(exclude_defaults=True)
+    # Tuning these changes no label, so it must not cost the evidence that has been gathered.
+    tuning = dict.fromkeys(["coherence", "expand", "min_probability"], True)
+    routing = policy.model_dump(
+        exclude_defaults=True, exclude={**tuning, "overrides": {"__all__": tuning}}
+    )
+    return Versions(taxonomy, wording, fingerprint(whole), setup, fingerprint([setup, routing]))
 
 
 class Classifier:
@@ -68,7 +74,7 @@ class Classifier:
             self.taxonomy.version,
             self.questionnaire.version,
             [self.backend.kind, self.backend.model, self.backend.temperature],
-            policy.model_dump(exclude_defaults=True),
+            policy,
         )
         self.probes = self.config.probes
         self.classifiers = [self]

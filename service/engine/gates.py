@@ -10,6 +10,7 @@ from policies.pipelines import PASS_OR_FAIL, Kind, Step, passes, verdict
 from policies.questions import Question, YesOrNo
 from policies.taxonomy import UnknownLabel
 from service.config.pipelines import GateConfig
+from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.case import Case
 from service.engine.classifier import Classifier, versions
@@ -43,7 +44,7 @@ class Gates:
                 [gate.model_dump(exclude_none=True) for gate in settings.all],
                 [classifier.versions.edition for classifier in self.classifiers],
             ],
-            None,
+            Policy(),
         )
 
     async def judge(self, case: Case) -> Judgement:

@@ -12,6 +12,7 @@ from pathlib import Path
 from docket import Docket, Worker
 from redis.exceptions import RedisError
 
+from policies.taxonomy import fingerprint
 from service.config.schema import Config
 from service.engine.runtime import Runtime, Target, edition_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
@@ -70,8 +71,10 @@ class _Crew:
             if await self._rest():
                 return
         url = with_password(self._config.store) if self._config.store else "memory://"
+        # In a rolling change, workers with another config must not be handed what we picked.
+        editions = fingerprint([edition_key(target) for target in self._runtime.targets.values()])
         async with (
-            Docket("branchwise-jobs", url, execution_ttl=timedelta(0)) as docket,
+            Docket(f"branchwise-jobs-{editions}", url, execution_ttl=timedelta(0)) as docket,
             Worker(
                 docket,
                 concurrency=_JOBS_AT_ONCE,

@@ -26,7 +26,9 @@ class Desk:
         self.slots = Slots(config)
         self.triage = Triage(config.review)
         self.archive = Archive(self.store, (one.taxonomy for one in runtime.targets.values()))
-        self.queue = ReviewQueue(self.store, config.review.lease)
+        self.queue = ReviewQueue(
+            self.store, {n: one.versions for n, one in runtime.targets.items()}, config.review.lease
+        )
         self.labeller = Labeller(self.store, self.archive, self.queue)
         for name in runtime.targets:
             metrics.start_at_zero(name, LANES)
@@ -55,7 +57,9 @@ class Desk:
         if draw:
             changes += [
                 changes[0]._replace(collection=KEPT.name),
-                shelves.queue(record.classifier, draw.lane).put(record.id, Ticket()),
+                shelves.queue(record.classifier, record.versions, draw.lane).put(
+                    record.id, Ticket()
+                ),
             ]
         stored = await self.link.write(changes, terms.deadline)
         if stored and draw:

@@ -34,7 +34,7 @@ _MEANINGS = {
     "review_capacity": "Items that one lane of the queue can hold",
     "review_oldest_seconds": "Age of the oldest item that is waiting",
     "policy_info": "The rule in force for each route, and the classifier's edition",
-    "certified": "1 where a threshold is certified for max_error",
+    "certified": "How many thresholds are certified for max_error",
     "store_up": "1 while this process can write to the store",
 }
 _SLICES_SHOWN = 500
@@ -69,7 +69,7 @@ class Gauges(Collector):
             if audited and (every := desk.config.audits.every):
                 self._set("schedule_interval_seconds", every, classifier=name, task="audit")
             if isinstance(target, Classifier):
-                model = desk.runtime.gateways[target.backend_name].model
+                model = desk.runtime.gateways[target.backend_name].latest[1]
                 status = status_of(target, self._bulletin.learned.get(name), model)
                 for number, route in enumerate([status, *status.overrides]):
                     own = {"classifier": name, "route": str(number)}
@@ -79,7 +79,7 @@ class Gauges(Collector):
                     if route.max_error:
                         found = [*route.certificates.values(), route.certificate]
                         self._set(
-                            "certified", any(c and c.threshold is not None for c in found), **own
+                            "certified", sum(c.threshold is not None for c in found if c), **own
                         )
 
     def _add_queues(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,14 @@ from service.live.desk import Desk
 from service.store import shelves
 from service.store.documents import Shelf
 from service.store.ids import key_at, new_id, time_of
-from service.store.shelves import MEMBER_SECONDS, AuditFindings, Histogram, Lane, Learned, Member
+from service.store.shelves import (
+    MEMBER_SECONDS,
+    AuditFindings,
+    Histogram,
+    Learned,
+    Member,
+    Ticket,
+)
 from service.telemetry import logs
 
 _Document = TypeVar("_Document")
@@ -29,7 +37,7 @@ class Bulletin:
     learned: dict[str, Learned] = field(default_factory=dict)
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
     # The number of items waiting, and when the oldest was decided.
-    queues: dict[tuple[str, Lane], tuple[int, float | None]] = field(default_factory=dict)
+    queues: dict[tuple[str, str], tuple[int, float | None]] = field(default_factory=dict)
 
 
 class Housekeeper:
@@ -75,10 +83,10 @@ class Housekeeper:
     async def _keep_trimmed(self) -> None:
         retention = self._desk.config.retention
         while True:
-            if self._desk.link.healthy or not self._desk.config.store:  # a full disk needs it most
-                with suppress(StoreUnavailable):
-                    expired = key_at(time.time() - retention.days * 86400)
-                    await shelves.DECISIONS.trim(self._store, expired, retention.decisions)
+            # Also while the store refuses writes, since a full one needs this most.
+            with suppress(StoreUnavailable):
+                expired = key_at(time.time() - retention.days * 86400)
+                await shelves.DECISIONS.trim(self._store, expired, retention.decisions)
             await asyncio.sleep(_PERIOD)
 
     async def _sync(self) -> None:
@@ -96,30 +104,32 @@ class Housekeeper:
             await self._read(shelves.AUDIT_FINDINGS, editions),
             await self._read(shelves.LEARNED, editions),
             await self._read(shelves.JSD, {name: name for name in targets}),
-            {
-                (name, lane): await self._measure(name, lane)
-                for name in targets
-                for lane in shelves.LANES
-            },
+            {key: await self._measure(lane) for key, lane in (await desk.queue.lanes()).items()},
+        )
+        desk.triage.backlog = Counter(
+            {key: size for key, (size, _) in self.bulletin.queues.items()}
         )
         for name in targets:
             desk.runtime.adopt(name, self.bulletin.learned.get(name))
 
     async def _beat(self) -> None:
-        now = time.time()
-        gateways = self._desk.runtime.gateways.values()
-        strained = [one.name for one in gateways if now - one.strained_at < 2 * _PERIOD]
+        now, gateways = time.time(), self._desk.runtime.gateways
         members = {key: member async for key, member in shelves.MEMBERS.stream(self._store)}
         gone = {key for key, member in members.items() if now - member.seen > 12 * MEMBER_SECONDS}
-        beat = shelves.MEMBERS.put(self._id, Member(now, strained))
-        await self._store.commit([*map(shelves.MEMBERS.drop, gone), beat])
+        for name, gateway in gateways.items():
+            heard = [member.models[name] for member in members.values() if name in member.models]
+            gateway.latest = max([gateway.latest, *heard])
+        strained = [name for name, one in gateways.items() if now - one.strained_at < 2 * _PERIOD]
+        beat = Member(now, strained, {name: one.latest for name, one in gateways.items()})
+        await self._store.commit(
+            [*map(shelves.MEMBERS.drop, gone), shelves.MEMBERS.put(self._id, beat)]
+        )
         self._desk.link.fleet_size = len(members.keys() - gone | {self._id})
 
-    async def _measure(self, classifier: str, lane: Lane) -> tuple[int, float | None]:
-        shelf = shelves.queue(classifier, lane)
-        count = self._desk.triage.backlog[classifier, lane] = await self._store.count(shelf.name)
-        oldest = await shelf.first(self._store) if count else None
-        return count, time_of(oldest[0]) if oldest else None
+    async def _measure(self, lane: list[Shelf[Ticket]]) -> tuple[int, float | None]:
+        size = sum([await self._store.count(shelf.name) for shelf in lane])
+        firsts = [await shelf.first(self._store) for shelf in lane if size]
+        return size, min((time_of(first[0]) for first in firsts if first), default=None)
 
     async def _read(self, shelf: Shelf[_Document], keys: dict[str, str]) -> dict[str, _Document]:
         """Findings are large and seldom change, so each is decoded only when it has."""

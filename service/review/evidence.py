@@ -61,7 +61,7 @@ def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 
 def admissible(records: Sequence[Record]) -> list[Record]:
-    """Labels that can now count, though the queue did not hand their items out.
+    """Draws that can now count, though the queue did not hand them out.
 
     Whoever picks what to label may be picking by outcome. That can't matter much in a run of
     draws that are nearly all answered.
@@ -75,7 +75,7 @@ def admissible(records: Sequence[Record]) -> list[Record]:
             ready += [
                 record
                 for record, in_run in zip(drawn, settled, strict=True)
-                if in_run and record.feedback and not counts(record)
+                if in_run and record.review and not record.review.admitted
             ]
     return ready
 

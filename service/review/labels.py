@@ -1,6 +1,5 @@
 """Giving, correcting and taking back a label."""
 
-import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -45,14 +44,12 @@ class Labeller:
             if holder and not (holder.may_take(ticket) if ticket else old and old.by == by):
                 raise Conflict("another reviewer has taken that item, so your label was not saved")
             record.corrected = [*record.corrected, *filter(None, [old])][-_CORRECTIONS_KEPT:]
-            if record.review and record.review.offered:
-                record.review.admitted = record.review.admitted or time.time()
             put_ticket(transaction, record, None)
             _save(transaction, record, feedback)
-            return record, feedback, ticket is not None
+            return record, feedback, ticket is not None and not record.corrected
 
-        record, feedback, was_waiting = await transact(self._store, write)
-        if was_waiting:
+        record, feedback, is_first = await transact(self._store, write)
+        if is_first:
             _count_completion(record, feedback)
         return feedback
 

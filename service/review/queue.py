@@ -1,7 +1,7 @@
 """Leases on the review queue, so that two reviewers never hold one item."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from heapq import merge
@@ -9,9 +9,11 @@ from heapq import merge
 from service.errors import NotFound
 from service.store import shelves
 from service.store.decisions import find
-from service.store.documents import Transaction, transact
+from service.store.documents import Shelf, Transaction, transact
 from service.store.seam import Store
-from service.store.shelves import KEPT, LANES, Lane, Record, Ticket
+from service.store.shelves import KEPT, LANES, QUEUE, Record, Ticket, Versions
+
+OUTDATED = "outdated"
 
 _TRIED_AT_ONCE = 8
 
@@ -27,17 +29,35 @@ class Reviewer:
 
 
 class ReviewQueue:
-    def __init__(self, store: Store, lease_seconds: float) -> None:
+    def __init__(self, store: Store, present: Mapping[str, Versions], lease_seconds: float) -> None:
         self._store = store
+        self._present = present
         self._lease_seconds = lease_seconds
 
-    async def lease_next(self, classifiers: Sequence[str], reviewer: Reviewer) -> Record | None:
+    async def lanes(self) -> dict[tuple[str, str], list[Shelf[Ticket]]]:
+        """By classifier and lane, in the order that they are worked. What was decided under
+        another setup comes last, since its labels certify nothing now."""
+        lanes: dict[tuple[str, str], list[Shelf[Ticket]]] = {
+            (name, lane): [shelves.queue(name, versions, lane)]
+            for lane in LANES
+            for name, versions in self._present.items()
+        }
+        present = {shelf.name for (shelf,) in lanes.values()}
+        for collection in await self._store.collections():
+            if collection.startswith(f"{QUEUE.name}/") and collection not in present:
+                classifier = collection.split("/")[1]
+                lanes.setdefault((classifier, OUTDATED), []).append(Shelf(collection, Ticket))
+        return lanes
+
+    async def lease_next(self, only: str | None, reviewer: Reviewer) -> Record | None:
         """Spot checks first, and the oldest first."""
-        for lane in LANES:
+        lanes = await self.lanes()
+        for lane in (*LANES, OUTDATED):
+            own = [
+                s for key in lanes if key[1] == lane and only in (None, key[0]) for s in lanes[key]
+            ]
             tried: set[str] = set()
-            while free := list(
-                merge(*[await self._free(c, lane, reviewer, tried) for c in classifiers])
-            ):
+            while free := list(merge(*[await self._free(one, reviewer, tried) for one in own])):
                 for decision_id in free[:_TRIED_AT_ONCE]:
                     if record := await self.lease(decision_id, reviewer):
                         return record
@@ -74,16 +94,14 @@ class ReviewQueue:
         ticket = await ticket_of(transaction, record)
         if not (record.review and ticket and reviewer.may_take(ticket)):
             return None
-        record.review.offered = True
+        record.review.admitted = record.review.admitted or time.time()
         transaction.make(KEPT.put(record.id, record))
         put_ticket(transaction, record, self.ticket_for(reviewer, ticket.skipped_by))
         return record
 
-    async def _free(
-        self, classifier: str, lane: Lane, reviewer: Reviewer, tried: set[str]
-    ) -> list[str]:
+    async def _free(self, shelf: Shelf[Ticket], reviewer: Reviewer, tried: set[str]) -> list[str]:
         free = []
-        async for decision_id, ticket in shelves.queue(classifier, lane).stream(self._store):
+        async for decision_id, ticket in shelf.stream(self._store):
             wanted = reviewer.name not in ticket.skipped_by and decision_id not in tried
             if wanted and reviewer.may_take(ticket):
                 free.append(decision_id)
@@ -95,11 +113,13 @@ class ReviewQueue:
 async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:
     if not record.review:
         return None
-    return await transaction.get(shelves.queue(record.classifier, record.review.lane), record.id)
+    return await transaction.get(
+        shelves.queue(record.classifier, record.versions, record.review.lane), record.id
+    )
 
 
 def put_ticket(transaction: Transaction, record: Record, ticket: Ticket | None) -> None:
     """With no ticket, the record leaves the queue."""
     if record.review:
-        shelf = shelves.queue(record.classifier, record.review.lane)
+        shelf = shelves.queue(record.classifier, record.versions, record.review.lane)
         transaction.make(shelf.put(record.id, ticket) if ticket else shelf.drop(record.id))

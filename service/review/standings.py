@@ -16,10 +16,11 @@ from policies.standing import Certificate, Choice, Standing
 from policies.thresholds import Check, certify
 from service.engine.classifier import Classifier, Route
 from service.engine.costs import prices
-from service.review.evidence import counts, item_of
+from service.review.evidence import item_of
 from service.store.shelves import Reason, Record, Seed
 
 _MODELS_CERTIFIED = 4
+_ANSWERS_TO_PASS_OVER = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,12 @@ class _Witness:
     # None for a row of a file.
     reason: Reason | None
     picks: dict[str, Pick]
+    # No item before it may still be with a reviewer.
+    settled: bool = True
+
+    def check(self, rule: Rule) -> Check:
+        pick = self.picks.get(rule, self.item.served)
+        return pick.probability or 0, pick.label == self.item.gold
 
     @property
     def chooses(self) -> bool:
@@ -51,16 +58,31 @@ def standings(
 
 
 def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witness]:
-    found = []
-    for record in records:
-        if counts(record) and record.review and record.review.reason != "unsure":
-            item = item_of(record, classifier.taxonomy)
-            picks = (record.reading.picks if record.reading else {}) | {record.rule: item.served}
-            # What the backend cut is never accepted, whatever the threshold.
-            if not any(transcript.cut for transcript in record.transcripts.values()):
-                witness = _Witness(item, record.model, record.review.reason, picks)
-                found.append((record.review.admitted, witness))
-    return [witness for _, witness in sorted(found, key=lambda pair: pair[0] or 0)]
+    """In the order that they were admitted, without those that a reviewer may still be on.
+
+    The hard items are those that get skipped, so one that was passed over stays in, with no
+    true label. It counts against a certificate until it is answered.
+    """
+    admitted = [
+        (draw.admitted, draw.reason, record)
+        for record in records
+        if (draw := record.review)
+        and draw.admitted
+        and draw.reason != "unsure"
+        # What the backend cut is never accepted, whatever the threshold.
+        and not any(transcript.cut for transcript in record.transcripts.values())
+    ]
+    answered_later = sum(record.feedback is not None for *_, record in admitted)
+    found, settled = [], True
+    for _, reason, record in sorted(admitted, key=lambda entry: entry[0]):
+        if not record.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
+            settled = False
+            continue
+        answered_later -= record.feedback is not None
+        item = item_of(record, classifier.taxonomy)
+        picks = (record.reading.picks if record.reading else {}) | {record.rule: item.served}
+        found.append(_Witness(item, record.model, reason, picks, settled))
+    return found
 
 
 def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Standing:
@@ -75,7 +97,7 @@ def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -
     certifying = [w for w in witnesses if not (split and w.chooses and w.reason != "uncertified")]
     rule = choice.rule if choice else route.rule
     certificates = _certify(classifier, rule, route.max_error, certifying)
-    return Standing(choice, certificates)
+    return Standing(choice, certificates, sum(w.item.gold is None for w in certifying))
 
 
 def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Choice:
@@ -83,7 +105,7 @@ def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> 
     costs = prices(classifier, route)
     by_model = defaultdict(list)
     for witness in witnesses:
-        if witness.picks.keys() >= costs.keys():
+        if witness.item.gold is not None and witness.picks.keys() >= costs.keys():
             outcome = {rule: witness.picks[rule].label == witness.item.gold for rule in costs}
             by_model[witness.model].append(outcome)
     choice = choose(route.rule, [], costs, 0)
@@ -96,15 +118,17 @@ def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> 
 def _certify(
     classifier: Classifier, rule: Rule, max_error: float, witnesses: list[_Witness]
 ) -> dict[str, dict[str, Certificate]]:
-    checks: dict[tuple[str, str], tuple[list[Check], list[Check]]] = defaultdict(lambda: ([], []))
-    for witness in witnesses:
-        if pick := witness.picks.get(rule):
-            live, from_file = checks[witness.model, classifier.group_of(witness.item.slices)]
-            check = (pick.probability or 0, pick.label == witness.item.gold)
-            (live if witness.reason else from_file).append(check)
     recent = list(dict.fromkeys(w.model for w in reversed(witnesses)))[:_MODELS_CERTIFIED]
+    groups = defaultdict(list)
+    for witness in witnesses:
+        if witness.model in recent and (witness.item.gold is None or rule in witness.picks):
+            groups[witness.model, classifier.group_of(witness.item.slices)].append(witness)
     certificates: dict[str, dict[str, Certificate]] = {model: {} for model in recent}
-    for (model, group), (live, from_file) in checks.items():
-        if model in certificates:
-            certificates[model][group] = certify(live, max_error, from_file)
+    for (model, group), own in groups.items():
+        certificates[model][group] = certify(
+            [w.check(rule) for w in own if w.reason and w.settled],
+            max_error,
+            from_file=[w.check(rule) for w in own if not w.reason],
+            unsettled=[w.check(rule) for w in own if not w.settled],
+        )
     return certificates

@@ -19,6 +19,8 @@ class RouteStatus(Struct, kw_only=True):
     threshold: float | None = None
     max_error: float | None = None
     certificate: Certificate | None = None
+    # Items that reviewers have passed over, which count as wrong until they are answered.
+    passed_over: int = 0
     # By segment value, under `max_error_by`.
     certificates: dict[str, Certificate] = {}
 
@@ -36,6 +38,8 @@ class Status(RouteStatus, kw_only=True):
 def status_of(target: Target, learned: Learned | None, model: str | None) -> Status:
     """`model` is the version that is answering now, where that is known."""
     model = model or (learned.model if learned else None) or None
+    if learned and isinstance(target, Classifier) and learned.model != model:
+        learned = None
     steps = []
     if isinstance(target, Classifier):
         default, *overrides = (_route_status(target, route, model) for route in target.routes)
@@ -63,6 +67,7 @@ def _route_status(classifier: Classifier, route: Route, model: str | None) -> Ro
         rule=classifier.rule_for(route),
         choice=standing.choice,
         max_error=route.max_error,
+        passed_over=standing.passed_over,
     )
     if route.auto:
         status.reason = standing.choice.reason if standing.choice else "auto, with no labels yet"

@@ -17,7 +17,7 @@ class Triage:
     def __init__(self, settings: Review) -> None:
         self._settings = settings
         # By classifier and lane: the store's last count, and what we have added since.
-        self.backlog = Counter[tuple[str, Lane]]()
+        self.backlog = Counter[tuple[str, str]]()
 
     def draw(self, outcome: Outcome) -> Draw | None:
         """Spot checks come from all decisions alike, whatever their action."""

@@ -40,12 +40,16 @@ async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
     return {record.id: as_text(record.input) for record in records if record and record.input}
 
 
-def as_text(value: object) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else msgspec.json.format(msgspec.json.encode(value)).decode()
-    )
+def as_text(value: object, indent: str = "") -> str:
+    """An input for a person to read. The strings of an object keep their line breaks."""
+    if isinstance(value, dict | list):
+        fields = value.items() if isinstance(value, dict) else enumerate(value, 1)
+        lines = []
+        for name, item in fields:
+            gap = "\n" if isinstance(item, dict | list) else " "
+            lines.append(f"{indent}{name}:{gap}{as_text(item, indent + '  ')}")
+        return "\n".join(lines)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def labels_changed(classifier: str) -> Entry:
@@ -57,7 +61,11 @@ async def erase(store: Store, decision_id: str) -> None:
         record = await find(transaction, decision_id)
         transaction.make(DECISIONS.drop(record.id), KEPT.drop(record.id))
         if record.review:
-            transaction.make(shelves.queue(record.classifier, record.review.lane).drop(record.id))
+            transaction.make(
+                shelves.queue(record.classifier, record.versions, record.review.lane).drop(
+                    record.id
+                )
+            )
         if record.feedback:
             transaction.make(labels_changed(record.classifier))
 

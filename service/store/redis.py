@@ -13,8 +13,16 @@ from service.store.seam import FORMAT, Entry, check_format
 
 _TIMEOUT = 5
 _DOCUMENTS, _KEYS = "branchwise:documents:", "branchwise:keys:"
+_COLLECTIONS = "branchwise:collections"
 
-# Every script takes a collection as two KEYS: its hash, then its sorted set.
+_LIST = """
+local names = {}
+for _, keys in ipairs(redis.call('SMEMBERS', KEYS[1])) do
+  if redis.call('EXISTS', keys) == 1 then names[#names + 1] = string.sub(keys, #ARGV[1] + 1) end
+end
+return names
+"""
+# The other scripts take a collection as two KEYS: its hash, then its sorted set.
 _SCAN = """
 local keys = redis.call(ARGV[1], KEYS[2], ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4])
 local found = {}
@@ -22,8 +30,9 @@ for n, key in ipairs(keys) do found[n] = {key, redis.call('HGET', KEYS[1], key)}
 return found
 """
 # ARGV is a count of expectations, then a key and a value for each entry. No document is empty.
+# The last of the KEYS lists the collections.
 _COMMIT = """
-for n = 1, #KEYS / 2 do
+for n = 1, (#KEYS - 1) / 2 do
   local documents, keys, key, value = KEYS[2 * n - 1], KEYS[2 * n], ARGV[2 * n], ARGV[2 * n + 1]
   if n <= tonumber(ARGV[1]) then
     if (redis.call('HGET', documents, key) or '') ~= value then return 0 end
@@ -33,6 +42,7 @@ for n = 1, #KEYS / 2 do
   else
     redis.call('HSET', documents, key, value)
     redis.call('ZADD', keys, 0, key)
+    redis.call('SADD', KEYS[#KEYS], keys)
   end
 end
 return 1
@@ -71,8 +81,8 @@ class RedisStore:
             retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
         )
         self._redis = Redis.from_pool(pool)
-        self._scan, self._commit, self._trim, self._pace = map(
-            self._redis.register_script, (_SCAN, _COMMIT, _TRIM, _PACE)
+        self._list, self._scan, self._commit, self._trim, self._pace = map(
+            self._redis.register_script, (_LIST, _SCAN, _COMMIT, _TRIM, _PACE)
         )
 
     async def open(self) -> None:
@@ -103,10 +113,7 @@ class RedisStore:
         return int(await _ask(self._redis.zcard(_KEYS + collection)))
 
     async def collections(self) -> list[str]:
-        async def names() -> set[bytes]:
-            return {name async for name in self._redis.scan_iter(f"{_KEYS}*", count=1000)}
-
-        return sorted(name.decode().removeprefix(_KEYS) for name in await _ask(names()))
+        return sorted(name.decode() for name in await _ask(self._list([_COLLECTIONS], [_KEYS])))
 
     async def commit(self, changes: Sequence[Entry], expected: Sequence[Entry] = ()) -> bool:
         names: list[str] = []
@@ -114,7 +121,7 @@ class RedisStore:
         for collection, key, value in (*expected, *changes):
             names += _names(collection)
             arguments += key, value or b""
-        return bool(await _ask(self._commit(names, arguments)))
+        return bool(await _ask(self._commit([*names, _COLLECTIONS], arguments)))
 
     async def trim(self, collection: str, before: str, keep: int, limit: int) -> int:
         return int(await _ask(self._trim(_names(collection), [before, keep, limit])))

@@ -43,7 +43,7 @@ class Versions(Struct, frozen=True):
     policy: str
     # Of all that shapes the answers, apart from the model's own version.
     setup: str
-    # Of the setup and the policy together.
+    # Of the setup, and of all in the policy that can change a label or a certificate.
     edition: str
 
 
@@ -53,9 +53,7 @@ class Draw(Struct):
     reason: Reason
     chance: float
     candidates: list[str]
-    # The queue has handed it to a reviewer, who so did not pick it for its outcome.
-    offered: bool = False
-    # When its label began to count as evidence.
+    # When it became evidence: the queue handed it out, or nearly all around it were answered.
     admitted: float | None = None
 
     @property
@@ -117,6 +115,8 @@ class Member(Struct):
     seen: float
     # Backends for which live requests are having to wait.
     strained: list[str]
+    # By backend: when it last answered, and with which model version.
+    models: dict[str, tuple[float, str]]
 
 
 class Sampled(Struct):
@@ -214,7 +214,7 @@ class Filed(Struct):
 # By decision id. A decision that is queued or labelled is in KEPT too, where retention leaves it.
 DECISIONS = Shelf("decisions", Record)
 KEPT = Shelf("kept", Record)
-# Under "<classifier>/<lane>", by decision id.
+# Under "<classifier>/<setup>/<lane>", by decision id.
 QUEUE = Shelf("queue", Ticket)
 
 # By version, so that a record outlives a change of its taxonomy.
@@ -249,5 +249,5 @@ LANES: tuple[Lane, ...] = ("spot_check", "unsure")
 MEMBER_SECONDS = 5
 
 
-def queue(classifier: str, lane: Lane) -> Shelf[Ticket]:
-    return QUEUE.under(f"{classifier}/{lane}")
+def queue(classifier: str, versions: Versions, lane: Lane) -> Shelf[Ticket]:
+    return QUEUE.under(f"{classifier}/{versions.setup}/{lane}")

@@ -49,7 +49,7 @@ async def traffic_report(runtime: Runtime, store: Store, target: Target, since: 
     previous = await shelf.first(store, reverse=True)
 
     def compute() -> Filed:
-        same_policy = [record for record in kept if record.versions == target.versions]
+        same_policy = [one for one in kept if one.versions.edition == target.versions.edition]
         labelled, report.labels = weigh(same_policy, target.taxonomy)
         study.add_traffic(report, traffic, labelled)
         study.add_completions(report, traffic, completed)
@@ -79,7 +79,7 @@ async def _traffic(
     ):
         if record.classifier != target.name:
             continue
-        if current := record.versions == target.versions:
+        if current := record.versions.edition == target.versions.edition:
             models = latest_models([models, record.models])
         if not current or not record.models.items() <= models.items():
             left_out += 1

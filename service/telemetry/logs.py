@@ -34,8 +34,11 @@ def capture_libraries() -> None:
 
 class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and record.exc_info[1]:
-            crash(record.exc_info[1], logger=record.name)
+        error = record.exc_info and record.exc_info[1]
+        if error and type(error).__module__.startswith("redis"):  # an outage, and no bug
+            event("library", "warning", logger=record.name, error=type(error).__name__)
+        elif error:
+            crash(error, logger=record.name)
         else:
             level = record.levelname.lower()
             event("library", level, logger=record.name, message=record.getMessage())

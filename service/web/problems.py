@@ -11,6 +11,7 @@ from litestar.openapi import ResponseSpec
 
 from service.errors import BranchwiseError
 from service.telemetry import logs
+from service.web.pages import page
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -32,7 +33,14 @@ def problem(error: Exception) -> Problem:
     return Problem("about:blank", "Internal error", 500, "this is a bug; the log has its trace")
 
 
-def respond(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+def respond(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    if "text/html" in request.headers.get("accept", ""):
+        document = problem(error)
+        shown = page(
+            "problem.html", problem=document, in_review=request.url.path.startswith("/review")
+        )
+        shown.status_code = document.status
+        return shown
     status, headers, body = as_response(error)
     return Response(body, status_code=status, headers=headers)
 

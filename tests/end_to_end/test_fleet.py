@@ -11,6 +11,7 @@ import httpx
 import psutil
 import pytest
 from aiohttp import web
+from redis import Redis
 
 from tests.rig.processes import eventually
 from tests.rig.upstream import after, answering
@@ -79,7 +80,11 @@ def test_one_poisonous_input_cannot_open_the_circuit_but_an_outage_does(serve, u
     upstream.respond = lambda _: web.Response(status=500)
     assert {service.post("poison").status_code for _ in range(60)} == {502}
     upstream.reset()
+    service.classify("refund")
     upstream.respond = lambda _: web.Response(status=500)
+    service.classify_all([{"input": f"poison {n}"} for n in range(60)])
+    assert service.get("/readyz")["status"] == "ready"
+    upstream.bodies.clear()
     statuses = [service.post(f"refund {n}").status_code for n in range(60)]
     assert statuses.count(502) == len(upstream.bodies) < 25
     assert service.get("/readyz") == {
@@ -113,6 +118,16 @@ def test_a_frozen_redis_costs_only_the_records(serve, redis):
     assert (service.metric("decisions_not_stored_total"), service.metric("store_up")) == (20, 0)
     assert service.get("/readyz")["status"] == "degraded"
     redis.process.send_signal(signal.SIGCONT)
+    eventually(lambda: service.classify("refund")["stored"])
+
+
+def test_retention_makes_room_in_a_full_redis(serve, redis):
+    filler = serve(store=redis.url, review={"capacity": 0})
+    filler.classify_all([{"input": "refund " + "x" * 10_000}] * 300)
+    filler.stop()
+    client = Redis.from_url(redis.url)
+    client.config_set("maxmemory", client.info("memory")["used_memory"] - 1_000_000)
+    service = serve(store=redis.url, retention={"decisions": 10})
     eventually(lambda: service.classify("refund")["stored"])
 
 

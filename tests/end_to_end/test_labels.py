@@ -78,7 +78,7 @@ def test_a_full_queue_says_so_and_the_backlog_is_measured(serve):
 
 def test_a_reviewer_works_the_page_by_keyboard(serve, page):
     service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "odder"]}, **UNSURE_ONLY)
-    ids = [service.classify(f"item {n} <b>bold</b>")["id"] for n in range(4)]
+    ids = [service.classify(f"item 1{n} <b>bold</b>")["id"] for n in range(4)]
 
     def press(key, then):
         page.keyboard.press(key)
@@ -90,23 +90,26 @@ def test_a_reviewer_works_the_page_by_keyboard(serve, page):
 
     page.goto(f"{service.url}/review")
     page.get_by_label("Your name").fill("Night shift é")
-    press("Enter", then="item 0 ")
+    press("Enter", then="item 10 ")
     assert "<b>bold</b>" in page.inner_text("blockquote")
     second = page.locator("#candidates b").nth(1).inner_text()
-    press("2", then="item 1 ")
+    press("2", then="item 11 ")
     assert (given(0)["label"], given(0)["by"]) == (second, "Night shift é")
-    press("u", then="item 0 ")
+    press("u", then="item 10 ")
     assert given(0) is None
     page.keyboard.press("/")
     page.keyboard.type("img")
     expect(page.locator("#matches b")).to_have_text(MARKUP.replace(">", ")"))
     page.locator("#search").fill("ship dam")
-    press("Enter", then="item 1 ")
+    press("Enter", then="item 11 ")
     assert given(0)["path"] == ["shipping", "damaged"]
-    press("s", then="item 2 ")
-    press("n", then="item 3 ")
+    press("s", then="item 12 ")
+    press("n", then="item 13 ")
     assert (given(1), given(2)["label"]) == (None, None)
     press("1", then="Nothing is waiting for you")
+    page.go_back()
+    expect(page.locator("main")).to_contain_text("Nothing is waiting for you")
+    assert service.metric("review_completions_total") == 3
     assert service.http.post("/review/next").json()["item"]["id"] == ids[1]
 
 
@@ -148,12 +151,34 @@ def test_max_error_accepts_nothing_until_certified_and_is_revoked_and_voided(ser
 
     upstream.reset()
     service.stop()
-    service = serve("--jobs", policy={"max_error": 0.25}, **ALL_CHECKED)
+    service = serve("--jobs", policy={"max_error": 0.25, "coherence": 0.5}, **ALL_CHECKED)
     assert service.classify("refund")["action"] == "accept"
     label_traffic(service, 20, "refund {n}", gold="invoice")
     status = status_when(service, lambda status: status["threshold"] is None)
     assert "contradicted" in status["certificate"]["reason"]
     assert service.metric("spot_checks_total", outcome="wrong") == 20
+
+
+def test_items_that_reviewers_pass_over_count_against_a_certificate(serve):
+    service = serve("--jobs", policy={"max_error": 0.25}, review={"spot_checks": 0})
+    service.classify_all([{"input": "refund"}] * 200)
+    leased = [service.http.post("/review/next").json()["item"]["id"] for _ in range(200)]
+    for decision in leased[::2]:
+        service.label(decision, "refund")
+    status = status_when(service, lambda status: status["passed_over"] == 50)
+    assert (status["threshold"], "out of reach" in status["certificate"]["reason"]) == (None, True)
+    for decision in leased[1::2]:
+        service.label(decision, "refund")
+    status_when(service, lambda status: status["threshold"])
+
+
+def test_an_outdated_backlog_takes_no_room_comes_last_and_stays_visible(serve):
+    settings = UNSURE_ONLY | {"review": {"spot_checks": 0, "capacity": 1}}
+    old = serve(**settings).classify("hm")["id"]
+    service = serve(tree={"a": ["b", "c"], "d": ["e", "f"]}, **settings)
+    new = service.classify("hm")["id"]
+    assert [service.http.post("/review/next").json()["item"]["id"] for _ in range(2)] == [new, old]
+    assert service.metric("review_backlog", lane="outdated") == 1
 
 
 def test_evaluate_seeds_a_certificate_for_each_segment(serve, tmp_path):

@@ -55,7 +55,11 @@ async def _draw(shift: Shift) -> list[Sampled]:
     period = recent_inputs(
         shift.store, target.name, job.since or 0, key_at(job.created.timestamp())
     )
-    ids = [heading.id async for heading in period if heading.versions == target.versions]
+    ids = [
+        heading.id
+        async for heading in period
+        if heading.versions.edition == target.versions.edition
+    ]
     drawn = random.sample(ids, min(shift.runtime.config.audits.completions, len(ids)))
     return [Sampled(ref, {}, len(ids) / len(drawn)) for ref in drawn]
 

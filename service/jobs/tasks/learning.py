@@ -74,7 +74,7 @@ def _conclude(target: Target, records: list[Record], seed: Seed | None) -> Learn
     current = [
         record
         for record in records
-        if record.versions == target.versions
+        if record.versions.edition == target.versions.edition
         and (not labelled or record.models.items() <= models.items())
     ]
     items, labels = evidence.weigh(current, target.taxonomy)

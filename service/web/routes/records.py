@@ -70,7 +70,9 @@ async def classifier_status(request: AnyRequest, name: str) -> Status:
     runtime = desk_of(request).runtime
     target = runtime.target(name)
     housekeeper: Housekeeper = request.app.state["housekeeper"]
-    model = runtime.gateways[target.backend_name].model if isinstance(target, Classifier) else None
+    model = (
+        runtime.gateways[target.backend_name].latest[1] if isinstance(target, Classifier) else None
+    )
     return status_of(target, housekeeper.bulletin.learned.get(name), model)
 
 

@@ -63,9 +63,7 @@ class LeaseReply(Struct):
 async def lease_item(request: AnyRequest) -> LeaseReply:
     asked = parse(await read_body(request) or b"{}", LeaseRequest)
     reviewer = Reviewer(signature(request, asked.by), new_id())
-    record = await desk_of(request).queue.lease_next(
-        _classifiers(request, asked.classifier), reviewer
-    )
+    record = await desk_of(request).queue.lease_next(_only(request, asked.classifier), reviewer)
     if not record or not record.review:
         return LeaseReply(None)
     return LeaseReply(
@@ -78,8 +76,8 @@ async def next_item(request: AnyRequest) -> Response[Any]:
     trail = _trail(request)
     if not (reviewer := _reviewer(request)):
         return page("sign_in.html", trail=trail)
-    names = _classifiers(request, trail.get("classifier"))
-    if record := await desk_of(request).queue.lease_next(names, reviewer):
+    only = _only(request, trail.get("classifier"))
+    if record := await desk_of(request).queue.lease_next(only, reviewer):
         return _redirect(f"/review/{record.id}", trail)
     return await _show(request, "empty.html", reviewer)
 
@@ -162,13 +160,15 @@ async def _show(
     request: AnyRequest, template: str, reviewer: Reviewer, **values: object
 ) -> Response[str]:
     desk, trail = desk_of(request), _trail(request)
-    names = _classifiers(request, trail.get("classifier"))
+    only = trail.get("classifier")
     return page(
         template,
         reviewer=reviewer.name,
-        waiting=sum(count for (name, _), count in desk.triage.backlog.items() if name in names),
+        waiting=sum(
+            count for (name, _), count in desk.triage.backlog.items() if only in (None, name)
+        ),
         classifiers=list(desk.runtime.targets),
-        only=trail.get("classifier"),
+        only=only,
         last=await _last_action(request, trail.get("last", "")),
         notice=_NOTICES.get(trail.get("notice", "")),
         **values,
@@ -191,9 +191,8 @@ def _reviewer(request: AnyRequest) -> Reviewer | None:
     )
 
 
-def _classifiers(request: AnyRequest, only: str | None) -> list[str]:
-    runtime = desk_of(request).runtime
-    return [runtime.target(only).name] if only else list(runtime.targets)
+def _only(request: AnyRequest, name: str | None) -> str | None:
+    return desk_of(request).runtime.target(name).name if name else None
 
 
 def _trail(request: AnyRequest) -> dict[str, str]:
@@ -209,7 +208,11 @@ async def _form(request: AnyRequest) -> dict[str, str]:
 
 
 def _redirect(path: str, trail: dict[str, str]) -> Redirect:
-    return Redirect(f"{path}?{urlencode(trail)}" if trail else path, status_code=303)
+    return Redirect(
+        f"{path}?{urlencode(trail)}" if trail else path,
+        status_code=303,
+        headers={"cache-control": "no-store"},
+    )
 
 
 def _option(leaf: Node) -> dict[str, str]:
