@@ -125,7 +125,7 @@ class Benchmark:
 
         def flood():
             with ThreadPoolExecutor() as pool, httpx.Client(timeout=30) as caller:
-                run = pool.submit(server.load, self.bodies, 10, 4000, 2 * peak)
+                run = pool.submit(server.load, self.bodies, 20, 4000, 2 * peak)
                 time.sleep(3)
                 while not run.done():
                     reply = caller.post(f"{server.url}/classify", json={"input": "probe"})

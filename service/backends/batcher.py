@@ -1,7 +1,6 @@
 """Embedding for many callers at once, on one thread."""
 
 import asyncio
-import heapq
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -41,7 +40,7 @@ class Batcher:
         request = _Request(
             loop.time() + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
         )
-        heapq.heappush(self._line, request)
+        self._line.append(request)
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run())
         return await request.done
@@ -54,17 +53,21 @@ class Batcher:
             for request, own in turn:
                 request.vectors += [next(vectors) for _ in own]
                 if len(request.vectors) < len(request.windows):
-                    heapq.heappush(self._line, request)
+                    self._line.append(request)
                 elif not request.done.done():
                     request.done.set_result(np.stack(request.vectors))
 
     def _next_turn(self) -> list[tuple[_Request, list[Window]]]:
-        turn, room = [], _TURN_TOKENS
-        while self._line and room > 0:
-            request = heapq.heappop(self._line)
-            if not request.done.cancelled():
-                left = request.windows[len(request.vectors) :]
-                taken = left[: max(room // len(left[0]), 1)]
+        """The first in line, and those whose windows are as long, since only they can share a run.
+        The others wait, and so gather into larger runs of their own."""
+        waiting = sorted(request for request in self._line if not request.done.cancelled())
+        self._line, turn, room = [], [], _TURN_TOKENS
+        for request in waiting:
+            length = len(request.windows[0])
+            if room >= length and length == len(waiting[0].windows[0]):
+                taken = request.windows[len(request.vectors) :][: room // length]
                 turn.append((request, taken))
-                room -= sum(map(len, taken))
+                room -= len(taken) * length
+            else:
+                self._line.append(request)
         return turn
