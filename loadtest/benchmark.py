@@ -12,13 +12,14 @@ from typing import Annotated
 import httpx
 import typer
 from prometheus_client.parser import text_string_to_metric_families
+from redis import Redis
 
 from loadtest.bench import OTHER_CORES, SERVER_CORE, Bench, interleaved, ratio, typical
 from policies.questions import Questionnaire
 from policies.wording import Wording
-from service.backends.encoder import Encoder
+from service.backends.embedded.encoder import Encoder
 from service.files.datasets import read_examples
-from service.files.taxonomies import load_taxonomy
+from service.files.taxonomy.loading import load_taxonomy
 
 ALL = {"expand": "all"}
 ROUNDS, SECONDS = 7, 2
@@ -212,6 +213,21 @@ class Benchmark:
             "at most 2×",
             f"**{ratio(large, small, 'cpu_ms') * asked[0] / asked[1]:.2f}×** ({asked[1]:.1f} "
             f"questions against {asked[0]:.1f}; {_figures(large)})",
+        )
+
+    def redis(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", "PORT", "--save", ""]
+        command += ["--dir", self.bench.folder, "--appendonly", "yes", "--appendfsync", "always"]
+        redis = self.bench.start(command, OTHER_CORES)
+        url = redis.url.replace("http", "redis")
+        server = self.bench.branchwise(self.upstream, self.clinc, ALL, store=url)
+        before, runs = redis.cpu(), [server.load(self.bodies, 5, 64) for _ in range(3)]
+        decisions, memory = _total(server, "decisions_total"), Redis.from_url(url).info("memory")
+        yield (
+            "One round on Redis with `appendfsync always`, 64 connections",
+            "",
+            f"{_figures(runs)}; Redis takes **{(redis.cpu() - before) / decisions * 1e6:.0f} µs** of "
+            f"CPU and **{memory['used_memory'] / decisions / 1000:.1f} KB** a decision",
         )
 
     def local(self):

@@ -168,7 +168,9 @@ class Gateway:
 
 def _open(name: str, config: BackendConfig) -> Backend:
     if config.kind == "local":
-        from service.backends.local import LocalBackend  # onnxruntime is 40 MB that others spare
+        from service.backends.embedded.backend import (
+            LocalBackend,
+        )  # onnxruntime is 40 MB that others spare
 
         return LocalBackend(config)
     return (LayaBackend if config.kind == "laya" else SystemOneBackend)(name, config)

@@ -104,7 +104,7 @@ def _warnings(config: Config, targets: list[Target]) -> Iterator[str]:
     for name in backends_in_use(config):
         backend = config.backends[name]
         if backend.kind == "local" and Path(backend.model).is_absolute():
-            from service.backends.encoder import model_files
+            from service.backends.embedded.encoder import model_files
 
             model_files(backend.model)
         # A config is often checked where its secrets are not, so their absence is no error.

@@ -15,7 +15,7 @@ from service.config.operations import OTHER
 from service.config.policy import Expand, Policy, Routing
 from service.config.schema import Config
 from service.errors import InvalidRequest, SetupError
-from service.files.taxonomies import load_taxonomy
+from service.files.taxonomy.loading import load_taxonomy
 from service.store.shelves import Versions
 
 

@@ -2,11 +2,12 @@
 
 import gc
 import os
+import resource
 import signal
 import socket
 import tempfile
 import threading
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ from service.web.app import create_app
 from service.web.door import Door
 
 _BACKLOG = 4096
+_SOCKETS = 65_536
 # Python's 700 would collect several times a request, and find nothing.
 _ALLOCATIONS_PER_COLLECTION = 50_000
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -46,6 +48,7 @@ class Serving:
 
 
 def serve(config: Config, options: Serving) -> None:
+    _allow_many_sockets()
     listener = _bind(options.host, options.port)
     check_exposure(
         config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
@@ -65,6 +68,14 @@ def serve(config: Config, options: Serving) -> None:
         with kept_running([*servers, *jobs], grace=options.drain + config.deadline + 10):
             stopping.wait()
             listener.close()  # or callers would queue on it once the children had closed theirs
+
+
+def _allow_many_sockets() -> None:
+    """Each request holds two, and many systems start a process with room for 1,024 or fewer."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _SOCKETS if hard == resource.RLIM_INFINITY else min(hard, _SOCKETS)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -7,8 +7,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from loadtest import accuracy
-from service.backends.batcher import Batcher
-from service.backends.encoder import WINDOW_TOKENS, Encoder
+from service.backends.embedded.batcher import Batcher
+from service.backends.embedded.encoder import WINDOW_TOKENS, Encoder
 from service.errors import SetupError
 from tests.rig.engine import decide_once
 from tests.rig.files import ROOT, shared

@@ -2,7 +2,7 @@ import pytest
 
 from service.errors import SetupError
 from service.files.documents import read_yaml
-from service.files.taxonomies import load_taxonomy
+from service.files.taxonomy.loading import load_taxonomy
 from tests.rig.files import shared
 
 PATHS = ["billing > other", "billing > refund", "spam", "tech > app > crash", "tech > other"]

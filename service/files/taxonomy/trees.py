@@ -7,7 +7,7 @@ from policies.taxonomy import MAX_DEPTH, SEPARATOR, Outline
 from service.errors import SetupError
 from service.files.documents import Document, Located, place
 from service.files.tables import column_name
-from service.files.taxonomy_names import FIELDS, field_resembling, label_name
+from service.files.taxonomy.names import FIELDS, field_resembling, label_name
 
 # Keys that other programs export, and that are also plausible labels.
 _PARENT_KEYS = {"parent", "parent_id", "parentid"}

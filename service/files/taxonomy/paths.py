@@ -7,8 +7,8 @@ from pathlib import Path
 from policies.taxonomy import SEPARATOR, Outline
 from service.errors import SetupError
 from service.files.tables import column_name
-from service.files.taxonomy_columns import is_header
-from service.files.taxonomy_names import label_name, loose_spelling
+from service.files.taxonomy.columns import is_header
+from service.files.taxonomy.names import label_name, loose_spelling
 from service.files.text import read_text
 
 _WHOLE_PATHS = 'write each whole path, as in "billing > refund"'

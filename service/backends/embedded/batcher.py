@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from service.backends.encoder import Vectors, Window
+from service.backends.embedded.encoder import Vectors, Window
 
 # A turn is a few tens of milliseconds, which is as long as a newcomer waits.
 _TURN_TOKENS = 512

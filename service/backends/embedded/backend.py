@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from policies.questions import Question, Questionnaire
 from policies.wording import Meaning
-from service.backends.batcher import Batcher
-from service.backends.encoder import Encoder, Vectors, unit
+from service.backends.embedded.batcher import Batcher
+from service.backends.embedded.encoder import Encoder, Vectors, unit
 from service.backends.seam import Call, Reply, Subject
 from service.config.backends import BackendConfig
 

@@ -6,9 +6,9 @@ from policies.taxonomy import MAX_DEPTH, MAX_NODES, Outline, Taxonomy
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
-from service.files.taxonomy_paths import outline_from_lines
-from service.files.taxonomy_tables import outline_from_table
-from service.files.taxonomy_trees import outline_from_tree
+from service.files.taxonomy.paths import outline_from_lines
+from service.files.taxonomy.tables import outline_from_table
+from service.files.taxonomy.trees import outline_from_tree
 
 
 def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:

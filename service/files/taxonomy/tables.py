@@ -5,7 +5,7 @@ from pathlib import Path
 from policies.taxonomy import Outline
 from service.errors import SetupError
 from service.files.tables import Row, Table, read_table
-from service.files.taxonomy_columns import (
+from service.files.taxonomy.columns import (
     ID,
     NAME,
     NUMBER_THE_LEVELS,
@@ -16,8 +16,8 @@ from service.files.taxonomy_columns import (
     is_header,
     levels_from_the_top,
 )
-from service.files.taxonomy_names import field_resembling, label_name
-from service.files.taxonomy_paths import PathCollector
+from service.files.taxonomy.names import field_resembling, label_name
+from service.files.taxonomy.paths import PathCollector
 
 _EXPECTED = (
     'columns "id", "parent" and "name", or a column for each level: rename headings such as '

@@ -1,0 +1,1 @@
+"""The `local` backend: a sentence encoder in the process."""

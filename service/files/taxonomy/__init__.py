@@ -1,0 +1,1 @@
+"""Taxonomy files, in each of their formats."""
