@@ -226,8 +226,8 @@ class Benchmark:
         yield (
             "One round on Redis with `appendfsync always`, 64 connections",
             "",
-            f"{_figures(runs)}; Redis takes **{(redis.cpu() - before) / decisions * 1e6:.0f} µs** of "
-            f"CPU and **{memory['used_memory'] / decisions / 1000:.1f} KB** a decision",
+            f"{_figures(runs)}; Redis takes **{(redis.cpu() - before) / decisions * 1e6:.0f} µs** "
+            f"of CPU and **{memory['used_memory'] / decisions / 1000:.1f} KB** a decision",
         )
 
     def local(self):

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 
 from tests.end_to_end.test_evaluate import LEAVES
-from tests.rig.upstream import answering
+from tests.rig.upstream import answering, drip
 
 DEADLINE = 1.5
 # For the scheduler of a busy test machine. A request that ignored its deadline would never end.
@@ -20,14 +20,6 @@ SLACK = 1.5
 
 async def hang(body, request):
     await asyncio.sleep(60)
-
-
-async def drip(body, request):
-    response = web.StreamResponse()
-    await response.prepare(request)
-    while True:
-        await response.write(b" ")
-        await asyncio.sleep(0.05)
 
 
 async def reset(body, request):

@@ -107,3 +107,11 @@ def after(seconds, respond):
         return respond(body)
 
     return late
+
+
+async def drip(body, request):
+    response = web.StreamResponse()
+    await response.prepare(request)
+    while True:
+        await response.write(b" ")
+        await asyncio.sleep(0.05)

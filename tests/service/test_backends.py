@@ -20,7 +20,7 @@ from service.errors import (
 )
 from tests.rig.engine import decide_once
 from tests.rig.files import write_config
-from tests.rig.upstream import answering
+from tests.rig.upstream import answering, drip
 
 LAYA = {"kind": "laya"}
 WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(60)] for p in range(12)}
@@ -167,13 +167,6 @@ def test_retry_after_may_be_a_date_or_nonsense():
 
 
 async def test_the_deadline_ends_a_dripping_reply(classify, upstream):
-    async def drip(body, request):
-        response = web.StreamResponse()
-        await response.prepare(request)
-        while True:
-            await response.write(b" ")
-            await asyncio.sleep(0.05)
-
     upstream.respond = drip
     with pytest.raises(DeadlineExceeded):
         await classify(deadline="300ms")
