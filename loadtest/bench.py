@@ -35,6 +35,10 @@ class Run:
     cpu: float
 
     @property
+    def throughput(self):
+        return self.replies / self.seconds
+
+    @property
     def goodput(self):
         return (self.replies - self.refused) / self.seconds
 

@@ -121,21 +121,25 @@ class Benchmark:
 
     def overload(self):
         server = self.bench.branchwise(self.upstream, self.clinc, ALL)
-        peak = typical(self._compare(server)[0], "goodput")
-        waits = {200: [], 503: []}
+        waits, peaks = {200: [], 503: []}, []
+
+        def flat_out():
+            peaks.append(server.load(self.bodies, 5))
+            return peaks[-1]
 
         def flood():
             with ThreadPoolExecutor() as pool, httpx.Client(timeout=30) as caller:
-                run = pool.submit(server.load, self.bodies, 20, 4000, 2 * peak)
+                # A tenth more, since the requests still in flight at the end are not counted.
+                run = pool.submit(server.load, self.bodies, 15, 4000, 2.2 * peaks[-1].goodput)
                 time.sleep(3)
                 while not run.done():
                     reply = caller.post(f"{server.url}/classify", json={"input": "probe"})
                     waits[reply.status_code].append(reply.elapsed.total_seconds() * 1000)
-            time.sleep(1)
+            time.sleep(2)
             return run.result()
 
-        full, flooded = interleaved([partial(server.load, self.bodies, 5), flood], 3)
-        offered = median(run.replies / run.seconds for run in flooded) / peak
+        full, flooded = interleaved([flat_out, flood], ROUNDS)
+        offered = ratio(flooded, full, "throughput")
         yield (
             "Twice the load that it can hold: goodput against the peak",
             "prompt 503s; above 80%",
