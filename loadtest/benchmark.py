@@ -22,6 +22,8 @@ from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 
 ALL = {"expand": "all"}
+# A store that is full within the warm-up, so that each decision also pays for a deletion.
+STEADY = {"retention": {"decisions": 1000}}
 ROUNDS, SECONDS = 7, 2
 
 
@@ -58,7 +60,8 @@ class Benchmark:
             [*command, self.bench.write("questions", [self.questions])], [SERVER_CORE]
         )
         one, two = (
-            self.bench.branchwise(self.upstream, self.clinc, policy) for policy in (ALL, {})
+            self.bench.branchwise(self.upstream, self.clinc, policy, **STEADY)
+            for policy in (ALL, {})
         )
         bare, first, second = self._compare(relay, one, two)
         yield "The bare relay", "", _figures(bare)
@@ -100,7 +103,7 @@ class Benchmark:
             path="/typesafe/v1/systemone",
             headers=[f"authorization: Bearer {key}"],
         )
-        ours = self.bench.branchwise(self.upstream, self.clinc, ALL)
+        ours = self.bench.branchwise(self.upstream, self.clinc, ALL, **STEADY)
         theirs, one = interleaved([passing, partial(ours.load, self.bodies, SECONDS)], ROUNDS)
         yield "LiteLLM's pass-through: CPU against one round", "at least 8×", _against(theirs, one)
 
@@ -171,7 +174,7 @@ class Benchmark:
             "p99 at half load, with jobs running against without",
             "within 20%",
             f"**{ratio(working, quiet, 'p99') - 1:+.0%}** ({typical(working, 'p99'):.1f} against "
-            f"{typical(quiet, 'p99'):.1f} ms at {half:,.0f}/s; {done} jobs ran)",
+            f"{typical(quiet, 'p99'):.1f} ms at {half:,.0f}/s; {done} jobs ran, warm-up included)",
         )
 
     def memory(self):

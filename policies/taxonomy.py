@@ -92,7 +92,7 @@ class Taxonomy:
     def leaf(self, label: str | Sequence[str]) -> Node:
         """Find a leaf by path or by unique name. Letter case counts only where it must."""
         text = label if isinstance(label, str) else SEPARATOR.join(label)
-        found = self._by_text.get(text) or self._by_loose_text.get(_loosen(text), [])
+        found = self._by_text.get(text) or self._by_loose_text.get(loosen(text), [])
         if len(found) == 1:
             return found[0]
         if found:
@@ -139,7 +139,7 @@ class Taxonomy:
     def _by_loose_text(self) -> dict[str, list[Node]]:
         loose: dict[str, list[Node]] = defaultdict(list)
         for text, leaves in self._by_text.items():
-            loose[_loosen(text)] += leaves
+            loose[loosen(text)] += leaves
         return dict(loose)
 
 
@@ -150,7 +150,8 @@ def fingerprint(value: object) -> str:
     ).hexdigest()[:12]
 
 
-def _loosen(text: str) -> str:
+def loosen(text: str) -> str:
+    """The same for spellings that differ only in letter case, spacing or Unicode form."""
     parts = unicodedata.normalize("NFC", text).casefold().split(">")
     return ">".join(" ".join(part.replace("_", " ").split()) for part in parts)
 

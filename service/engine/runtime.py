@@ -71,7 +71,10 @@ class Runtime:
             return self.targets[name]
         choices = ", ".join(self.targets)
         if name is None:
-            raise InvalidRequest(f"there are several classifiers, so name one of: {choices}")
+            raise InvalidRequest(
+                f'there are several classifiers, so set "classifier" (in a command, --classifier) '
+                f"to one of: {choices}"
+            )
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
     async def prepare(self, *targets: Target) -> None:

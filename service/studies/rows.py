@@ -8,6 +8,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from policies.taxonomy import loosen
 from service.config.schema import Config
 from service.engine.runtime import Target
 from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError
@@ -31,7 +32,7 @@ def unify_segments(examples: Sequence[Example], config: Config) -> None:
     """Give headings and values the letter case of the config, or else of their first use."""
     names = {column_name(name): name for name in config.segments}
     spellings = {
-        (name, value.casefold()): value
+        (name, loosen(value)): value
         for name, one in config.segments.items()
         for value in one.values
     }
@@ -39,7 +40,7 @@ def unify_segments(examples: Sequence[Example], config: Config) -> None:
         given = [(names.get(column, column), cell) for column, cell in example.segments.items()]
         example.segments.clear()
         for name, cell in given:
-            example.segments[name] = spellings.setdefault((name, cell.casefold()), cell)
+            example.segments[name] = spellings.setdefault((name, loosen(cell)), cell)
 
 
 def slice_columns(examples: Sequence[Example]) -> set[str]:
