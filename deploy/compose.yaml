@@ -2,7 +2,8 @@ name: branchwise
 
 x-branchwise: &branchwise
   image: branchwise:0.1.0
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  pull_policy: never
+  env_file: .env
   volumes: ["./config:/etc/branchwise:ro"]
   read_only: true
   tmpfs: [/tmp]
@@ -14,7 +15,7 @@ x-branchwise: &branchwise
 services:
   service:
     <<: *branchwise
-    env_file: .env
+    build: {context: .., dockerfile: deploy/Dockerfile}
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
@@ -23,7 +24,6 @@ services:
 
   worker:
     <<: *branchwise
-    env_file: .env
     command: [worker, --config, /etc/branchwise/branchwise.yaml]
 
   redis:
