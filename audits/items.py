@@ -10,7 +10,7 @@ from policies.pipelines import Step, Verdict
 from policies.questions import Questionnaire
 from policies.rules import Decision, Rule
 from policies.search import explore
-from policies.taxonomy import Node
+from policies.taxonomy import Node, Taxonomy
 
 # The true label of an input that fits no leaf. Every rule is wrong on it.
 NONE_OF_THESE = ""
@@ -89,6 +89,11 @@ def read(
 def readings_of(items: Sequence[Item]) -> list[Reading]:
     """For items that are known to have been read."""
     return [item.reading for item in items if item.reading is not None]
+
+
+def branch_slice(taxonomy: Taxonomy, leaf: Node) -> dict[str, str]:
+    """Empty with one level, where a branch is only the label again."""
+    return {BRANCH: taxonomy.branch_of(leaf).name} if taxonomy.levels > 1 else {}
 
 
 def length_band(characters: int) -> str:

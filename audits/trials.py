@@ -13,6 +13,7 @@ from policies.taxonomy import Node
 
 # The permutation of each rerun. The baseline's is 0, as in serving.
 RERUNS: dict[Audit, tuple[int, ...]] = {"order": (1, 2, 3, 4), "repeat": (0, 0)}
+BOTH = list(RERUNS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,17 @@
 """Every failure that we report. A message names its cause, and never quotes an input or a key."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def first_error() -> Iterator[None]:
+    """Around a task group: raise the first of its failures as it is, since the rest follow it."""
+    try:
+        yield
+    except* BranchwiseError as errors:
+        raise errors.exceptions[0] from None
+
 
 class BranchwiseError(Exception):
     status = 500

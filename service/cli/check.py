@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from audits.trials import BOTH
 from service.backends.connection import read_key
 from service.config.schema import Config
 from service.engine.chain import Chain
@@ -15,7 +16,7 @@ from service.engine.costs import expected_expense
 from service.engine.gates import Gates
 from service.engine.runtime import Target, backends_in_use, load_targets
 from service.errors import SetupError
-from service.studies.auditing import BOTH, plan_audit
+from service.studies.auditing import plan_audit
 from service.web.access import Guard
 
 _BRANCHES_SHOWN = 8

@@ -15,6 +15,7 @@ from audits.items import Item
 from audits.report import charts
 from audits.report.findings import findings
 from audits.results import Report
+from audits.trials import BOTH
 from service.cli.output import Output
 from service.cli.workbench import workbench
 from service.config.schema import Config
@@ -27,7 +28,7 @@ from service.files.text import read_text
 from service.store.decisions import as_text, labels_changed
 from service.store.opening import find_store, opened
 from service.store.shelves import SEEDS, Seed
-from service.studies.auditing import BOTH, plan_audit
+from service.studies.auditing import plan_audit
 from service.studies.evaluation import Evaluator, Row, rows_of
 from service.studies.file_audit import audit_rows
 from service.studies.file_report import report_on

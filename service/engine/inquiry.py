@@ -12,7 +12,14 @@ from service.backends.gateway import Gateway
 from service.backends.packing import pack
 from service.backends.seam import Call, Subject
 from service.backends.terms import Terms
-from service.errors import BranchwiseError, Overloaded, TooLarge, UpstreamError, UpstreamOverloaded
+from service.errors import (
+    BranchwiseError,
+    Overloaded,
+    TooLarge,
+    UpstreamError,
+    UpstreamOverloaded,
+    first_error,
+)
 from service.store.shelves import Transcript, Usage
 
 # The share of the time left that a call may take, if it holds a question that can be done without.
@@ -96,12 +103,10 @@ class Inquiry:
     async def _send_together(
         self, calls: list[list[Question]], optional: Sequence[Question], terms: Terms
     ) -> None:
-        try:
+        with first_error():
             async with asyncio.TaskGroup() as group:
                 for questions in calls:
                     group.create_task(self._send(questions, optional, terms))
-        except* BranchwiseError as errors:
-            raise errors.exceptions[0] from None
 
     async def _send(
         self, questions: list[Question], optional: Sequence[Question], terms: Terms

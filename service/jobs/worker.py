@@ -12,6 +12,7 @@ from pathlib import Path
 from docket import Docket, Worker
 from redis.exceptions import RedisError
 
+from audits.trials import BOTH
 from policies.taxonomy import fingerprint
 from service.config.schema import Config
 from service.engine.runtime import Runtime, Target, edition_key, open_runtime
@@ -23,7 +24,6 @@ from service.store.ids import key_at, time_of
 from service.store.link import Link
 from service.store.opening import find_store, with_password
 from service.store.shelves import JOBS, LEASES, NEWS, Task
-from service.studies.auditing import BOTH
 from service.studies.patience import Patience
 from service.telemetry import logs
 

@@ -21,7 +21,7 @@ from service.engine.classifier import Classifier
 from service.engine.deciding import Outcome, conclude
 from service.engine.judgement import judge
 from service.engine.segments import read_segments
-from service.errors import BranchwiseError, InvalidRequest
+from service.errors import BranchwiseError, InvalidRequest, first_error
 from service.live.desk import Desk
 
 # What the SDKs send when the application names no model.
@@ -82,15 +82,13 @@ class DropIn:
         started = time.perf_counter()
         state = _decode(fields, "state", Input, "text, an object or an array")
         rest = {name: raw for name, raw in questions.items() if name not in ours}
-        try:
+        with first_error():
             async with asyncio.TaskGroup() as group:
                 relaying = group.create_task(self._relay(fields, rest, terms)) if rest else None
                 deciding = {
                     classifier: group.create_task(self._decide(classifier, state, segments, terms))
                     for classifier in {classifier for classifier, _ in ours.values()}
                 }
-        except* BranchwiseError as errors:
-            raise errors.exceptions[0] from None
         # Only what the caller will receive is recorded as a decision.
         if relaying and (relayed := relaying.result()).status != 200:
             return relayed.status, relayed.body

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from audits.items import BRANCH, HOUR, LENGTH, NONE_OF_THESE, Item, Pick, length_band
+from audits.items import HOUR, LENGTH, NONE_OF_THESE, Item, Pick, branch_slice, length_band
 from audits.results import Labels
 from audits.slices import share
 from policies.taxonomy import Taxonomy
@@ -39,13 +39,11 @@ def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
 def item_of(record: Record, taxonomy: Taxonomy) -> Item:
     leaf = taxonomy.leaf(record.path)
     slices = {LENGTH: length_band(record.characters), HOUR: f"{record.time:%H}:00"}
-    if taxonomy.levels > 1:
-        slices[BRANCH] = taxonomy.branch_of(leaf).name
     return Item(
         record.id,
         Pick(taxonomy.label(leaf), record.probability),
         record.action == "accept",
-        record.segments | slices,
+        record.segments | slices | branch_slice(taxonomy, leaf),
         record.coherence,
         record.reading,
         gold_of(record, taxonomy),

@@ -43,7 +43,6 @@ class Labeller:
             ticket = await ticket_of(transaction, record)
             if holder and not (holder.may_take(ticket) if ticket else old and old.by == by):
                 raise Conflict("another reviewer has taken that item, so your label was not saved")
-            record.corrected = [*record.corrected, *filter(None, [old])][-_CORRECTIONS_KEPT:]
             put_ticket(transaction, record, None)
             _save(transaction, record, feedback)
             return record, feedback, ticket is not None and not record.corrected
@@ -64,7 +63,6 @@ class Labeller:
                 raise Conflict("another reviewer has taken that item, so it can't be undone")
             put_ticket(transaction, record, self._queue.ticket_for(reviewer))
             if given:
-                record.corrected = [*record.corrected, given][-_CORRECTIONS_KEPT:]
                 _save(transaction, record, None)
 
         await transact(self._store, reopen)
@@ -100,6 +98,8 @@ class Labeller:
 
 
 def _save(transaction: Transaction, record: Record, feedback: Feedback | None) -> None:
+    if record.feedback:
+        record.corrected = [*record.corrected, record.feedback][-_CORRECTIONS_KEPT:]
     record.feedback, record.reading = feedback, None
     transaction.make(KEPT.put(record.id, record), labels_changed(record.classifier))
 

@@ -17,8 +17,6 @@ from service.errors import SetupError
 from service.store.shelves import Sampled
 from service.studies.patience import Patience, outlast_overload
 
-BOTH: list[Audit] = ["order", "repeat"]
-
 
 @dataclass(frozen=True, slots=True)
 class AuditPlan:

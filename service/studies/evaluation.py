@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from audits.items import BRANCH, LENGTH, Item, Pick, length_band
+from audits.items import LENGTH, Item, Pick, branch_slice, length_band
 from audits.results import Cost
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import Node
@@ -108,7 +108,7 @@ class Evaluator:
             row.example.ref,
             Pick(taxonomy.label(leaf), judgement.probability),
             judgement.accepted,
-            self._slices_of(row, case) | _branch(target, leaf),
+            self._slices_of(row, case) | branch_slice(taxonomy, leaf),
             reading.coherence,
             reading,
             gold,
@@ -121,10 +121,6 @@ class Evaluator:
         return {**case.segments, **extra, LENGTH: length_band(len(case.subject.text))}
 
 
-def _branch(target: Target, leaf: Node) -> dict[str, str]:
-    return {BRANCH: target.taxonomy.branch_of(leaf).name} if target.taxonomy.levels > 1 else {}
-
-
 async def _time_one_rule(
     classifier: Classifier, case: Case, number: int, page: Page
 ) -> Timing | None:
@@ -133,10 +129,10 @@ async def _time_one_rule(
     inquiry = case.about(classifier)
     if not inquiry.raw:
         rule = classifier.rules[number % len(classifier.rules)]
-        before = case.usage.input_tokens
         await inquiry.decide(classifier.plan(rule, classifier.route(case.segments).expand, False))
-        tokens = case.usage.input_tokens and case.usage.input_tokens - (before or 0)
-        page.timings[classifier.source] = Timing(rule, tokens or None, inquiry.waited)
+        page.timings[classifier.source] = Timing(
+            rule, case.usage.input_tokens or None, inquiry.waited
+        )
     return page.timings.get(classifier.source)
 
 

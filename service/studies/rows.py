@@ -11,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from policies.taxonomy import loosen
 from service.config.schema import Config
 from service.engine.runtime import Target
-from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError
+from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError, first_error
 from service.files.datasets import Example
 from service.files.tables import column_name
 
@@ -74,13 +74,10 @@ async def work_through(
             if not console.is_terminal and len(results) % -(-len(rows) // _LINES_OF_PROGRESS) == 0:
                 console.print(f"{title}: {len(results):,} of {len(rows):,}")
 
-    try:
-        with progress:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(concurrency):
-                    group.create_task(take_rows())
-    except* BranchwiseError as errors:
-        raise errors.exceptions[0] from None
+    with first_error(), progress:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(concurrency):
+                group.create_task(take_rows())
     ordered = [results[position] for position in range(len(rows))]
     if all(isinstance(result, BranchwiseError) for result in ordered):
         raise UpstreamError(f"every row failed: {ordered[0]}")

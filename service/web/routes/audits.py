@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from audits.report.page import references, render
 from audits.results import Audit, Stability
-from audits.trials import RERUNS
+from audits.trials import BOTH
 from service.engine.messages import Short
 from service.errors import NotFound
 from service.jobs import ledger
@@ -61,7 +61,7 @@ class _Covered(Struct):
 async def start_audit(request: AnyRequest) -> AuditReply:
     desk, asked = desk_of(request), parse(await read_body(request), AuditRequest)
     target = desk.runtime.target(asked.classifier)
-    job = ledger.new_job("audit", target.name, [asked.kind] if asked.kind else list(RERUNS))
+    job = ledger.new_job("audit", target.name, [asked.kind] if asked.kind else BOTH)
     await ledger.request(desk.store, job)
     return _reply(job)
 
