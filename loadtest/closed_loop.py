@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from loadtest import accuracy
-from loadtest.simulations import print_thresholds
+from loadtest.simulations.certificates import print_thresholds
 from service.files.datasets import read_examples
 from tests.rig.processes import Service, eventually
 

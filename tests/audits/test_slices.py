@@ -2,6 +2,7 @@ import numpy as np
 
 from audits.items import Item, Pick
 from audits.slices import slice_up
+from loadtest.simulations import slices as sim
 from policies.coherence import Coherence
 
 
@@ -27,3 +28,8 @@ def test_skewed_figures_alone_flag_nothing():
     rng = np.random.default_rng(0)
     alarms = [bool(flagged(rng.integers(30, size=400), rng.beta(0.2, 2, 400))) for _ in range(150)]
     assert np.mean(alarms) <= 0.05
+
+
+def test_a_hole_is_named_first_and_nothing_else_is():
+    assert np.mean([names[:1] == ["0"] for names in sim.flagged_segments(40, 0.4)]) >= 0.95
+    assert np.mean([bool(names) for names in sim.flagged_segments(100, 0.97)]) <= 0.05

@@ -1,10 +1,8 @@
-"""The statistical promises, in small seeded simulations. `make simulate` runs them in full."""
+"""Certified thresholds. `make simulate` runs the simulations in full."""
 
-import numpy as np
 import pytest
 
-from loadtest import simulations as sim
-from policies.choice import choose
+from loadtest.simulations import certificates as sim
 from policies.thresholds import certify, certify_file, threshold_for
 
 RUNS = 100
@@ -43,30 +41,3 @@ def test_later_errors_above_the_threshold_revoke_it_and_the_looks_start_again():
     assert "contradicted" in revoked.reason
     assert certify(sure + wrong + sure[:250], 0.05).threshold == 0.9
     assert certify(wrong, 0.05, from_file=sure).threshold is None
-
-
-@pytest.mark.parametrize(
-    ("model", "wrong", "best"),
-    [(sim.JEV_LIKE, "marginal", "flat"), (sim.LAYA_LIKE, "flat", "marginal")],
-)
-def test_auto_reaches_the_better_rule_within_300_labels(model, wrong, best):
-    assert np.mean([rule == best for rule, _ in sim.chosen_rules(model, wrong, RUNS, 300)]) >= 0.95
-
-
-def test_auto_stays_put_between_equal_rules():
-    assert np.mean([moved for _, moved in sim.chosen_rules(sim.EQUAL, "hard", RUNS, 2000)]) <= 0.05
-
-
-def test_auto_prefers_the_cheaper_of_two_equally_good_rules():
-    outcomes = [{"runoff": True, "flat": True}] * 1500
-    assert choose("runoff", outcomes, {"runoff": 2, "flat": 1}, 0.01).rule == "flat"
-    assert choose("flat", outcomes, {"runoff": 2, "flat": 1}, 0.01).rule == "flat"
-
-
-def test_the_interval_covers_the_true_accuracy_when_reviewers_see_mostly_unsure_items():
-    assert 0.9 <= sim.interval_coverage(RUNS, decisions=4000) < 1
-
-
-def test_a_hole_is_named_first_and_nothing_else_is():
-    assert np.mean([names[:1] == ["0"] for names in sim.flagged_segments(40, 0.4)]) >= 0.95
-    assert np.mean([bool(names) for names in sim.flagged_segments(RUNS, 0.97)]) <= 0.05

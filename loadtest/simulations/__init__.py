@@ -1,0 +1,1 @@
+"""Seeded simulations of the statistical promises. The tests run them small."""

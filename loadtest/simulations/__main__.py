@@ -1,0 +1,20 @@
+"""`make simulate`."""
+
+from typing import Annotated
+
+import typer
+
+from loadtest.simulations import auto, certificates, intervals, slices
+
+PARTS = {part.__name__.rpartition(".")[2]: part for part in (certificates, auto, intervals, slices)}
+
+
+def main(
+    runs: int = 400,
+    only: Annotated[list[str] | None, typer.Option(help=f"One of: {', '.join(PARTS)}.")] = None,
+):
+    for name in only or PARTS:
+        PARTS[name].report(runs)
+
+
+typer.run(main)
