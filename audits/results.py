@@ -8,12 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from audits.flips import Stability
 from audits.stats.estimate import Estimate
 from policies.coherence import Scope
 from policies.pipelines import Kind
 from policies.standing import Certificate
-
-Audit = Literal["order", "repeat"]
 
 
 class Cost(Struct):
@@ -125,37 +124,6 @@ class Slice(Struct):
     rules: dict[str, Estimate]
     # Significantly worse than the rest, after correcting for the number of tests.
     worse: list[Literal["accuracy", "coherence"]]
-
-
-class Figures(Struct):
-    flip_ratio: Estimate
-    tv: Estimate
-    examples: int
-    comparisons: int
-
-
-class Steadiness(Struct):
-    """Both audits by distribution, for the whole traffic or for one segment."""
-
-    dimension: str
-    segment: str
-    order: dict[str, Figures] | None
-    repeat: dict[str, Figures] | None
-
-    def audits(self) -> dict[Audit, dict[str, Figures]]:
-        both: dict[Audit, dict[str, Figures] | None] = {"order": self.order, "repeat": self.repeat}
-        return {audit: figures for audit, figures in both.items() if figures}
-
-
-class Stability(Steadiness):
-    examples: int
-    model: str
-    segments: list[Steadiness]
-    # Comparisons across two model versions.
-    discarded: int
-    failed: int
-    flipped: list[str]
-    findings: list[str]
 
 
 class StepFigures(Struct):

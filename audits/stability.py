@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from audits.flips import Audit, Figures, Stability, Steadiness
 from audits.report.words import percent, plural
-from audits.results import Audit, Figures, Stability, Steadiness
 from audits.stats.bootstrap import bootstrap, ratio
 from audits.stats.intervals import effective_count
 from audits.trials import Tally, Trial

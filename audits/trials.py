@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from audits.results import Audit
+from audits.flips import Audit
 from policies.answers import Answers, Masses, by_node, winner
 from policies.questions import Question, Questionnaire
 from policies.search import explore

@@ -9,9 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from audits.flips import Stability
 from audits.report.page import render
 from audits.report.words import decimal, percent
-from audits.results import Report, Stability
+from audits.results import Report
 from service.errors import SetupError
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from audits.results import Audit
+from audits.flips import Audit
 from service.errors import BranchwiseError, Overloaded
 from service.store.documents import Transaction, transact
 from service.store.ids import new_id

@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from audits.flips import Audit, Stability
 from audits.items import Item, Reading
-from audits.results import Audit, Labels, Quality, Report, Slice, Stability
+from audits.results import Labels, Quality, Report, Slice
 from audits.trials import Trial
 from policies.coherence import Coherence
 from policies.pipelines import Step, Verdict

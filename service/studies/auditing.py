@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from audits import trials
-from audits.results import Audit
+from audits.flips import Audit
 from audits.trials import RERUNS, Run, Trial
 from service.backends.seam import Input
 from service.engine.case import Case

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from audits import stability
-from audits.results import Stability
+from audits.flips import Stability
 from audits.stats.sampling import covering_sample
 from audits.trials import Trial
 from service.engine.runtime import Runtime

@@ -8,8 +8,8 @@ import msgspec
 from litestar import Response, get, post
 from msgspec import Struct
 
+from audits.flips import Audit, Stability
 from audits.report.page import references, render
-from audits.results import Audit, Stability
 from audits.trials import BOTH
 from service.engine.messages import Short
 from service.errors import NotFound
