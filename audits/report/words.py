@@ -4,18 +4,15 @@ from audits.stats.estimate import Estimate
 
 
 def percent(estimate: Estimate) -> str:
-    return f"{estimate.value:.1%} ({estimate.low * 100:.1f} to {estimate.high * 100:.1f})"
+    return f"{estimate.value:.1%} ({_interval(estimate, '.1f', 100)})"
 
 
 def points(estimate: Estimate) -> str:
-    value, low, high = (
-        f"{x * 100 + 0.0:+.1f}" for x in (estimate.value, estimate.low, estimate.high)
-    )
-    return f"{value} points ({low} to {high})"
+    return f"{estimate.value * 100:+z.1f} points ({_interval(estimate, '+z.1f', 100)})"
 
 
 def decimal(estimate: Estimate) -> str:
-    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+    return f"{estimate.value:.3f} ({_interval(estimate, '.3f')})"
 
 
 def is_decimal(figure: str) -> bool:
@@ -25,3 +22,9 @@ def is_decimal(figure: str) -> bool:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _interval(estimate: Estimate, pattern: str, scale: int = 1) -> str:
+    if not estimate.has_interval:
+        return "no interval"
+    return f"{estimate.low * scale:{pattern}} to {estimate.high * scale:{pattern}}"

@@ -1,19 +1,37 @@
 """A figure with its 95% interval."""
 
-from math import sqrt
+from math import inf, sqrt
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Z = 1.959964
 
 
 class Estimate(Struct, frozen=True):
+    """`Estimate(value)` is a figure for which no interval can be trusted.
+
+    Its bounds are null in JSON. Here they are infinite, so that it is never found to differ.
+    """
+
     value: float
-    low: float
-    high: float
+    _low: float | None = field(default=None, name="low")
+    _high: float | None = field(default=None, name="high")
+
+    @property
+    def has_interval(self) -> bool:
+        return self._low is not None
+
+    @property
+    def low(self) -> float:
+        return -inf if self._low is None else self._low
+
+    @property
+    def high(self) -> float:
+        return inf if self._high is None else self._high
 
     def __neg__(self) -> "Estimate":
-        return Estimate(-self.value, -self.high, -self.low)
+        bounds = (-self.high, -self.low) if self.has_interval else ()
+        return Estimate(-self.value, *bounds)
 
     def differs_from(self, other: "Estimate") -> bool:
         """Whether the difference of two independent estimates is clear of zero."""
