@@ -1,5 +1,6 @@
 """What the order and repeat audits find, as JSON."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -29,12 +30,25 @@ class Steadiness(Struct):
         return {audit: figures for audit, figures in both.items() if figures}
 
 
+class Segment(Steadiness):
+    """One segment's figures, and how they stand against the other inputs'."""
+
+    # Whether order changes its served label significantly more often. None where not tested.
+    worse: bool | None = None
+
+
 class Stability(Steadiness):
+    """The figures for the whole traffic, with the model, inputs and period that they cover."""
+
     examples: int
     model: str
-    segments: list[Steadiness]
+    segments: list[Segment]
     # Comparisons across two model versions.
     discarded: int
     failed: int
     flipped: list[str]
     findings: list[str]
+    # When the earliest and the latest of the pooled runs began, and how many runs there were.
+    first: datetime | None = None
+    last: datetime | None = None
+    runs: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from audits.flips import Audit, Figures, Stability, Steadiness
+from audits.flips import Audit, Figures, Segment, Stability
 from audits.report.words import percent, plural
 from audits.stats.bootstrap import bootstrap, ratio
 from audits.stats.intervals import effective_count
@@ -26,17 +26,21 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
     for trial in pooled:
         for key in trial.segments.items():
             by_segment[key].append(trial)
+    starts = {trial.started for trial in pooled if trial.started}
     stability = Stability(
         WHOLE,
         WHOLE,
         *_both(pooled),
         examples=len({trial.ref for trial in pooled}),
         model=model,
-        segments=[Steadiness(*key, *_both(own)) for key, own in by_segment.items()],
+        segments=[Segment(*key, *_both(own)) for key, own in by_segment.items()],
         discarded=sum(trial.discarded for trial in trials),
         failed=failed,
         flipped=list({trial.ref: None for trial in pooled if _flips(trial)})[-_FLIPS_SHOWN:],
         findings=[],
+        first=min(starts, default=None),
+        last=max(starts, default=None),
+        runs=len(starts) or None,
     )
     stability.segments.sort(key=_worry, reverse=True)
     stability.findings = _findings(stability)
@@ -77,7 +81,7 @@ def _flips(trial: Trial) -> bool:
     return any(tallies["served"].flips for tallies in trial.tallies.values())
 
 
-def _worry(segment: Steadiness) -> list[float]:
+def _worry(segment: Segment) -> list[float]:
     return [figures["served"].flip_ratio.low for figures in segment.audits().values()]
 
 

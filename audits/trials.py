@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -37,6 +38,8 @@ class Trial(Struct):
     model: str
     tallies: dict[Audit, dict[str, Tally]]
     discarded: int
+    # When its run of the audit began, which tells one run from another.
+    started: datetime | None = None
 
 
 def survey(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:

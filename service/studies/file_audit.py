@@ -1,8 +1,10 @@
 """`branchwise audit`: the order and repeat audits on a file of inputs."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import numpy as np
+from msgspec.structs import replace
 
 from audits import stability
 from audits.flips import Stability
@@ -36,6 +38,7 @@ async def audit_rows(
         return await run_trial(runtime, plan, sampled, row.input, routing, terms)
 
     sample = covering_sample(cells, plan.examples, np.random.default_rng(0))
+    started = datetime.now(UTC)
     results = await work_through("Auditing", sample, audit, concurrency)
-    trials = [result for result in results if isinstance(result, Trial)]
+    trials = [replace(result, started=started) for result in results if isinstance(result, Trial)]
     return stability.summarise(trials, failed=len(results) - len(trials))

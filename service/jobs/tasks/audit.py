@@ -3,11 +3,14 @@
 import asyncio
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import numpy as np
+from msgspec.structs import replace
 
 from audits import stability
 from audits.stats.sampling import covering_sample
+from audits.trials import Trial
 from service.backends.seam import Input
 from service.engine.runtime import edition_key
 from service.engine.segments import Slots, read_segments
@@ -16,7 +19,7 @@ from service.files.datasets import Example, read_examples
 from service.jobs.shift import POOL_SECONDS, NothingToDo, Shift
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
-from service.store.ids import key_at
+from service.store.ids import key_at, time_of
 from service.store.recent import recent_inputs
 from service.store.shelves import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
 from service.studies.auditing import plan_audit, run_trial
@@ -90,7 +93,7 @@ async def _input(
 
 
 async def _publish(shift: Shift, results: list[Audited]) -> None:
-    trials = [result.trial for result in results if result.trial]
+    trials = [_dated(result.trial, shift.job.id) for result in results if result.trial]
     if not trials:
         cause = results[0].error if results else "the sample aged out, or the budget ran out"
         raise UpstreamError(f"no input could be audited: {cause}")
@@ -104,8 +107,8 @@ async def _publish(shift: Shift, results: list[Audited]) -> None:
     async def pool(transaction: Transaction) -> None:
         before = await transaction.get(AUDIT_FINDINGS, key)
         pooled = [
-            one.trial
-            async for _, one in shelf.stream(shift.store)
+            _dated(one.trial, place)
+            async for place, one in shelf.stream(shift.store)
             if one.trial and one.edition == shift.target.versions.edition
         ]
         summary = await asyncio.to_thread(stability.summarise, pooled or trials)
@@ -116,3 +119,8 @@ async def _publish(shift: Shift, results: list[Audited]) -> None:
 
     # It is worked out from the stored trials alone, so doing it twice does no harm.
     await transact(shift.store, pool)
+
+
+def _dated(trial: Trial, key: str) -> Trial:
+    """A trial's key begins with its job's id, which holds the time."""
+    return replace(trial, started=datetime.fromtimestamp(time_of(key), UTC))
