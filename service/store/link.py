@@ -85,3 +85,6 @@ class Link:
             return await self.promptly(lambda store: store.commit(changes))
         except StoreUnavailable:
             return False
+        except Exception as error:  # or the writer would end, and leave its group waiting
+            logs.crash(error)
+            return False

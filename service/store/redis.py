@@ -1,12 +1,12 @@
 """The store on Redis. A collection is a hash of its documents, and a sorted set of their keys."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, ConnectionError, RedisError
+from redis.exceptions import AuthenticationError, ConnectionError, ReadOnlyError, RedisError
 
 from service.errors import SetupError, StoreUnavailable
 from service.store.seam import FORMAT, Entry, check_format
@@ -69,6 +69,21 @@ return tostring(wait)
 """
 
 
+class _Client(Redis):
+    """Follows a failover. The address then leads to the new primary, while the connections that
+    are open still lead to the old one, which refuses writes and may give stale reads."""
+
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        send: Callable[..., Awaitable[Any]] = super().execute_command
+        try:
+            return await send(*args, **options)
+        except ReadOnlyError:
+            await self.connection_pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
+            await self.connection_pool.disconnect(inuse_connections=False)
+            # A replica refuses a script's first write, so nothing is done twice.
+            return await send(*args, **options)
+
+
 class RedisStore:
     def __init__(self, url: str) -> None:
         pool = BlockingConnectionPool.from_url(
@@ -80,7 +95,7 @@ class RedisStore:
             # Once, for a pooled connection that has outlived its server.
             retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
         )
-        self._redis = Redis.from_pool(pool)
+        self._redis = _Client.from_pool(pool)
         self._list, self._scan, self._commit, self._trim, self._pace = map(
             self._redis.register_script, (_LIST, _SCAN, _COMMIT, _TRIM, _PACE)
         )
@@ -149,4 +164,6 @@ async def _ask(reply: Awaitable[Any]) -> Any:
 
 def _unavailable(error: Exception) -> StoreUnavailable:
     """Redis's own words can quote the command, and so an input."""
+    if isinstance(error, ReadOnlyError):
+        return StoreUnavailable("Redis is a read-only replica; the store must be the primary")
     return StoreUnavailable(f"Redis is down, slow or full ({type(error).__name__})")

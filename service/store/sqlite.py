@@ -19,6 +19,7 @@ _Result = TypeVar("_Result")
 _BUSY_SECONDS = 5
 _ROWS_PER_STATEMENT = 1000
 
+# Every statement here must run on SQLite 3.34, which RHEL 9 and Debian 11 have.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS documents (
@@ -27,7 +28,8 @@ CREATE TABLE IF NOT EXISTS paces (name TEXT PRIMARY KEY, free_at REAL NOT NULL);
 -- SQLite counts rows by reading them all, and retention asks every second.
 CREATE TABLE IF NOT EXISTS sizes (collection TEXT PRIMARY KEY, size INTEGER NOT NULL);
 CREATE TRIGGER IF NOT EXISTS grow AFTER INSERT ON documents BEGIN
-    INSERT INTO sizes VALUES (new.collection, 1) ON CONFLICT DO UPDATE SET size = size + 1; END;
+    INSERT INTO sizes VALUES (new.collection, 1)
+        ON CONFLICT (collection) DO UPDATE SET size = size + 1; END;
 CREATE TRIGGER IF NOT EXISTS shrink AFTER DELETE ON documents BEGIN
     UPDATE sizes SET size = size - 1 WHERE collection = old.collection; END;
 PRAGMA user_version = {FORMAT};
@@ -156,7 +158,7 @@ class SqliteStore:
             rows = writes[first : first + _ROWS_PER_STATEMENT]
             self._db.execute(
                 f"""INSERT INTO documents VALUES {",".join(["(?,?,?)"] * len(rows))}
-                    ON CONFLICT DO UPDATE SET value = excluded.value""",
+                    ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value""",
                 list(chain.from_iterable(rows)),
             )
         if gone := [place for place, change in latest.items() if change.value is None]:

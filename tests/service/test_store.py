@@ -1,17 +1,25 @@
 """One contract, on SQLite and on a real Redis."""
 
 import asyncio
+import os
 import sqlite3
+import subprocess
+import sys
+import time
 
 import pytest
 from redis import Redis
 
 from service.errors import SetupError, StoreUnavailable
 from service.store.documents import Shelf, transact
+from service.store.link import Link
 from service.store.opening import opened
 from service.store.redis import RedisStore
 from service.store.seam import END, FORMAT, Entry
 from service.store.sqlite import SqliteStore
+from tests.rig.files import ROOT
+from tests.rig.processes import RedisServer, eventually
+from tests.rig.relay import Relay
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -135,3 +143,60 @@ async def test_a_full_redis_refuses_writes_without_quoting_them(redis):
         with pytest.raises(StoreUnavailable) as error:
             await fill(store, ["private"])
     assert "private" not in str(error.value)
+
+
+async def test_scrubbing_keeps_what_was_not_deleted(store):
+    await fill(store, "ab")
+    await store.commit([Entry("c", "a", None)])
+    await store.scrub()
+    assert await keys(store) == ["b"]
+
+
+async def test_a_write_that_raises_is_reported_unstored_and_the_next_is_stored(store):
+    link, deadline = Link(store), time.monotonic() + 60
+    unencodable = link.write([Entry("c", "\ud800", b"a")], deadline)
+    assert await asyncio.wait_for(unencodable, 10) is False
+    assert await link.write([Entry("c", "a", b"a")], deadline)
+
+
+async def test_no_write_is_lost_to_the_connections_from_before_a_failover(redis, tmp_path):
+    old = Redis.from_url(redis.url)
+    old.config_set("repl-diskless-sync-delay", 0)
+    replica = RedisServer(tmp_path, "--replicaof", "127.0.0.1", str(redis.port))
+    new = Redis.from_url(replica.url)
+    try:
+        async with (
+            Relay(("127.0.0.1", redis.port)) as address,
+            opened(RedisStore(f"redis://127.0.0.1:{address.port}/0")) as store,
+        ):
+            await asyncio.gather(*(fill(store, [f"before {n}"]) for n in range(30)))
+            eventually(lambda: new.hlen("branchwise:documents:c") == 30)
+            new.replicaof("NO", "ONE")
+            # It follows nobody, so a read from it is stale.
+            old.replicaof("127.0.0.1", redis.port)
+            with pytest.raises(StoreUnavailable, match="read-only replica"):
+                await fill(store, ["too early"])
+            await asyncio.gather(*(store.count("c") for _ in range(30)))
+            address.target = "127.0.0.1", replica.port
+            await asyncio.gather(*(fill(store, [f"after {n}"]) for n in range(5)))
+            assert await asyncio.gather(*(store.count("c") for _ in range(30))) == [35] * 30
+    finally:
+        replica.kill()
+
+
+def test_the_contract_holds_on_version_3_34():
+    if not (library := ROOT / ".venv-sqlite/lib/libsqlite3.so.0").exists():
+        pytest.skip("needs SQLite 3.34 in .venv-sqlite, where .ci/run installs it")
+    # Python's module names newer functions that we never call, so it is linked lazily.
+    code = f"""if True:
+        import os, sys
+        flags = sys.getdlopenflags()
+        sys.setdlopenflags(os.RTLD_LAZY)
+        import sqlite3
+        sys.setdlopenflags(flags)
+        assert sqlite3.sqlite_version_info[:2] == (3, 34), sqlite3.sqlite_version
+        import pytest
+        sys.exit(pytest.main([{__file__!r}, "-k", "sqlite", "--noconftest", "-p", "asyncio"]))"""
+    env = os.environ | {"LD_PRELOAD": str(library), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
