@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 
-from opentelemetry import propagate, trace
+from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -14,9 +14,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from service import VERSION
 from service.errors import SetupError
+from service.telemetry import propagators
 
 _tracer = trace.get_tracer("branchwise", VERSION)
-_trace_headers = {field.encode() for field in propagate.get_global_textmap().fields}
+_trace_headers = {field.lower().encode() for field in propagators.get_global_textmap().fields}
 # Upstreams are third parties, so they get the trace's id and none of the caller's baggage.
 _inject = TraceContextTextMapPropagator().inject
 
@@ -51,7 +52,7 @@ def start_request(route: str, headers: Iterable[tuple[bytes, bytes]]) -> Span:
     }
     return _tracer.start_span(
         f"POST {route}",
-        propagate.extract(carrier) if carrier else None,
+        propagators.extract(carrier) if carrier else None,
         SpanKind.SERVER,
         {"http.request.method": "POST", "http.route": route},
     )
