@@ -1,7 +1,6 @@
 """The HTTP connection to one upstream."""
 
 import os
-import urllib.request
 from collections.abc import Collection, Mapping
 
 import aiohttp
@@ -9,9 +8,10 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from service import VERSION
-from service.backends.failures import failure
+from service.backends.failures import connection_failure, failure
+from service.backends.proxies import proxy_for
 from service.config.backends import JEV_URL, BackendConfig
-from service.errors import SetupError, UpstreamError, UpstreamUnavailable
+from service.errors import SetupError, UpstreamError
 
 MAX_REPLY_BYTES = 16 * 2**20
 # Marks our calls, so that one which comes back to us can be refused.
@@ -36,10 +36,17 @@ class Connection:
         )
         if key := read_key(name, config):
             self._headers["authorization"] = f"Bearer {key}"
-        # httpx's own pool collapses under a few hundred connections, and wedges on cancellation.
-        self._transport: httpx.AsyncBaseTransport = AiohttpTransport(
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=4), proxy=_proxy(self.url)
-        )
+        try:
+            # httpx's own pool collapses under a few hundred connections, and wedges on
+            # cancellation.
+            self._transport: httpx.AsyncBaseTransport = AiohttpTransport(
+                limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+                proxy=proxy_for(self.url),
+            )
+        except OSError as error:
+            raise SetupError(
+                f"the certificates that SSL_CERT_FILE names can't be read: {error.strerror}"
+            ) from None
 
     async def post(
         self, body: bytes, headers: Mapping[str, str], expected: Collection[int] = (200,)
@@ -68,10 +75,7 @@ class Connection:
             body = await self._read(response.stream)
         # The transport lets aiohttp's own error through when the reply is not HTTP.
         except (httpx.HTTPError, aiohttp.ClientError) as error:
-            raise UpstreamUnavailable(
-                f'backend "{self.name}" at {self.url.netloc.decode()} could not be reached, '
-                f"or broke off ({type(error).__name__})"
-            ) from None
+            raise connection_failure(self.name, self.url, error) from None
         if response.status_code not in expected:
             raise failure(self.name, response, body)
         return response.status_code, body
@@ -98,11 +102,3 @@ def read_key(name: str, config: BackendConfig) -> str:
     if not (key.isascii() and key.isprintable()):
         raise SetupError(f"{variable} holds characters that no key has; set it again")
     return key
-
-
-def _proxy(url: httpx.URL) -> httpx.Proxy | None:
-    """httpx reads HTTPS_PROXY and NO_PROXY only for its own transport."""
-    address = urllib.request.getproxies().get(url.scheme)
-    if not address or url.host in ("127.0.0.1", "::1", "localhost"):
-        return None
-    return None if urllib.request.proxy_bypass(url.host) else httpx.Proxy(address)

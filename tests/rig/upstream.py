@@ -39,12 +39,12 @@ def answering(model=by_keyword, version="fake-1", **extra):
 class Upstream:
     """A System One server in a thread. `respond` takes a body, and may be async."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1", tls=None):
         self.reset()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self.port = self._run(self._start())
-        self.url = f"http://127.0.0.1:{self.port}/v1/systemone"
+        self.port = self._run(self._start(host, tls))
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}/v1/systemone"
 
     def reset(self):
         self.respond = answering()
@@ -63,12 +63,12 @@ class Upstream:
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-    async def _start(self):
+    async def _start(self, host, tls):
         app = web.Application(client_max_size=2**26)
         app.add_routes([web.post("/v1/systemone", self._answer), web.get("/health", self._health)])
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        await web.TCPSite(self._runner, host, 0, backlog=2048, ssl_context=tls).start()
         return self._runner.addresses[0][1]
 
     async def _health(self, request):
