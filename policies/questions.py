@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from operator import itemgetter
+from typing import NamedTuple
 
 from policies.taxonomy import Node, Taxonomy, fingerprint
 from policies.wording import Option, Wording, describe_parent, estimate_tokens, word_options
@@ -17,6 +19,14 @@ SHUFFLES = 16
 
 # What Jev bills for each question and each option, besides their text.
 _OVERHEAD_TOKENS = 8
+
+
+class Seed(NamedTuple):
+    """Decides the order of every question's options, for one input."""
+
+    served: int
+    # 0 is the order that is served. Any other is a rerun's, which differs from it.
+    permutation: int
 
 
 @dataclass(eq=False)
@@ -46,17 +56,30 @@ class Question:
         """From probabilities by key to an answer."""
         return itemgetter(*self.keys)
 
-    def arrangement(self, seed: int) -> tuple[int, int]:
+    def arrangement(self, seed: Seed) -> tuple[int, int]:
         """Which of the question's shuffles is shown, and the place in it at which to start.
 
         Starting anywhere puts every option in every position equally often, and lets a backend
         encode each shuffle once.
         """
-        return divmod(seed // self._salt % (SHUFFLES * len(self.options)), len(self.options))
+        served = self._arrange(seed.served // self._salt)
+        if not seed.permutation or len(self.options) < 2:
+            return served
+        # Two arrangements can give one order, so it is the orders that are compared.
+        baseline = self._order(*served)
+        draws = (_digest(f"{self.id} {seed.served} {seed.permutation} {n}") for n in count())
+        return next(one for one in map(self._arrange, draws) if self._order(*one) != baseline)
 
     def shuffle(self, number: int) -> list[int]:
         """Positions of the options. Hashing keeps them the same in every process."""
         return sorted(range(len(self.options)), key=lambda at: _digest(f"{self.id} {number} {at}"))
+
+    def _arrange(self, draw: int) -> tuple[int, int]:
+        return divmod(draw % (SHUFFLES * len(self.options)), len(self.options))
+
+    def _order(self, number: int, first: int) -> list[int]:
+        positions = self.shuffle(number)
+        return positions[first:] + positions[:first]
 
 
 class YesOrNo(Question):
@@ -67,9 +90,8 @@ class YesOrNo(Question):
         self.keys = ("yes", "no")
 
 
-def shuffle_seed(state: bytes, permutation: int) -> int:
-    salt = permutation.to_bytes(8, "little")
-    return int.from_bytes(hashlib.blake2b(state, digest_size=16, salt=salt).digest())
+def shuffle_seed(state: bytes, permutation: int) -> Seed:
+    return Seed(int.from_bytes(hashlib.blake2b(state, digest_size=16).digest()), permutation)
 
 
 def _digest(text: str) -> int:

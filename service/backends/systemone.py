@@ -8,7 +8,7 @@ import msgspec
 from msgspec.json import encode
 
 from policies.answers import BadAnswer
-from policies.questions import Question, Questionnaire, YesOrNo
+from policies.questions import Question, Questionnaire, Seed, YesOrNo
 from service.backends.connection import Connection
 from service.backends.seam import Call, Reply
 from service.config.backends import BackendConfig
@@ -102,7 +102,7 @@ class SystemOneBackend:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
-    def _encode(self, question: Question, seed: int) -> bytes:
+    def _encode(self, question: Question, seed: Seed) -> bytes:
         if isinstance(question, YesOrNo):
             asked = {"type": "noul", "instructions": question.instructions}
             return encode({question.id: asked})[1:-1]
@@ -121,7 +121,7 @@ class _Encoded:
         # By number: the options in that order, twice over, and where each starts.
         self._shuffles: dict[int, tuple[memoryview, list[int]]] = {}
 
-    def arranged(self, question: Question, seed: int) -> bytes:
+    def arranged(self, question: Question, seed: Seed) -> bytes:
         number, first = question.arrangement(seed)
         if number not in self._shuffles:
             options = [self._options[position] for position in question.shuffle(number)]

@@ -67,6 +67,16 @@ def test_the_shuffle_depends_on_the_input_and_the_permutation_alone():
     assert order(flat, "hello", 1) != order(flat, "hello") != order(flat, "hello!")
 
 
+@pytest.mark.parametrize("size", [2, 3, 4, 9])
+def test_a_rerun_never_repeats_the_served_order_and_favours_no_option(size):
+    flat, firsts = questionnaire([f"label{n}" for n in range(size)]).flat, Counter()
+    for text in map(str, range(300)):
+        reruns = [order(flat, text, permutation) for permutation in (1, 2, 3, 4)]
+        assert order(flat, text) not in reruns
+        firsts[reruns[0][0]] += 1
+    assert (len(firsts), chisquare(list(firsts.values())).pvalue > 0.01) == (size, True)
+
+
 def test_no_option_is_favoured_in_any_position_or_tied_to_another_question():
     questions = questionnaire({parent: list("vwxyz") for parent in "abcde"})
     coarse, under, *_ = questions.at.values()

@@ -10,6 +10,8 @@ import pytest
 from aiohttp import web
 
 from service.backends.failures import retry_after
+from service.backends.terms import Terms
+from service.engine.runtime import judge_target
 from service.errors import (
     BranchwiseError,
     DeadlineExceeded,
@@ -18,9 +20,10 @@ from service.errors import (
     UpstreamError,
     UpstreamOverloaded,
 )
+from tests.rig.deciding import deciding
 from tests.rig.engine import decide_once
 from tests.rig.files import write_config
-from tests.rig.upstream import answering, drip
+from tests.rig.upstream import answering, drip, favouring_first
 
 LAYA = {"kind": "laya"}
 WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(60)] for p in range(12)}
@@ -191,6 +194,16 @@ async def test_option_order_is_shuffled_and_repeatable_on_the_wire(classify, ups
     first, _, other = [list(body["questions"]["flat"]["criteria"]) for body in upstream.bodies]
     assert upstream.raw_bodies[0] == upstream.raw_bodies[1]
     assert sorted(first) != first != other
+
+
+async def test_a_model_that_picks_the_first_of_two_flips_on_every_rerun(upstream, tmp_path):
+    upstream.respond = answering(favouring_first)
+    async with deciding(write_config(tmp_path, upstream.url, tree=["yes", "no"])) as decide:
+        runtime = decide.runtime
+        for text in (f"biased {n}" for n in range(20)):
+            cases = [runtime.case(text, {}, Terms.within(60), n) for n in range(5)]
+            baseline, *reruns = [(await judge_target(runtime.target(None), c)).leaf for c in cases]
+            assert baseline not in reruns
 
 
 async def test_questions_are_packed_into_as_few_calls_as_laya_takes(classify, upstream):
