@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from service.backends.breaker import Breaker
+from service.backends.failures import BodyTooLarge
 from service.backends.laya import LayaBackend
 from service.backends.quota import Quota
 from service.backends.seam import Backend, Errand, Receipt
+from service.backends.slots import QueueFull, Slots
 from service.backends.systemone import SystemOneBackend
 from service.backends.terms import Terms
 from service.config.backends import BackendConfig
@@ -28,12 +30,16 @@ _Errand = TypeVar("_Errand", bound=Errand)
 _Receipt = TypeVar("_Receipt", bound=Receipt)
 
 _FIRST_BACKOFF = 0.2
+# One slot in this many is kept for requests that hold none.
+_RESERVE_ONE_IN = 8
 _MODELS_NAMED = 32
 # Two versions that take turns behind one address are one change, not thousands.
 _MODEL_FORGOTTEN_SECONDS = 600
 
 
 class Gateway:
+    """The one way to a backend, for every caller in the process."""
+
     def __init__(self, name: str, config: BackendConfig, link: Link | None) -> None:
         self.name = name
         self.config = config
@@ -45,10 +51,11 @@ class Gateway:
         # When a call last had to wait, here or upstream.
         self.strained_at = float("-inf")
         self._quota = Quota(name, config.rate, link) if config.rate else None
-        self._slots = asyncio.Semaphore(config.concurrency)
-        self._queued = 0
+        self._slots = Slots(config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue)
         self._models_seen: dict[str, float] = {}
         self._metrics = metrics.UpstreamSeries(name)
+        # Prometheus sees no increase in a series that is born at 1.
+        metrics.series(metrics.CALLS, name, "bad_answer")
 
     async def call(
         self,
@@ -80,7 +87,7 @@ class Gateway:
                 try:
                     return await self._send(send, errand, terms)
                 finally:
-                    self._slots.release()
+                    self._slots.release(terms.origin)
         except TimeoutError:
             error = DeadlineExceeded(
                 f'backend "{self.name}" did not answer in time; '
@@ -94,32 +101,29 @@ class Gateway:
         """On return, the caller holds a slot."""
         reason = "circuit"
         try:
-            if not terms.background:
-                self.breaker.admit(errand.state)
+            if not (terms.background or errand.follows_up):
+                self.breaker.admit(errand.state, terms.origin)
             reason = "queue"
-            await self._take_slot(errand)
+            if not self._slots.try_acquire(terms.origin):
+                await self._take_slot(errand, terms)
             reason = "rate"
             try:
                 if self._quota and await self._quota.take(errand.tokens, terms):
                     self.strained_at = time.time()
             except BaseException:
-                self._slots.release()
+                self._slots.release(terms.origin)
                 raise
         except Overloaded:
             self.strained_at = time.time()
             self._metrics.refused(reason)
             raise
 
-    async def _take_slot(self, errand: Errand) -> None:
-        if self._slots.locked():
-            if self._queued >= self.config.queue and not errand.follows_up:
-                raise Overloaded(f'too many calls are waiting for backend "{self.name}"')
-            self.strained_at = time.time()
-        self._queued += 1
+    async def _take_slot(self, errand: Errand, terms: Terms) -> None:
+        self.strained_at = time.time()
         try:
-            await self._slots.acquire()
-        finally:
-            self._queued -= 1
+            await self._slots.acquire(terms.origin, urgent=errand.follows_up)
+        except QueueFull:
+            raise Overloaded(f'too many calls are waiting for backend "{self.name}"') from None
 
     async def _send(
         self, send: Callable[[_Errand], Awaitable[_Receipt]], errand: _Errand, terms: Terms
@@ -132,22 +136,27 @@ class Gateway:
             outcome = self._note_failure(errand, terms, error)
             raise
         else:
-            outcome = "ok"
-            self.breaker.succeeded()
+            outcome = "bad_answer" if reply.bad_answer else "ok"
+            if reply.bad_answer and not reply.usable:
+                self.breaker.failed(errand.state, terms.origin, reply.bad_answer)
+            else:
+                self.breaker.succeeded()
             model = self._note_model(reply.model)
             self._metrics.answered(errand.size, reply.input_tokens, reply.cut, model)
             span.set_attribute("gen_ai.response.model", reply.model)
             return reply
         finally:
-            self._metrics.called(outcome, time.perf_counter() - started)
+            metrics.series(metrics.CALLS, self.name, outcome).inc()
+            metrics.series(metrics.CALL_DURATION, self.name).observe(time.perf_counter() - started)
             tracing.end(span, error=None if outcome == "ok" else outcome)
 
     def _note_failure(self, errand: Errand, terms: Terms, error: BranchwiseError) -> str:
+        """Return the call's outcome. Only an input's size is surely no fault of the backend's."""
+        if not isinstance(error, TooLarge | BodyTooLarge):
+            self.breaker.failed(errand.state, terms.origin, error)
         if isinstance(error, UpstreamOverloaded):
             self.strained_at = time.time()
             return "overloaded"
-        if isinstance(error, UpstreamUnavailable):
-            self.breaker.failed(errand.state, terms.origin, error)
         return "too_large" if isinstance(error, TooLarge) else "error"
 
     def _note_model(self, model: str) -> str:

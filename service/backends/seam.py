@@ -1,16 +1,16 @@
 """What every backend offers: an input and a batch of questions in, raw answers out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 import msgspec
 
 from policies.answers import BadAnswer
-from policies.questions import Question, Questionnaire
+from policies.questions import Question, Questionnaire, Seed
 from policies.wording import estimate_tokens
-from service.errors import InvalidRequest, TooLarge
+from service.errors import InvalidRequest, TooLarge, UpstreamError
 
 MAX_NESTING = 32
 # What Jev bills for a request before any of its content.
@@ -61,7 +61,7 @@ class Errand(Protocol):
     """What the gateway needs to know of anything that it sends."""
 
     headers: dict[str, str]
-    # Earlier calls for the same decision have been paid for.
+    # Earlier calls for the same decision were let through.
     follows_up: bool
 
     @property
@@ -84,6 +84,10 @@ class Receipt:
     input_tokens: int | None
     # The backend did not read all that it was sent.
     cut: bool
+    # What was wrong with an answer that failed its check.
+    bad_answer: UpstreamError | None = field(default=None, kw_only=True)
+    # False where bad answers leave the caller without what it needs.
+    usable: bool = field(default=True, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -91,9 +95,11 @@ class Call:
     subject: Subject
     questions: Sequence[Question]
     # Decides the order in which each question's options are shown.
-    seed: int
+    seed: Seed
     headers: dict[str, str]
     follows_up: bool
+    # The request that the call serves.
+    origin: int
 
     @property
     def state(self) -> bytes:

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from policies.answers import Answer, BadAnswer, check, normalise
 from policies.questions import Question, shuffle_seed
 from policies.rules import Ask, Decision, Plan, step
 from service.backends.gateway import Gateway
 from service.backends.packing import pack
-from service.backends.seam import Call, Subject
+from service.backends.seam import Call, Reply, Subject
 from service.backends.terms import Terms
 from service.errors import (
     BranchwiseError,
@@ -123,23 +124,37 @@ class Inquiry:
                 raise
             self.optional_failure = error
             if needed:
-                await self._call(needed, needed, terms, retry=False)
+                await self._call(needed, needed, terms, retry=False, again=True)
 
     async def _call(
-        self, questions: list[Question], needed: list[Question], terms: Terms, *, retry: bool
+        self,
+        questions: list[Question],
+        needed: list[Question],
+        terms: Terms,
+        *,
+        retry: bool,
+        again: bool = False,
     ) -> None:
-        gateway, usage = self.gateway, self._usage
+        usage = self._usage
         usage.calls += 1
         usage.questions += len(questions)
-        call = Call(self.subject, questions, self._seed, {}, follows_up=bool(self.raw))
-        reply = await gateway.call(gateway.backend.answer, call, terms, retry=retry)
+        call = Call(self.subject, questions, self._seed, {}, again or bool(self.raw), terms.origin)
+        reply = await self.gateway.call(partial(self._answer, needed), call, terms, retry=retry)
         self.cut |= reply.cut
         if reply.model not in self.models:
             self.models.append(reply.model)
         if reply.input_tokens is not None:
             usage.input_tokens = (usage.input_tokens or 0) + reply.input_tokens
-        fatal = None
-        for question, answer in zip(questions, reply.answers, strict=True):
+        if self._on_answers:
+            await self._on_answers()
+        if reply.bad_answer and not reply.usable:
+            raise reply.bad_answer
+
+    async def _answer(self, needed: list[Question], call: Call) -> Reply:
+        """Answers are checked within the gateway's call, so that it knows how the call went."""
+        gateway = self.gateway
+        reply = await gateway.backend.answer(call)
+        for question, answer in zip(call.questions, reply.answers, strict=True):
             try:
                 if isinstance(answer, BadAnswer):
                     raise answer
@@ -149,14 +164,12 @@ class Inquiry:
                     f'backend "{gateway.name}" gave a bad answer to the question '
                     f'"{question.id[:40]}": {problem}'
                 )
-                if question in needed:
-                    fatal = error
+                if question in needed or not needed:
+                    reply.bad_answer, reply.usable = error, False
                 else:
+                    reply.bad_answer = reply.bad_answer or error
                     self.optional_failure = error
-        if self._on_answers:
-            await self._on_answers()
-        if fatal:
-            raise fatal
+        return reply
 
 
 class _FailedCheck(UpstreamError):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,19 +15,28 @@ from policies.wording import Meaning
 from service.backends.embedded.batcher import Batcher
 from service.backends.embedded.encoder import Encoder, Vectors, unit
 from service.backends.seam import Call, Reply, Subject
+from service.backends.slots import Slots
 from service.config.backends import BackendConfig
+from service.errors import UpstreamUnavailable
+from service.telemetry import logs
 
 # Below these sizes, the work takes less time than handing it to a thread.
 _QUICK_CHARACTERS = 1000
 _QUICK_PRODUCTS = 1000
+# How many long inputs are held as tokens at once, each for another request. The rest wait as text.
+_LONG_INPUTS = 16
 
 _Result = TypeVar("_Result")
 
 
 class LocalBackend:
+    """Answers questions with a sentence encoder, which reads each input once."""
+
     def __init__(self, config: BackendConfig) -> None:
         self._config = config
         self._thread = ThreadPoolExecutor(1, "encoder")
+        self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
+        self._long_inputs = Slots(_LONG_INPUTS, reserved=_LONG_INPUTS)
         self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
         self._meanings: dict[Meaning, Vectors] = {}
         self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
@@ -42,14 +51,23 @@ class LocalBackend:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, meanings)
 
     async def answer(self, call: Call) -> Reply:
+        try:
+            return await self._answer(call)
+        except Exception as error:  # neither library has an error type of its own to catch
+            logs.crash(error)
+            raise UpstreamUnavailable(
+                f"the embedded model failed ({type(error).__name__})"
+            ) from None
+
+    async def close(self) -> None:
+        self._tokenizer_thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)
+
+    async def _answer(self, call: Call) -> Reply:
         tokens = 0
         if (reading := self._readings.get(call.subject)) is None:
-            text = call.subject.text
-            windows = await _run(
-                partial(self._encoder.windows, text), len(text) < _QUICK_CHARACTERS
-            )
-            tokens = sum(map(len, windows))
-            reading = self._readings[call.subject] = await self._batcher.embed(windows)
+            reading, tokens = await self._read(call.subject.text, call.origin)
+            self._readings[call.subject] = reading
         rows = sum(len(option.meanings) for q in call.questions for option in q.options)
         answers = await _run(
             lambda: [self._score(question, reading) for question in call.questions],
@@ -57,8 +75,19 @@ class LocalBackend:
         )
         return Reply(self._encoder.version, tokens, False, list(answers))
 
-    async def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+    async def _read(self, text: str, origin: int) -> tuple[Vectors, int]:
+        """A vector for each window of the text, and how many tokens they hold."""
+        if len(text) < _QUICK_CHARACTERS:
+            windows = self._encoder.windows(text)
+            return await self._batcher.embed(windows, origin), sum(map(len, windows))
+        await self._long_inputs.acquire(origin)
+        try:
+            windows = await asyncio.get_running_loop().run_in_executor(
+                self._tokenizer_thread, self._encoder.windows, text
+            )
+            return await self._batcher.embed(windows, origin), sum(map(len, windows))
+        finally:
+            self._long_inputs.release(origin)
 
     def _learn(self, meanings: Iterable[Meaning]) -> None:
         """A meaning's vector is the mean over the windows of its texts."""

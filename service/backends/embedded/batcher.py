@@ -14,6 +14,9 @@ _TURN_TOKENS = 512
 # Each window puts an input this far back in the line, so short inputs overtake long ones but
 # can't starve them.
 _SECONDS_PER_WINDOW = 0.5
+# Each token also puts the later inputs of the same request this far back, so that a batch takes
+# its turns among other requests and not before them.
+_SECONDS_PER_TOKEN = 0.004
 
 
 @dataclass(order=True)
@@ -33,12 +36,16 @@ class Batcher:
         self._embed = embed
         self._thread = thread
         self._line: list[_Request] = []
+        # By origin, the time from which its next input's place is counted.
+        self._booked: dict[int, float] = {}
         self._runner: asyncio.Task[None] | None = None
 
-    async def embed(self, windows: list[Window]) -> Vectors:
+    async def embed(self, windows: list[Window], origin: int) -> Vectors:
         loop = asyncio.get_running_loop()
+        start = max(loop.time(), self._booked.get(origin, 0))
+        self._booked[origin] = start + len(windows) * len(windows[0]) * _SECONDS_PER_TOKEN
         request = _Request(
-            loop.time() + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
+            start + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
         )
         self._line.append(request)
         if self._runner is None or self._runner.done():
@@ -49,13 +56,22 @@ class Batcher:
         loop = asyncio.get_running_loop()
         while turn := self._next_turn():
             windows = [window for _, own in turn for window in own]
-            vectors = iter(await loop.run_in_executor(self._thread, self._embed, windows))
+            try:
+                vectors = iter(await loop.run_in_executor(self._thread, self._embed, windows))
+            except Exception as error:
+                for request, _ in turn:
+                    if not request.done.done():
+                        request.done.set_exception(error)
+                continue
             for request, own in turn:
                 request.vectors += [next(vectors) for _ in own]
                 if len(request.vectors) < len(request.windows):
                     self._line.append(request)
                 elif not request.done.done():
                     request.done.set_result(np.stack(request.vectors))
+            now = loop.time()
+            self._booked = {origin: end for origin, end in self._booked.items() if end > now}
+        self._booked.clear()
 
     def _next_turn(self) -> list[tuple[_Request, list[Window]]]:
         """The first in line, and those whose windows are as long, since only they can share a run.

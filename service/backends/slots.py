@@ -1,0 +1,102 @@
+"""A limit on concurrent work, shared fairly between requests."""
+
+import asyncio
+from collections import OrderedDict, deque
+from dataclasses import dataclass
+from math import inf
+
+
+class QueueFull(Exception):
+    """There is no room to wait, or the place went to a request with fewer calls waiting."""
+
+
+@dataclass(slots=True, eq=False)
+class _Waiter:
+    # True grants a slot, and False takes the place in the queue away.
+    granted: asyncio.Future[bool]
+    urgent: bool
+
+
+class Slots:
+    """A semaphore that knows which request (`origin`) each call belongs to.
+
+    A free slot goes to the request that holds fewest. A slot can't be taken back, so the last
+    `reserved` go only to requests that hold none: a newcomer need not wait for a batch's call.
+    """
+
+    def __init__(self, capacity: int, reserved: int, queue: float = inf) -> None:
+        self._free = capacity
+        self._reserved = reserved
+        self._queue = queue
+        self._queued = 0
+        self._held: dict[int, int] = {}
+        self._waiting = OrderedDict[int, deque[_Waiter]]()
+
+    def try_acquire(self, origin: int) -> bool:
+        """This overtakes nobody: a slot stays free only if no waiting request may have it."""
+        held = self._held.get(origin, 0)
+        if self._free <= (self._reserved if held else 0):
+            return False
+        self._free -= 1
+        self._held[origin] = held + 1
+        return True
+
+    async def acquire(self, origin: int, *, urgent: bool = False) -> None:
+        """An urgent call goes before its own request's others, and is never refused."""
+        if self.try_acquire(origin):
+            return
+        if self._queued >= self._queue and not urgent:
+            self._make_room(origin)
+        waiter = _Waiter(asyncio.get_running_loop().create_future(), urgent)
+        line = self._waiting.setdefault(origin, deque())
+        (line.appendleft if urgent else line.append)(waiter)
+        self._queued += 1
+        try:
+            granted = await waiter.granted
+        except asyncio.CancelledError:
+            if waiter in line:
+                self._remove(origin, waiter)
+            elif not waiter.granted.cancelled() and waiter.granted.result():
+                self.release(origin)
+            raise
+        if not granted:
+            raise QueueFull
+
+    def release(self, origin: int) -> None:
+        self._give_back(origin)
+        while self._waiting and self.try_acquire(chosen := self._next_origin()):
+            self._waiting.move_to_end(chosen)
+            waiter = self._remove(chosen, self._waiting[chosen][0])
+            if waiter.granted.cancelled():
+                self._give_back(chosen)
+            else:
+                waiter.granted.set_result(True)
+
+    def _give_back(self, origin: int) -> None:
+        self._free += 1
+        if held := self._held.pop(origin) - 1:
+            self._held[origin] = held
+
+    def _next_origin(self) -> int:
+        """The request that holds fewest slots. Equals take turns."""
+        for origin in self._waiting:
+            if origin not in self._held:
+                return origin
+        return min(self._waiting, key=self._held.__getitem__)
+
+    def _make_room(self, origin: int) -> None:
+        """Refuse the newest call of the request that has most waiting, which may be this call."""
+        if len(self._waiting) == self._queued:  # one each, so there is no need to search
+            raise QueueFull
+        longest, line = max(self._waiting.items(), key=lambda item: len(item[1]))
+        if len(line) <= len(self._waiting.get(origin, ())) + 1 or line[-1].urgent:
+            raise QueueFull
+        if not (refused := self._remove(longest, line[-1])).granted.cancelled():
+            refused.granted.set_result(False)
+
+    def _remove(self, origin: int, waiter: _Waiter) -> _Waiter:
+        self._waiting[origin].remove(waiter)
+        self._queued -= 1
+        if not self._waiting[origin]:
+            del self._waiting[origin]
+        return waiter
