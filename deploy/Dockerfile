@@ -11,9 +11,11 @@ RUN pip install --no-cache-dir --no-deps . \
     && chmod -R a+rX /opt/models
 
 FROM python:3.11-slim-bookworm
-ENV HF_HOME=/opt/models PATH=/opt/branchwise/bin:$PATH BRANCHWISE_DATA_DIR=/data
+ENV PATH=/opt/branchwise/bin:$PATH BRANCHWISE_DATA_DIR=/data
+# The default model is read from the image. Any other is downloaded to /models.
+ENV BRANCHWISE_BUNDLED_MODELS=/opt/models/hub HF_HOME=/models
 COPY --from=build /opt /opt
-RUN useradd --uid 10001 --no-create-home branchwise && install -d -o 10001 -m 700 /data
+RUN useradd --uid 10001 --no-create-home branchwise && install -d -o 10001 -m 700 /data /models
 USER 10001
 WORKDIR /data
 EXPOSE 8000

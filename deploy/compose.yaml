@@ -4,7 +4,7 @@ x-branchwise: &branchwise
   image: branchwise:0.1.0
   pull_policy: never
   env_file: .env
-  volumes: ["./config:/etc/branchwise:ro"]
+  volumes: ["./config:/etc/branchwise:ro", "models:/models"]
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -69,6 +69,7 @@ secrets:
   metrics_key: {environment: BRANCHWISE_METRICS_KEY}
 
 volumes:
+  models:
   redis:
   prometheus:
   grafana:

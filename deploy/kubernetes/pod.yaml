@@ -25,6 +25,8 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/branchwise, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: models, mountPath: /models}
       volumes:
         - {name: config, configMap: {name: branchwise}}
         - {name: tmp, emptyDir: {}}
+        - {name: models, emptyDir: {}}

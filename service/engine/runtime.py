@@ -78,13 +78,16 @@ class Runtime:
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
     async def prepare(self, *targets: Target) -> None:
-        """Load whatever these need, once. A worker with no job so never loads a model."""
+        """Load whatever these need, once, or again if that failed. A worker with no job so never
+        loads a model."""
         for classifier in [one for target in targets for one in target.classifiers]:
-            if classifier not in self._prepared:
+            loading = self._prepared.get(classifier)
+            if not loading or (loading.done() and (loading.cancelled() or loading.exception())):
                 backend = self.gateways[classifier.backend_name].backend
                 preparing = backend.prepare(classifier.questionnaire)
-                self._prepared[classifier] = asyncio.ensure_future(preparing)
-            await self._prepared[classifier]
+                loading = self._prepared[classifier] = asyncio.ensure_future(preparing)
+            # Others may be waiting for the same load, so one that gives up must not cancel it.
+            await asyncio.shield(loading)
 
     def case(
         self,
