@@ -1,6 +1,7 @@
 """A report on the terminal, and in files."""
 
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -41,13 +42,24 @@ class Output:
             console.print(_stability(report.stability))
         try:
             if self._json:
-                self._json.write_bytes(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
+                encoded = msgspec.json.format(msgspec.json.encode(figures))
+                _write_private(self._json, encoded + b"\n")
             if self._html:
-                self._html.write_text(render(report, charts, inputs), encoding="utf-8")
+                _write_private(self._html, render(report, charts, inputs).encode())
         except OSError as error:
             raise SetupError(f"{error.filename or 'the report'}: {error.strerror}") from None
         if written := [str(path) for path in (self._html, self._json) if path]:
             console.print(f"Wrote {' and '.join(written)}.", soft_wrap=True)
+
+
+def _write_private(path: Path, content: bytes) -> None:
+    """For its owner alone, since it quotes inputs or segment values."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        # A device or a pipe, such as /dev/null, is not ours to change.
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            os.fchmod(file.fileno(), 0o600)
+            file.truncate()
+        file.write(content)
 
 
 def _width() -> int | None:
