@@ -14,6 +14,12 @@ from policies.coherence import Scope
 from policies.pipelines import Kind
 from policies.standing import Certificate
 
+Measure = Literal["accuracy", "coherence", "review"]
+# The samples behind a traffic report's figures.
+Part = Literal[
+    "decisions", "coherence", "completions", "labels", "period_labels", "spot_checks", "audit"
+]
+
 
 class Cost(Struct):
     """Of one decision by one rule alone, without the question for coherence."""
@@ -123,7 +129,11 @@ class Slice(Struct):
     quality: Quality
     rules: dict[str, Estimate]
     # Significantly worse than the rest, after correcting for the number of tests.
-    worse: list[Literal["accuracy", "coherence"]]
+    worse: list[Measure]
+    # The tests that it had enough inputs for. Null where that was not recorded.
+    tested: list[Measure] | None = None
+    # How many inputs `parent_tv` is from.
+    coherence_measured: int | None = None
 
 
 class StepFigures(Struct):
@@ -175,11 +185,30 @@ class Recommendation(Struct):
     gain: Estimate
 
 
+class Extent(Struct):
+    """What a figure covers: how many of what, from when to when, and of which model."""
+
+    count: int
+    unit: str
+    first: datetime
+    last: datetime
+    model: str
+
+
+class CutShort(Struct):
+    """Why a report's decisions start later than the period that was asked for."""
+
+    cause: Literal["cap", "retention.days", "retention.decisions"]
+    start: datetime
+
+
 class Change(Struct):
     figure: str
     before: Estimate
     after: Estimate
     significant: bool
+    before_covers: Extent | None = None
+    after_covers: Extent | None = None
 
 
 class Failure(Struct):
@@ -200,8 +229,12 @@ class Report(Struct, kw_only=True):
     failures: list[Failure] = []
     # Inputs whose answers an earlier run had saved.
     reused: int = 0
-    # Decisions in the period that another model, taxonomy or wording made.
+    # Decisions in the period that another config or model made, and how many for each cause.
     left_out: int = 0
+    left_out_by: dict[str, int] = {}
+    cut_short: CutShort | None = None
+    # Empty for a file, whose figures cover its rows.
+    covers: dict[Part, Extent] = {}
     served_rule: str | None = None
     verdict: Recommendation | None = None
     # The share of live requests on which coherence is measured.
@@ -209,7 +242,9 @@ class Report(Struct, kw_only=True):
     in_force: list[str] = []
     certificates: dict[str, Certificate] = {}
     review_share: Estimate | None = None
+    # In traffic, from every label of this config and model, and from the period's alone.
     quality: Quality | None = None
+    period_accuracy: Estimate | None = None
     labels: Labels | None = None
     scored: int = 0
     stratified: bool | None = None
@@ -225,9 +260,16 @@ class Report(Struct, kw_only=True):
     branches: list[Branch] = []
     pipeline: PipelineFigures | None = None
     stability: Stability | None = None
+    # Set where the latest audit is of another model, and so is left out.
+    other_audited_model: str | None = None
     slices: list[Slice] = []
+    # Too small, or beyond the largest of their dimension, and so not tested.
+    slices_unlisted: int = 0
     headline: dict[str, Estimate] = {}
+    headline_covers: dict[str, Extent] = {}
     previous: datetime | None = None
     # What was not the same in the previous report.
     differences: list[str] = []
     changes: list[Change] = []
+    # By headline figure: why it is not among the changes.
+    not_compared: dict[str, str] = {}

@@ -1,24 +1,26 @@
 """Every figure by slice, and the holes that an average hides."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
 
 import numpy as np
 from scipy.stats import hypergeom, pearson3
 
 from audits.items import COARSE, Item
-from audits.results import Quality, Slice
+from audits.results import Measure, Quality, Slice
 from audits.rules import BINS
+from audits.sequential import anytime_p_value
 from audits.stats.estimate import Estimate, wilson
 from audits.stats.intervals import Array, unit_mean, weighted_share
 from audits.stats.scores import bin_of
 
-_RISK = 0.05
+# One 5% risk in all. Most of it goes to accuracy, since labels are scarcer than decisions.
+_RISKS: dict[Measure, float] = {"accuracy": 0.04, "coherence": 0.005, "review": 0.005}
 _LEAST_ITEMS = 5
 _MOST_PER_DIMENSION = 500
-# With enough traffic, any two slices differ; a smaller excess of parent TV is not worth a flag.
-_MATERIAL_TV = 0.05
+# With enough traffic, any two slices differ; a smaller excess than this is not worth a flag.
+_MATERIAL: dict[Measure, float] = {"accuracy": 0.0, "coherence": 0.05, "review": 0.1}
 
 _Key = tuple[str, str]
 
@@ -39,11 +41,14 @@ def quality(labelled: Sequence[Item], heaviest: float | None = None) -> Quality:
     return Quality(len(labelled), accuracy, gap, float(np.abs(by_bin).sum() / weights.sum()))
 
 
-def slice_up(traffic: Sequence[Item], labelled: Sequence[Item]) -> list[Slice]:
+def slice_up(
+    traffic: Sequence[Item], labelled: Sequence[Item], *, one_look: bool = False
+) -> list[Slice]:
     """Every slice of some size, the worst first.
 
-    Accuracy is tested on the uniform items by Fisher's exact test, and coherence by its mean. Each
-    test is of a slice against the rest, and all share one 5% risk (Bonferroni).
+    Each is tested against the rest: for accuracy on the uniform labels, and for coherence and the
+    share sent to review on the traffic. The tests stay valid when they are repeated as items
+    arrive. `one_look` takes more powerful ones, for items that are tested once.
     """
     decided, judged = _members(traffic), _members(labelled)
     heaviest = max((item.weight for item in labelled), default=1.0)
@@ -56,20 +61,35 @@ def slice_up(traffic: Sequence[Item], labelled: Sequence[Item]) -> list[Slice]:
         )
         for key in _large_enough(decided, judged)
     }
-    holes = _test_accuracy(labelled, {key: judged[key] for key in slices if key in judged})
-    rifts = _test_coherence(traffic, {key: decided[key] for key in slices if key in decided})
-    bar = _RISK / max(len(holes) + len(rifts), 1)
+    errors = [not item.right if item.uniform else None for item in labelled]
+    tvs = [item.coherence.parent_tv if item.coherence else None for item in traffic]
+    samples: dict[Measure, tuple[Array, dict[_Key, list[int]]]] = {
+        "accuracy": (np.array(errors, float), judged),
+        "coherence": (np.array(tvs, float), decided),
+        "review": (np.array([not item.accepted for item in traffic], float), decided),
+    }
+    p_values = {
+        measure: compare(measure, values, {k: members.get(k, []) for k in slices}, one_look)
+        for measure, (values, members) in samples.items()
+    }
+    flagged = {measure: significant(measure, found) for measure, found in p_values.items()}
     for key, one in slices.items():
-        if holes.get(key, 1) <= bar:
-            one.worse.append("accuracy")
-        if rifts.get(key, 1) <= bar:
-            one.worse.append("coherence")
+        one.tested = [measure for measure in p_values if key in p_values[measure]]
+        one.worse = [measure for measure in flagged if key in flagged[measure]]
 
-    def concern(key: _Key) -> tuple[bool, bool, float, float]:
-        worse, tv = slices[key].worse, slices[key].parent_tv
-        return "accuracy" not in worse, not worse, holes.get(key, 1), -tv.low if tv else 0
+    def concern(key: _Key) -> tuple[float, ...]:
+        worse, tv, accuracy = slices[key].worse, slices[key].parent_tv, slices[key].quality.accuracy
+        # Most p-values are 1, so the intervals order those slices.
+        bounds = accuracy.high if accuracy else 1, -tv.low if tv else 0
+        least = min((found[key] for found in p_values.values() if key in found), default=1)
+        return "accuracy" not in worse, not worse, p_values["accuracy"].get(key, 1), least, *bounds
 
     return [slices[key] for key in sorted(slices, key=concern)]
+
+
+def count(*samples: Sequence[Item]) -> int:
+    """How many slices there are, whatever their size."""
+    return len({key for items in samples for item in items for key in item.slices.items()})
 
 
 def _members(items: Sequence[Item]) -> dict[_Key, list[int]]:
@@ -108,6 +128,7 @@ def _describe(key: _Key, traffic: list[Item], labelled: list[Item], heaviest: fl
             if rule != COARSE and (found := share(right))
         },
         worse=[],
+        coherence_measured=len(tvs),
     )
 
 
@@ -115,34 +136,39 @@ def share(flags: Sequence[bool]) -> Estimate | None:
     return wilson(sum(flags) / len(flags), len(flags)) if flags else None
 
 
-def _test_accuracy(labelled: Sequence[Item], members: dict[_Key, list[int]]) -> dict[_Key, float]:
-    uniform = np.array([item.uniform for item in labelled], bool)
-    wrong = uniform & np.array([not item.right for item in labelled], bool)
-    counts = {key: (wrong[own].sum(), uniform[own].sum()) for key, own in members.items()}
-    return {
-        key: float(hypergeom.sf(errors - 1, uniform.sum(), wrong.sum(), size))
-        for key, (errors, size) in counts.items()
-        if 0 < size < uniform.sum()
-    }
-
-
-def _test_coherence(traffic: Sequence[Item], members: dict[_Key, list[int]]) -> dict[_Key, float]:
-    """How likely a random slice of the same size is to have as high a mean, by the first three
-    moments of that mean: parent TV is too skewed for two."""
-    tv: Array = np.array([item.coherence and item.coherence.parent_tv for item in traffic], float)
-    measured = ~np.isnan(tv)
-    total = measured.sum()
-    if total < 2 * _LEAST_ITEMS or not (variance := tv[measured].var()):
-        return {}
-    centred = tv - tv[measured].mean()
-    skew = (centred[measured] ** 3).mean() / variance**1.5
+def compare(
+    measure: Measure, values: Array, members: Mapping[_Key, Sequence[int]], one_look: bool = False
+) -> dict[_Key, float]:
+    """A p-value for each slice that can be tested. Higher values are worse; NaN is unmeasured."""
+    known = ~np.isnan(values)
+    measured, filled = values[known], np.nan_to_num(values)
+    total, whole = len(measured), float(measured.sum())
     p_values = {}
     for key, positions in members.items():
-        own = centred[positions][measured[positions]]
-        if _LEAST_ITEMS <= (size := len(own)) < total:
-            rest = (total - size) / (total - 1)
-            own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
-            p_value = pearson3.sf(own.mean() / np.sqrt(variance / size * rest), own_skew)
-            material = own.mean() * total / (total - size) >= _MATERIAL_TV
-            p_values[key] = float(p_value) if material else 1.0
+        size, own = int(known[positions].sum()), float(filled[positions].sum())
+        if min(size, total - size) < _LEAST_ITEMS:
+            continue
+        if own / size - (whole - own) / (total - size) <= _MATERIAL[measure]:
+            p_values[key] = 1.0
+        elif not one_look:
+            p_values[key] = anytime_p_value(own, size, whole - own, total - size)
+        elif measure == "coherence":
+            p_values[key] = _p_value_of_mean(own / size, size, measured)
+        else:  # Fisher's exact test
+            p_values[key] = float(hypergeom.sf(round(own) - 1, total, round(whole), size))
     return p_values
+
+
+def significant(measure: Measure, p_values: Mapping[_Key, float]) -> set[_Key]:
+    """The measure's risk is divided among its tests (Bonferroni)."""
+    return {key for key, p_value in p_values.items() if p_value * len(p_values) <= _RISKS[measure]}
+
+
+def _p_value_of_mean(mean: float, size: int, values: Array) -> float:
+    """How likely a random slice of the same size is to have as high a mean, by the first three
+    moments of that mean: parent TV is too skewed for two."""
+    total, variance = len(values), values.var()
+    skew = ((values - values.mean()) ** 3).mean() / variance**1.5
+    rest = (total - size) / (total - 1)
+    own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
+    return float(pearson3.sf((mean - values.mean()) / np.sqrt(variance / size * rest), own_skew))

@@ -3,11 +3,14 @@
 import numpy as np
 
 from audits.items import Item, Pick
-from audits.slices import slice_up
+from audits.slices import compare, significant, slice_up
+
+_DIMENSIONS = {"customer": 50, "hour": 24, "branch": 10, "length": 4}
+_HOLE = ("customer", "0")
 
 
 def flagged_segments(runs, hole_accuracy):
-    """The slices named in each run, in order. Segment 0 has 3% of the items."""
+    """The slices of a file named in each run, in order. Segment 0 has 3% of the items."""
     rng, named = np.random.default_rng(4), []
     for _ in range(runs):
         segments = np.append(np.zeros(60, int), rng.integers(1, 51, 1940))
@@ -16,12 +19,45 @@ def flagged_segments(runs, hole_accuracy):
             Item("", Pick("a", 0.9), True, {"customer": str(segment)}, gold="a" if hit else "b")
             for segment, hit in zip(segments, right, strict=True)
         ]
-        named.append([one.segment for one in slice_up(items, items) if one.worse])
+        named.append([one.segment for one in slice_up(items, items, one_look=True) if one.worse])
     return named
+
+
+def labels_until_flagged(runs, hole_accuracy, accuracy=0.97, looks=50, batch=40):
+    """Traffic of 50 equal customers, among 88 slices, tested again after each batch of labels.
+
+    For each run: how many labels customer 0 had when it was first flagged (infinite if never),
+    and whether any other slice was flagged by then.
+    """
+    rng, needed, others = np.random.default_rng(5), np.full(runs, np.inf), np.zeros(runs, bool)
+    for run in range(runs):
+        drawn = {name: rng.integers(size, size=looks * batch) for name, size in _DIMENSIONS.items()}
+        members = {
+            (name, str(value)): np.flatnonzero(drawn[name] == value)
+            for name, size in _DIMENSIONS.items()
+            for value in range(size)
+        }
+        rates = np.where(drawn["customer"] == 0, hole_accuracy, accuracy)
+        errors = (rng.random(len(rates)) >= rates).astype(float)
+        for seen in range(batch, len(errors) + 1, batch):
+            so_far = {key: own[own < seen] for key, own in members.items()}
+            named = significant("accuracy", compare("accuracy", errors[:seen], so_far))
+            others[run] |= bool(named - {_HOLE})
+            if _HOLE in named:
+                needed[run] = len(so_far[_HOLE])
+                break
+    return needed, others
 
 
 def report(runs):
     first = [names[:1] == ["0"] for names in flagged_segments(runs, 0.4)]
-    print(f"a hole is named first in {np.mean(first):.1%} of runs")
+    print(f"in a file, a hole is named first in {np.mean(first):.1%} of runs")
     alarms = [bool(names) for names in flagged_segments(runs, 0.97)]
-    print(f"with no hole, something is flagged in {np.mean(alarms):.1%} of runs")
+    print(f"in a file with no hole, something is flagged in {np.mean(alarms):.1%} of runs")
+    needed, others = labels_until_flagged(runs, 0.97)
+    alarms = np.isfinite(needed) | others
+    print(f"over 50 looks with no hole, something is flagged in {np.mean(alarms):.1%} of runs")
+    needed, _ = labels_until_flagged(runs, 0.4, looks=100, batch=20)
+    within = ", ".join(f"{n} in {np.mean(needed <= n):.1%}" for n in (10, 15, 20))
+    print(f"a hole in traffic is flagged at a median of {np.median(needed):.0f} of its labels")
+    print(f"  within {within} of runs")
