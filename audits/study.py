@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from math import isclose
 
 from audits import coherence, pipelines, slices
 from audits.items import COARSE, NONE_OF_THESE, Item, Reading, readings_of
-from audits.results import Change, Cost, HardErrors, Report
+from audits.results import Change, Cost, Extent, HardErrors, Part, Report
 from audits.rules import Column, Scoreboard
 from audits.stats.estimate import Estimate
 from policies.pipelines import Kind
@@ -19,7 +18,8 @@ LEAST_TO_COMPARE = 30
 def add_traffic(report: Report, traffic: Sequence[Item], labelled: Sequence[Item]) -> None:
     report.review_share = slices.share([not item.accepted for item in traffic])
     report.quality = slices.quality(labelled) if labelled else None
-    report.slices = slices.slice_up(traffic, labelled)
+    report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
+    report.slices_unlisted = slices.count(traffic, labelled) - len(report.slices)
     report.branches = coherence.least_coherent_branches(traffic)
 
 
@@ -85,20 +85,35 @@ def add_pipeline(
 
 
 def add_changes(report: Report, previous: Report | None) -> None:
-    report.headline = _headline(report)
-    if previous:
-        report.previous = previous.created
-        same = {
-            "model": previous.model == report.model,
-            "config": previous.version == report.version,
-        }
-        same["file"] = previous.source == report.source or report.kind == "traffic"
-        report.differences = [name for name in same if not same[name]]
-        report.changes = [
-            Change(figure, before, after, after.differs_from(before))
-            for figure, after in report.headline.items()
-            if (before := previous.headline.get(figure))
-        ]
+    for figure, (estimate, part) in _headline(report).items():
+        if estimate:
+            report.headline[figure] = estimate
+            if extent := report.covers.get(part):
+                report.headline_covers[figure] = extent
+    if not previous:
+        return
+    report.previous = previous.created
+    same = {
+        "model": previous.model == report.model or not (previous.model and report.model),
+        "config": previous.version == report.version,
+        "file": previous.source == report.source or report.kind == "traffic",
+    }
+    report.differences = [name for name in same if not same[name]]
+    for figure, after in report.headline.items():
+        before = previous.headline.get(figure)
+        then, now = previous.headline_covers.get(figure), report.headline_covers.get(figure)
+        if not before:
+            report.not_compared[figure] = "not measured then"
+        elif report.kind == "traffic" and not (then and now):
+            report.not_compared[figure] = "its period was not recorded"
+        elif then and now and _overlap(then, now, same["config"]):
+            report.not_compared[figure] = "the two samples overlap"
+        else:
+            moved = after.differs_from(before)
+            report.changes.append(Change(figure, before, after, moved, then, now))
+    for figure in previous.headline:
+        if figure not in report.headline:
+            report.not_compared[figure] = "not measured now"
 
 
 def _columns(taxonomy: Taxonomy, readings: list[Reading], gold: list[str]) -> dict[str, Column]:
@@ -113,17 +128,22 @@ def _columns(taxonomy: Taxonomy, readings: list[Reading], gold: list[str]) -> di
     return columns
 
 
-def _headline(report: Report) -> dict[str, Estimate]:
-    figures = {
-        "accuracy": report.quality.accuracy if report.quality else None,
-        "share sent to review": report.review_share,
+def _overlap(then: Extent, now: Extent, same_config: bool) -> bool:
+    """No sample spans two configs or two models, so across those, none is shared."""
+    shared_models = set(then.model.split(" + ")) & set(now.model.split(" + "))
+    return same_config and bool(shared_models) and now.first <= then.last
+
+
+def _headline(report: Report) -> dict[str, tuple[Estimate | None, Part]]:
+    figures: dict[str, tuple[Estimate | None, Part]] = {
+        "accuracy": (report.quality.accuracy if report.quality else None, "labels"),
+        "accuracy in the period": (report.period_accuracy, "period_labels"),
+        "share sent to review": (report.review_share, "decisions"),
     }
-    served = report.rules.get(report.served_rule or "")
-    if served and figures["accuracy"] and isclose(served.accuracy.value, figures["accuracy"].value):
-        figures["accuracy"] = served.accuracy  # the interval that the verdict gives
     if measured := report.coherence:
         among = "" if measured.scope == "all" else " among finalists"
-        figures |= {f"parent TV{among}": measured.parent_tv, f"JSD{among}": measured.jsd}
+        figures[f"parent TV{among}"] = measured.parent_tv, "coherence"
+        figures[f"JSD{among}"] = measured.jsd, "completions"
     for audit, found in (report.stability.audits() if report.stability else {}).items():
-        figures[f"{audit} flips"] = found["served"].flip_ratio
-    return {name: figure for name, figure in figures.items() if figure}
+        figures[f"{audit} flips"] = found["served"].flip_ratio, "audit"
+    return figures

@@ -2,26 +2,32 @@
 
 from collections.abc import Iterator
 
+from audits.report.extents import audit_findings, covered, moment, period_findings
+from audits.report.slice_findings import slice_findings
 from audits.report.words import decimal, is_decimal, percent, plural, points
-from audits.results import Cost, PipelineFigures, Report
+from audits.results import Cost, Part, Report
 
-_SLICES_NAMED = 3
+_CERTIFICATES_NAMED = 3
 _HIGH_CORRELATION = 0.5
 
 
 def findings(report: Report) -> list[str]:
     return [
         *_verdict(report),
-        *_pipeline(report.pipeline),
+        *_pipeline(report),
         *_gaps(report),
         *_traffic(report),
-        *_holes(report),
+        *slice_findings(report),
         *_wordings(report),
         *_thresholds(report),
         *_coherence(report),
-        *(report.stability.findings if report.stability else []),
+        *audit_findings(report),
         *_changes(report),
     ]
+
+
+def _sample(report: Report, part: Part, count: int) -> str:
+    return covered(report.covers[part]) if part in report.covers else plural(count, "example")
 
 
 def _verdict(report: Report) -> Iterator[str]:
@@ -31,17 +37,19 @@ def _verdict(report: Report) -> Iterator[str]:
     now = ", which is served now" if verdict.versus == report.served_rule else ""
     doubt = "" if verdict.gain.low > 0 else " Accuracy alone does not settle it."
     if verdict.gain.high < 0:
-        doubt = " It is a little less accurate, but cheaper and within the margin."
+        doubt = " It is less accurate, but cheaper, and the estimated loss is within the margin."
     yield (
         f"Serve {verdict.rule}: it is right on {percent(chosen.accuracy)} of "
-        f"{plural(report.scored, 'example')}, {points(verdict.gain)} against "
+        f"{_sample(report, 'spot_checks', report.scored)}, {points(verdict.gain)} against "
         f"{verdict.versus}{now}.{doubt}"
     )
     if chosen.cost and rival.cost:
         measuring = " Measuring coherence adds the questions that a rule doesn't ask itself."
+        costs = "is expected to cost" if report.kind == "traffic" else "costs"
         yield (
-            f"A decision costs {_cost(chosen.cost)} under {verdict.rule}; and {_cost(rival.cost)} "
-            f"under {verdict.versus}.{measuring if report.coherence_share else ''}"
+            f"A decision {costs} {_cost(chosen.cost)} under {verdict.rule}; and "
+            f"{_cost(rival.cost)} under {verdict.versus}."
+            f"{measuring if report.coherence_share else ''}"
         )
 
 
@@ -54,13 +62,14 @@ def _cost(cost: Cost) -> str:
     return ", ".join(parts)
 
 
-def _pipeline(figures: PipelineFigures | None) -> Iterator[str]:
+def _pipeline(report: Report) -> Iterator[str]:
+    figures = report.pipeline
     if not figures or not figures.accuracy:
         return
     independent = figures.accuracy_if_independent
     yield (
         f"The pipeline's output is right on {percent(figures.accuracy)} of "
-        f"{plural(figures.examples, 'example')}. "
+        f"{_sample(report, 'spot_checks', figures.examples)}. "
     ) + (
         "Figures for single gates need a label for each gate."
         if independent is None
@@ -71,9 +80,10 @@ def _pipeline(figures: PipelineFigures | None) -> Iterator[str]:
         correlation, pair = max(pairs, key=lambda found: found[0].value)
         if correlation.low > 0:
             much = "largely " if correlation.value >= _HIGH_CORRELATION else "somewhat "
+            highest = f", the highest of {len(pairs)} pairs" if len(pairs) > 1 else ""
             yield (
                 f'"{pair.first}" and "{pair.second}" fail on {much}the same inputs: '
-                f"their errors' correlation is {decimal(correlation)}."
+                f"their errors' correlation is {decimal(correlation)}{highest}."
             )
     for step in figures.steps[1:]:
         yield (
@@ -91,55 +101,36 @@ def _gaps(report: Report) -> Iterator[str]:
         )
     if report.reused:
         yield f"The answers to {plural(report.reused, 'input')} were saved by an earlier run."
-    if report.left_out:
+    if report.stratified:
         yield (
-            f"Left out: {plural(report.left_out, 'decision')} of the period, "
-            "made with another model version, taxonomy or wording."
+            "Every label has the same number of examples, so intervals resample within each "
+            "label, and hold only for that mix of labels."
         )
-    if report.stratified is False:
-        yield "Labels have few examples each, so intervals resample without regard to the label."
 
 
 def _traffic(report: Report) -> Iterator[str]:
     if report.kind != "traffic":
         return
-    if not report.review_share:
-        yield "No decision was recorded in this period."
-    else:
+    yield from period_findings(report)
+    if not (report.quality and report.quality.accuracy and report.labels):
         yield (
-            f"Of {plural(report.examples, 'decision')}, "
-            f"{report.review_share.value:.1%} went to review."
+            "Accuracy was not measured: too few spot checks of this config and model are "
+            "labelled. Label them at /review."
         )
-    if report.quality and report.quality.accuracy and report.labels:
+        return
+    labels, own = report.covers["labels"], report.covers.get("period_labels")
+    yield (
+        f"Accuracy is an estimated {percent(report.quality.accuracy)}, on {covered(labels)}, "
+        f"weighted by their chance of review; {report.labels.unanswered_share:.0%} of the items "
+        "drawn are still unanswered."
+    )
+    if not (report.period_accuracy and own):
+        yield "The period's own accuracy was not measured: too few of its spot checks are labelled."
+    elif own.count < labels.count:
         yield (
-            f"An estimated {percent(report.quality.accuracy)} of decisions are right, from "
-            f"{plural(report.quality.labelled, 'label')} weighted by their chance of review; "
-            f"{report.labels.unanswered_share:.0%} of the items drawn are still unanswered."
+            f"In the period alone, accuracy is an estimated {percent(report.period_accuracy)}, "
+            f"on {plural(own.count, own.unit)}."
         )
-    else:
-        yield "Accuracy is unknown until spot checks are labelled, at /review."
-
-
-def _holes(report: Report) -> Iterator[str]:
-    flagged = [one for one in report.slices if one.worse]
-    for one in flagged[:_SLICES_NAMED]:
-        where = f'Where {one.dimension} is "{one.segment}"'
-        if "accuracy" in one.worse and one.quality.accuracy:
-            yield (
-                f"{where}, accuracy is {percent(one.quality.accuracy)} on "
-                f"{plural(one.quality.labelled, 'label')}: significantly below the rest."
-            )
-        elif "accuracy" in one.worse:
-            yield f"{where}, the few spot checks are wrong significantly more often than the rest."
-        elif one.parent_tv:
-            yield (
-                f"{where}, answers are significantly less coherent than the rest: "
-                f"parent TV is {decimal(one.parent_tv)}."
-            )
-    if len(flagged) > _SLICES_NAMED:
-        yield f"{len(flagged):,} slices in all are significantly worse than the rest."
-    if report.slices and not flagged:
-        yield f"None of {plural(len(report.slices), 'slice')} is significantly worse than the rest."
 
 
 def _wordings(report: Report) -> Iterator[str]:
@@ -153,35 +144,56 @@ def _wordings(report: Report) -> Iterator[str]:
 
 
 def _thresholds(report: Report) -> Iterator[str]:
-    for name, certificate in list(report.certificates.items())[:_SLICES_NAMED]:
+    for name, certificate in list(report.certificates.items())[:_CERTIFICATES_NAMED]:
         if certificate.threshold is None:
             yield f"No threshold is certified for {name}: {certificate.reason}."
         else:
             yield (
-                f"For {name}, a threshold of {certificate.threshold:.3f} accepts "
+                f"For {name}, a threshold of {certificate.threshold:.3f} accepts an estimated "
                 f"{certificate.coverage:.1%} of decisions, {certificate.reason}."
             )
+    if (others := len(report.certificates) - _CERTIFICATES_NAMED) > 0:
+        yield f"The page and the JSON have {plural(others, 'more threshold')}, certified or not."
     yield from report.in_force
 
 
 def _coherence(report: Report) -> Iterator[str]:
     if figures := report.coherence:
         among = " among finalists" if figures.scope == "finalists" else ""
-        jsd = f", and the JSD {decimal(figures.jsd)} bits" if figures.jsd else ""
         yield (
             f"The direct answer{among} and the path through the tree differ by a parent TV of "
-            f"{decimal(figures.parent_tv)}{jsd}, where 0 is full agreement and 1 is none."
+            f"{decimal(figures.parent_tv)}, where 0 is full agreement and 1 is none, on "
+            f"{_sample(report, 'coherence', figures.examples)}."
         )
+        if figures.jsd:
+            count = sum(figures.spreads["jsd"].histogram)
+            yield (
+                f"Their JSD is {decimal(figures.jsd)} bits, on "
+                f"{_sample(report, 'completions', count)}."
+            )
 
 
 def _changes(report: Report) -> Iterator[str]:
-    moved = [change for change in report.changes if change.significant]
-    then = f" (which had another {' and '.join(report.differences)})" if report.differences else ""
-    for change in moved:
-        say = decimal if is_decimal(change.figure) else percent
+    if not report.previous:
+        return
+    previous = f"the report of {moment(report.previous)}"
+    if report.differences:
+        previous += f" (which had another {' and '.join(report.differences)})"
+    for change in report.changes:
+        if change.significant:
+            say = decimal if is_decimal(change.figure) else percent
+            yield (
+                f"Since {previous}, {change.figure} went from {say(change.before)} "
+                f"to {say(change.after)}."
+            )
+    if steady := [change.figure for change in report.changes if not change.significant]:
+        unpaired = " Rows are not paired, so a small change on the same rows would not show."
         yield (
-            f"Since the previous report{then}, {change.figure} went from {say(change.before)} "
-            f"to {say(change.after)}."
+            f"Against {previous}, no significant change was found in: {', '.join(steady)}."
+            f"{'' if report.kind == 'traffic' else unpaired}"
         )
-    if report.changes and not moved:
-        yield "No headline figure has moved significantly since the previous report."
+    by_reason: dict[str, list[str]] = {}
+    for figure, reason in report.not_compared.items():
+        by_reason.setdefault(reason, []).append(figure)
+    if reasons := [f"{', '.join(figures)} ({reason})" for reason, figures in by_reason.items()]:
+        yield f"Not compared with {previous}: {'; '.join(reasons)}."

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from audits.report.extents import covered
 from audits.report.words import is_decimal
 from audits.results import Report
 
@@ -17,6 +18,7 @@ PAGES = Environment(
     lstrip_blocks=True,
 )
 PAGES.tests["decimal"] = is_decimal
+PAGES.filters["covered"] = covered
 
 
 def references(report: Report) -> list[str]:

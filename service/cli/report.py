@@ -5,14 +5,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from audits.report.page import references
 from service.cli.output import Output
 from service.config.schema import Config
 from service.config.values import Seconds
 from service.engine.runtime import Runtime, load_targets
 from service.errors import SetupError
-from service.store.decisions import inputs_of
 from service.store.opening import find_store, opened
+from service.studies.quotes import quoted_inputs
 from service.studies.traffic import shelve, traffic_report
 
 
@@ -24,10 +23,7 @@ async def report_traffic(
     json: Path | None,
     html: Path | None,
 ) -> None:
-    try:
-        start = max(time.time() - TypeAdapter(Seconds).validate_python(since), 0)
-    except ValidationError:
-        raise SetupError("write --since as a duration, such as 12h or 7d") from None
+    start = max(time.time() - _duration(since), 0)
     # A report asks no backend, so it opens none and needs no key.
     runtime = Runtime(config, load_targets(config))
     target = runtime.target(name)
@@ -36,5 +32,15 @@ async def report_traffic(
         filed = await traffic_report(runtime, store, target, start)
         if filed.report.examples:
             await shelve(store, filed, config.reports.keep)
-        inputs = await inputs_of(store, references(filed.report))
+        inputs = await quoted_inputs(store, filed.report, target)
     output.write(filed.report, filed.charts, inputs, filed.report)
+
+
+def _duration(since: str) -> float:
+    try:
+        seconds: float = TypeAdapter(Seconds).validate_python(since)
+    except ValidationError:
+        raise SetupError("write --since as a duration, such as 12h or 7d") from None
+    if (number := since.strip())[-1].isdigit():
+        raise SetupError(f"--since {number} has no unit; write {number}d, {number}h or {number}s")
+    return seconds

@@ -139,7 +139,8 @@ def test_a_file_as_people_save_it_gives_the_same_result(evaluate, tmp_path):
     )
     _, report = evaluate("--previous", "support-evaluation.json", data="saved.tsv")
     assert (report["comparisons"], report["slices"]) == (clean["comparisons"], clean["slices"])
-    assert report["findings"][-1].startswith("No headline figure has moved")
+    assert "no significant change was found in: accuracy, " in report["findings"][-1]
+    assert "Rows are not paired" in report["findings"][-1]
 
 
 def test_faults_are_named_before_anything_is_paid_for(evaluate, upstream, tmp_path):

@@ -5,5 +5,8 @@ from service.studies.traffic import shelve, traffic_report
 
 
 async def run(shift: Shift) -> None:
-    filed = await traffic_report(shift.runtime, shift.store, shift.target, shift.job.since or 0)
-    await shelve(shift.store, filed, shift.runtime.config.reports.keep, shift.job.id)
+    job = shift.job
+    # The next period starts when this job was created, so no decision is in two of them.
+    since, until = job.since or 0, job.created.timestamp()
+    filed = await traffic_report(shift.runtime, shift.store, shift.target, since, until)
+    await shelve(shift.store, filed, shift.runtime.config.reports.keep, job.id)

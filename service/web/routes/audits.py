@@ -9,16 +9,16 @@ from litestar import Response, get, post
 from msgspec import Struct
 
 from audits.flips import Audit, Stability
-from audits.report.page import references, render
+from audits.report.page import render
 from audits.trials import BOTH
 from service.engine.messages import Short
 from service.errors import NotFound
 from service.jobs import ledger
-from service.store.decisions import inputs_of
 from service.store.documents import Shelf
 from service.store.ids import is_id
 from service.store.seam import Store
 from service.store.shelves import JOBS, REPORTS, Filed, Job
+from service.studies.quotes import quoted_inputs
 from service.web.attending import desk_of
 from service.web.bodies import AnyRequest, parse, read_body, takes
 from service.web.pages import html, page
@@ -43,6 +43,8 @@ class AuditReply(Struct):
 class _Cover(Struct):
     classifier: str
     created: datetime
+    source: str
+    model: str
     examples: int
     findings: list[str]
 
@@ -103,7 +105,8 @@ async def read_report(request: AnyRequest, name: str) -> Response[Any]:
         if filed := await Shelf(shelf, Filed).get(store, key):
             if name != key:
                 return Response(filed.report)
-            inputs = await inputs_of(store, references(filed.report))
+            target = desk_of(request).runtime.targets.get(filed.report.classifier)
+            inputs = await quoted_inputs(store, filed.report, target)
             return html(await asyncio.to_thread(render, filed.report, filed.charts, inputs))
     raise NotFound("there is no such report; /reports lists them")
 

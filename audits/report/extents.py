@@ -1,0 +1,66 @@
+"""What a report's figures cover, and what they leave out, in words."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from audits.report.words import plural
+from audits.results import Extent, Report
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def span(first: datetime, last: datetime) -> str:
+    start = f"{first:%Y-%m-%d %H:%M}"
+    if moment(first) == moment(last):
+        return f"at {start} UTC"
+    return f"from {start} to {f'{last:%H:%M} UTC' if first.date() == last.date() else moment(last)}"
+
+
+def covered(extent: Extent) -> str:
+    model = f", model {extent.model}" if extent.model else ""
+    return f"{plural(extent.count, extent.unit)} {span(extent.first, extent.last)}{model}"
+
+
+def period_findings(report: Report) -> Iterator[str]:
+    if report.review_share:
+        yield (
+            f"Of {covered(report.covers['decisions'])}, "
+            f"{report.review_share.value:.1%} went to review."
+        )
+    elif report.left_out:
+        yield "No decision of this period was made with the present config and model."
+    else:
+        yield "No decision of this period is stored."
+    if report.left_out:
+        causes = [f"{n:,} made with another {cause}" for cause, n in report.left_out_by.items()]
+        yield f"Left out: {plural(report.left_out, 'decision')} of the period, {'; '.join(causes)}."
+    if cut := report.cut_short:
+        why = {
+            "cap": f"a report reads only the latest {plural(report.examples, 'decision')}",
+            "retention.days": "retention.days keeps no older decision",
+            "retention.decisions": "the store is at its limit, retention.decisions",
+        }[cut.cause]
+        yield f"The period is cut short, and starts at {moment(cut.start)}: {why}."
+
+
+def audit_findings(report: Report) -> Iterator[str]:
+    if stability := report.stability:
+        if report.kind == "traffic":
+            extent = report.covers.get("audit")
+            runs = plural(stability.runs, "run") if stability.runs else "the runs"
+            yield (
+                f"The audit's figures are not the period's own, but pool {runs} of up to seven "
+                f"days: {covered(extent) if extent else f'model {stability.model}'}."
+            )
+        elif stability.model != report.model:
+            yield f"The audit's figures are of model {stability.model}."
+        yield from stability.findings
+    elif report.other_audited_model:
+        yield (
+            f"Option order and repeats were not tested for model {report.model}: the latest "
+            f"audit is of model {report.other_audited_model}, and is left out."
+        )
+    elif report.kind == "traffic":
+        yield "Option order and repeats were not tested: no audit of this config has finished."

@@ -1,0 +1,52 @@
+"""Which slices are worse than the rest, and which tests stand behind that."""
+
+from collections.abc import Iterator
+
+from audits.report.words import decimal, percent, plural
+from audits.results import Measure, Report, Slice
+
+_SLICES_NAMED = 3
+_MEASURES: dict[Measure, tuple[str, str]] = {
+    "accuracy": ("accuracy", "randomly drawn labels"),
+    "coherence": ("coherence", "inputs with coherence measured"),
+    "review": ("the share sent to review", "inputs"),
+}
+
+
+def slice_findings(report: Report) -> Iterator[str]:
+    flagged = [one for one in report.slices if one.worse]
+    for one in flagged[:_SLICES_NAMED]:
+        yield from _faults(one)
+    if len(flagged) > _SLICES_NAMED:
+        yield f"{len(flagged):,} slices in all are significantly worse than the rest."
+    if not (total := len(report.slices) + report.slices_unlisted):
+        return
+    tested = {
+        measure: sum(measure in (one.tested or ()) for one in report.slices)
+        for measure in _MEASURES
+    }
+    if run := [f"{count:,} for {_MEASURES[name][0]}" for name, count in tested.items() if count]:
+        outcome = "" if flagged else " These tests flagged none; a small slice can hide a fault."
+        yield f"Of {plural(total, 'slice')}, tested against the rest: {', '.join(run)}.{outcome}"
+    for measure, (name, needs) in _MEASURES.items():
+        if not tested[measure]:
+            yield f"No slice was tested for {name}: a slice and the rest each need five {needs}."
+
+
+def _faults(one: Slice) -> Iterator[str]:
+    where = f'Where {one.dimension} is "{one.segment}"'
+    if "accuracy" in one.worse and one.quality.accuracy:
+        yield (
+            f"{where}, accuracy is {percent(one.quality.accuracy)} on "
+            f"{plural(one.quality.labelled, 'label')}: significantly below the rest."
+        )
+    if "review" in one.worse and one.review_share:
+        yield (
+            f"{where}, {percent(one.review_share)} of {plural(one.decisions, 'decision')} went to "
+            "review: significantly more than of the rest."
+        )
+    if "coherence" in one.worse and one.parent_tv:
+        yield (
+            f"{where}, answers are significantly less coherent than the rest: parent TV is "
+            f"{decimal(one.parent_tv)} on {plural(one.coherence_measured or 0, 'input')}."
+        )

@@ -1,0 +1,189 @@
+"""What a traffic report claims, and what it says that it covers."""
+
+import asyncio
+import json
+import stat
+import time
+
+import msgspec
+import pytest
+
+from audits.report.page import render
+from audits.results import Report
+from service.config.loading import load_config
+from service.engine.runtime import Runtime, load_targets
+from service.store.opening import find_store, opened
+from service.studies import period
+from service.studies.quotes import quoted_inputs, read_probes
+from service.studies.traffic import shelve, traffic_report
+from tests.rig.files import ROOT, TREE, write_config
+from tests.rig.processes import branchwise
+from tests.rig.upstream import answering, favouring_first
+
+SEGMENTS = {"customer": {"max_values": 9}}
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Make and file a report on the service's store, under the config as it is now."""
+
+    async def make(since):
+        config = load_config(tmp_path / "config.yaml")
+        runtime = Runtime(config, load_targets(config))
+        async with opened(find_store(config, tmp_path / ".branchwise", must_exist=True)) as store:
+            filed = await traffic_report(runtime, store, runtime.target(None), since)
+            await shelve(store, filed, 100)
+        return filed.report
+
+    started = time.time()
+    return lambda since=started: asyncio.run(make(since))
+
+
+def said(report):
+    return "\n".join(report.findings)
+
+
+def send(service, count, text="refund", **segments):
+    return service.classify_all([{"input": text, "segments": segments}] * count)
+
+
+def test_an_audit_is_shown_as_a_pool_and_only_under_its_own_model(serve, upstream, report):
+    service = serve("--jobs", audits={"examples": 3})
+    upstream.respond = answering(version="old")
+    send(service, 5)
+    assert "repeats were not tested: no audit" in said(report())
+    service.audit()
+    later = time.time()
+    send(service, 2)
+    pooled = report(later)
+    assert "not the period's own, but pool 1 run of up to seven days: 3 audited" in said(pooled)
+    covers = pooled.headline_covers
+    assert (covers["order flips"].count, covers["order flips"].model) == (3, "old")
+    assert covers["order flips"].last.timestamp() < later
+    assert covers["share sent to review"].count == 2
+    assert report(time.time()).not_compared["order flips"] == "the two samples overlap"
+
+    upstream.respond = answering(favouring_first, version="new")
+    send(service, 4)
+    found = report()
+    assert (found.model, found.stability, found.left_out_by) == ("new", None, {"model version": 7})
+    assert "order flips" not in found.headline
+    assert "not tested for model new: the latest audit is of model old" in said(found)
+
+
+def test_only_separate_samples_are_compared(serve, report):
+    service = serve(policy={"min_probability": 0.6})
+    send(service, 30)
+    report()
+    again = report()
+    assert again.changes == []
+    assert again.not_compared["share sent to review"] == "the two samples overlap"
+    later = time.time()
+    empty = report(later)
+    assert (empty.changes, empty.not_compared["share sent to review"]) == ([], "not measured now")
+    assert "no significant change" not in said(again) + said(empty)
+
+    send(service, 20, "nothing known")
+    (change,) = [one for one in report(later).changes if one.figure == "share sent to review"]
+    assert (change.before.value, change.after.value, change.significant) == (0, 1, True)
+    assert (change.before_covers.count, change.after_covers.count) == (30, 20)
+
+
+def test_the_accuracy_of_a_period_stands_apart_from_that_of_all_labels(serve, report):
+    service = serve(review={"spot_checks": 1})
+
+    def label(count, gold):
+        send(service, count)
+        for _ in range(count):
+            service.label(service.http.post("/review/next", json={}).json()["item"]["id"], gold)
+
+    label(12, "refund")
+    report()
+    later = time.time()
+    label(8, "late")
+    found = report(later)
+    assert (found.headline["accuracy"].value, found.headline_covers["accuracy"].count) == (0.6, 20)
+    assert found.not_compared["accuracy"] == "the two samples overlap"
+    assert "accuracy in the period went from 100.0%" in said(found)
+    assert "In the period alone, accuracy is an estimated 0.0%" in said(found)
+
+
+def test_what_is_left_out_is_put_down_to_its_real_cause(serve, upstream, report, tmp_path):
+    send(serve(), 6)
+    for cause, change in {
+        "policy": {"policy": {"rule": "flat"}},
+        "taxonomy": {"tree": TREE | {"other": ["spam", "thanks"]}},
+        "wording": {"classifier": {"wording": "paper"}},
+        "backend": {"backend": {"model": "another"}},
+    }.items():
+        write_config(tmp_path, upstream.url, **change)
+        found = report()
+        assert found.left_out_by == {cause: 6}
+        assert found.findings[:2] == [
+            "No decision of this period was made with the present config and model.",
+            f"Left out: 6 decisions of the period, 6 made with another {cause}.",
+        ]
+
+
+def test_a_period_that_is_cut_short_says_why(serve, upstream, report, tmp_path, monkeypatch):
+    send(serve(), 10)
+    assert report().cut_short is None
+    assert report(time.time() - 40 * 86400).cut_short.cause == "retention.days"
+    monkeypatch.setattr(period, "MOST_DECISIONS", 10)
+    assert report().cut_short is None
+    write_config(tmp_path, upstream.url, retention={"decisions": 10})
+    assert "the store is at its limit, retention.decisions" in said(report())
+    monkeypatch.setattr(period, "MOST_DECISIONS", 4)
+    assert "a report reads only the latest 4 decisions" in said(report())
+
+
+def test_a_report_says_which_slice_tests_ran(serve, report):
+    service = serve(segments=SEGMENTS, policy={"min_probability": 0.6, "coherence": 0})
+    send(service, 60, customer="fine")
+    assert "No slice was tested for the share sent to review" in said(report())
+    send(service, 40, "unknown", customer="lost")
+    findings = said(report())
+    assert 'Where customer is "lost", 100.0% (' in findings
+    assert "of 40 decisions went to review: significantly more" in findings
+    assert "tested against the rest: " in findings
+    assert "No slice was tested for accuracy" in findings
+    assert "No slice was tested for coherence" in findings
+
+
+def test_a_probe_is_quoted_only_while_the_file_holds_the_same_text(serve, report, tmp_path):
+    probes = tmp_path / "probes.csv"
+    probes.write_text("text\nbiased kept\nbiased edited\n")
+    serve("--jobs", classifier={"probes": "probes.csv"}).audit()
+    found = report()
+    kept, edited = found.stability.flipped = list(read_probes(probes))
+    probes.write_text("text\nnew\nanother\nbiased kept\n")
+
+    async def quote():
+        config = load_config(tmp_path / "config.yaml")
+        async with opened(find_store(config, tmp_path / ".branchwise")) as store:
+            return await quoted_inputs(store, found, load_targets(config)["support"])
+
+    inputs = asyncio.run(quote())
+    assert inputs == {kept: "biased kept"}
+    assert f"not known to hold this input now)<small>{edited}" in render(found, {}, inputs)
+
+
+def test_the_command_needs_a_unit_and_writes_private_files(serve, tmp_path):
+    send(serve(), 1)
+    refused = branchwise("report", "--config", "config.yaml", "--since", 7, cwd=tmp_path)
+    assert (refused.returncode, "no unit; write 7d" in refused.stderr) == (1, True)
+    page, figures = tmp_path / "support-report.html", tmp_path / "support-report.json"
+    figures.write_text("x" * 100_000)
+    figures.chmod(0o644)
+    branchwise("report", "--config", "config.yaml", cwd=tmp_path).check_returncode()
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (page, figures)] == [0o600, 0o600]
+    assert json.loads(figures.read_text())["examples"] == 1
+
+
+def test_a_report_that_the_first_release_stored_still_renders():
+    stored = (ROOT / "tests/end_to_end/first_release_report.json").read_bytes()
+    report = msgspec.json.decode(stored, type=Report)
+    page = render(report, dict.fromkeys(report.coherence.spreads, ""), {})
+    assert all(heading in page for heading in ("The worst slices", "Since the previous report"))
+    assert "pooled over up to seven days" in page
+    assert "not tested" not in page
