@@ -1,7 +1,7 @@
 """Coherence over many decisions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
 
 import numpy as np
@@ -9,9 +9,7 @@ import numpy as np
 from audits.items import BRANCH, Item
 from audits.results import Branch, CoherenceFigures, Spread
 from audits.rules import CONFIDENT
-from audits.stats.bootstrap import bootstrap, ratio
-from audits.stats.estimate import Estimate
-from audits.stats.intervals import Array, unit_mean
+from audits.stats.intervals import Array, bounded_mean, unit_mean
 from policies.coherence import Coherence, Scope
 
 HISTOGRAM_BINS = 20
@@ -20,8 +18,8 @@ _BRANCHES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
 
 
-def of_labelled(items: Sequence[Item], strata: Array | None) -> CoherenceFigures | None:
-    """Of items that were all fully read, on the same resamples as the rules' scores."""
+def of_labelled(items: Sequence[Item], _strata: Array | None = None) -> CoherenceFigures | None:
+    """Of items that were all fully read."""
     readings = [item.reading for item in items if item.reading]
     measured = [reading.coherence for reading in readings if reading.coherence]
     if len(measured) < len(items):
@@ -43,14 +41,10 @@ def of_labelled(items: Sequence[Item], strata: Array | None) -> CoherenceFigures
         for name, values in columns.items()
         if (mask := members & ~np.isnan(values)).any()
     }
-    draws = bootstrap(
-        {key: ratio(np.where(mask, columns[key[1]], 0), mask) for key, mask in masks.items()},
-        strata,
-    )
 
     def figures(group: str) -> CoherenceFigures:
         own = {name: columns[name][mask] for (of, name), mask in masks.items() if of == group}
-        return _figures(measured[0].scope, own, lambda name: draws[group, name].estimate())
+        return _figures(measured[0].scope, own)
 
     whole = figures("")
     whole.groups = {group: figures(group) for group in groups if group and groups[group].any()}
@@ -69,7 +63,7 @@ def of_traffic(items: Sequence[Item], completed: Sequence[Item]) -> CoherenceFig
     columns = _columns([one for one in measured if one.scope == scope])
     columns["jsd"] = _columns([one for one in exact if one.scope == scope])["jsd"]
     columns = {name: v for name, v in columns.items() if len(v) and not np.isnan(v).any()}
-    return _figures(scope, columns, lambda name: unit_mean(columns[name]))
+    return _figures(scope, columns)
 
 
 def least_coherent_branches(items: Sequence[Item]) -> list[Branch]:
@@ -103,10 +97,12 @@ def _columns(measured: Sequence[Coherence]) -> dict[str, Array]:
     }
 
 
-def _figures(
-    scope: Scope, columns: Mapping[str, Array], estimate: Callable[[str], Estimate]
-) -> CoherenceFigures:
-    means = {name: estimate(name) for name in columns}
+def _figures(scope: Scope, columns: Mapping[str, Array]) -> CoherenceFigures:
+    # CFCE is parent TV times 2 / K for K parents, which is therefore the most that it can be.
+    differ = columns["parent_tv"] > 0
+    most_cfce = max(columns["cfce"][differ] / columns["parent_tv"][differ], default=0) or 1
+    ranges = {"cfce": (0, float(most_cfce)), "signed_drift": (-1, 1)}
+    means = {name: bounded_mean(own, *ranges.get(name, (0, 1))) for name, own in columns.items()}
     return CoherenceFigures(
         scope,
         len(columns["parent_tv"]),

@@ -5,13 +5,12 @@ from itertools import combinations
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri, owens_t
-from scipy.stats import norm
+from scipy.special import ndtr, ndtri, owens_t
 
 from audits.items import Item, readings_of
 from audits.results import Correlation, PipelineFigures, StepFigures
-from audits.stats.estimate import Estimate
-from audits.stats.intervals import Array, weighted_share
+from audits.stats.estimate import Estimate, Z, wilson
+from audits.stats.intervals import Array
 from policies.pipelines import Kind, Step, answering_step, verdict
 
 _ALMOST_ONE = 1 - 1e-9
@@ -66,17 +65,26 @@ def tetrachoric(first: Array, second: Array) -> Estimate | None:
             return -1.0
         return float(brentq(excess, -_ALMOST_ONE, _ALMOST_ONE))
 
-    # With the margins fixed, the joint cell varies as the hypergeometric's large-sample limit.
-    cells = np.bincount(2 * first + second, minlength=4)
-    both = cells[3] / len(first)
-    slack = 1.96 / np.sqrt((1 / (cells + 0.5)).sum()) / len(first)
-    return Estimate(correlation(both), correlation(both - slack), correlation(both + slack))
+    # Woolf's interval for the odds ratio, which with the margins fixes the joint share.
+    cells = np.bincount(2 * first + second, minlength=4) + 0.5
+    odds = cells[0] * cells[3] / (cells[1] * cells[2])
+    factor = np.exp(Z * np.sqrt((1 / cells).sum()))
+    low, high = (correlation(_joint(*shares, ratio)) for ratio in (odds / factor, odds * factor))
+    value = correlation((first & second).mean())
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _joint(first: float, second: float, odds: float) -> float:
+    """The chance of both events, given each one's chance and their odds ratio."""
+    middle = 1 + (first + second) * (odds - 1)
+    root = np.sqrt(middle**2 - 4 * odds * (odds - 1) * first * second)
+    return float(2 * odds * first * second / (middle + root))
 
 
 def _both_below(h: float, k: float, rho: float) -> float:
     root = np.sqrt(1 - rho**2)
     tails = owens_t(h, (k - rho * h) / (h * root)) + owens_t(k, (h - rho * k) / (k * root))
-    return float((norm.cdf(h) + norm.cdf(k)) / 2 - tails - (0.5 if h * k < 0 else 0))
+    return float((ndtr(h) + ndtr(k)) / 2 - tails - (0.5 if h * k < 0 else 0))
 
 
 def _score_output(figures: PipelineFigures, runs: list[list[Step]], items: Sequence[Item]) -> None:
@@ -153,4 +161,4 @@ def _independent_chain(right: Array, accepted: Array) -> float:
 
 
 def _share(flags: Array) -> Estimate:
-    return weighted_share(flags == 1, np.ones(len(flags)), 1)
+    return wilson(float(flags.mean()), len(flags))

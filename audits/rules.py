@@ -1,17 +1,16 @@
-"""Every rule scored on the same labelled items, and compared within each resample."""
+"""Every rule scored on the same labelled items, and compared item by item."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from audits.items import Pick
+from audits.items import NONE_OF_THESE, Pick
 from audits.results import Bin, Comparison, Confusion, Fraction, Recommendation, Score
 from audits.stats import scores
-from audits.stats.bootstrap import Draws, Statistic, bootstrap, can_stratify, mean
+from audits.stats.bootstrap import RESAMPLES, Draws, bootstrap, can_stratify
 from audits.stats.estimate import Estimate, wilson
-from audits.stats.intervals import Array
+from audits.stats.intervals import Array, bounded_mean
 from policies.choice import SAME_COST
 from policies.rules import Rule
 
@@ -33,75 +32,74 @@ class Column:
         self.right: Array = self.gold == self.predicted
         self.declared = declared
         self.probability = np.array([pick.probability for pick in picks]) if calibrated else None
+        self.accuracy = wilson(float(self.right.mean()), len(picks))
+        briers = np.array([pick.brier for pick in picks], dtype=float)
+        self.briers = None if np.isnan(briers).any() else briers
 
-    def statistics(self) -> dict[str, Statistic]:
-        found = {
-            "accuracy": mean(self.right),
-            "macro_f1": scores.macro_f1(self.gold, self.predicted, self.declared),
-        }
-        if self.probability is not None:
-            for name, bins in {"ece": BINS, "ece_10": 10, "ece_20": 20}.items():
-                found[name] = scores.ece(self.probability, self.right, bins)
-        briers = [pick.brier for pick in self.picks if pick.brier is not None]
-        if len(briers) == len(self.picks):
-            found["brier"] = mean(briers)
-        return found
+    def ece(self, bins: int = BINS) -> Estimate | None:
+        return None if self.probability is None else scores.ece(self.probability, self.right, bins)
 
 
 class Scoreboard:
-    def __init__(self, columns: Mapping[str, Column], gold: Sequence[str]) -> None:
+    """The scores of several columns, and the differences between any two."""
+
+    def __init__(
+        self, columns: Mapping[str, Column], gold: Sequence[str], resamples: int = RESAMPLES
+    ) -> None:
         self._columns = columns
         self.strata = strata_of(gold)
-        self._draws = bootstrap(
+        self._f1 = bootstrap(
             {
-                (name, metric): statistic
+                name: scores.macro_f1(column.gold, column.predicted, column.declared)
                 for name, column in columns.items()
-                for metric, statistic in column.statistics().items()
             },
             self.strata,
+            resamples,
         )
 
     def score(self, name: str) -> Score:
         column = self._columns[name]
         wrong = ~column.right
         confused = Counter(zip(column.gold[wrong], column.predicted[wrong], strict=True))
-        estimates: dict[str, Any] = {
-            metric: draws.estimate() if (draws := self._draws.get((name, metric))) else None
-            for metric in ("macro_f1", "brier", "ece", "ece_10", "ece_20")
-        }
         return Score(
-            accuracy=self._draws[name, "accuracy"].share(len(wrong)),
+            accuracy=column.accuracy,
+            macro_f1=_f1_estimate(self._f1[name], column, least=0),
+            brier=None if column.briers is None else bounded_mean(column.briers, 0, 2),
+            ece=column.ece(),
+            ece_10=column.ece(10),
+            ece_20=column.ece(20),
             reliability=_reliability(column),
             confident_errors=_confident_errors(column),
             ties=sum(pick.tied for pick in column.picks),
             confusions=[Confusion(*pair, n) for pair, n in confused.most_common(_CONFUSIONS_SHOWN)],
-            **estimates,
         )
 
     def compare(self, first: str, second: str) -> Comparison:
         before, after = self._columns[first], self._columns[second]
-        gains: dict[str, Any] = {
-            metric: gain.estimate() if (gain := self._gain(first, second, metric)) else None
-            for metric in ("accuracy", "macro_f1", "brier", "ece")
-        }
-        if (before.right == after.right).all():  # which so few rows can't make certain
-            bound = wilson(0, len(before.right)).high
-            gains["accuracy"] = Estimate(0, -bound, bound)
+        brier = ece = None
+        if before.briers is not None and after.briers is not None:
+            brier = bounded_mean(after.briers - before.briers, -2, 2)
+        if (old := before.ece()) and (new := after.ece()):
+            # Each has a bias of its own, of unknown size, so the difference has no interval.
+            ece = Estimate(new.value - old.value)
         return Comparison(
             first,
             second,
+            accuracy=bounded_mean(after.right.astype(int) - before.right, -1, 1),
+            macro_f1=_f1_estimate(self._f1[second] - self._f1[first], after, least=-1),
+            brier=brier,
+            ece=ece,
             agreement=float((before.predicted == after.predicted).mean()),
             kept=int((before.right & after.right).sum()),
             lost=int((before.right & ~after.right).sum()),
             gained=int((~before.right & after.right).sum()),
             both_wrong=int((~before.right & ~after.right).sum()),
-            **gains,
         )
 
     def recommend(self, costs: Mapping[Rule, float], served: str, margin: float) -> Recommendation:
         """The cheapest rule that is within the margin of the best, beside its closest rival:
         the rule that is served now, or else the most accurate of the others."""
-        accuracy = {rule: self._draws[rule, "accuracy"].value for rule in costs}
+        accuracy = {rule: self._columns[rule].accuracy.value for rule in costs}
         good = [rule for rule in costs if accuracy[rule] >= max(accuracy.values()) - margin]
         cheapest = min(costs[rule] for rule in good)
         cheap = [rule for rule in good if costs[rule] <= cheapest * SAME_COST]
@@ -110,15 +108,16 @@ class Scoreboard:
         versus = served if served in others else max(others, key=accuracy.__getitem__)
         return Recommendation(rule, versus, self.compare(versus, rule).accuracy)
 
-    def _gain(self, first: str, second: str, metric: str) -> Draws | None:
-        before, after = self._draws.get((first, metric)), self._draws.get((second, metric))
-        return after - before if before and after else None
-
 
 def strata_of(gold: Sequence[str]) -> Array | None:
-    """The true labels, unless they have so few examples each that intervals would collapse."""
+    """The true labels, where the file was made with the same number of each."""
     strata = np.unique(np.array(gold, dtype=object), return_inverse=True)[1]
     return strata if can_stratify(strata) else None
+
+
+def _f1_estimate(draws: Draws, column: Column, least: float) -> Estimate:
+    step = scores.macro_f1_step(column.gold[column.gold != NONE_OF_THESE], column.declared)
+    return Estimate(draws.value) if step is None else draws.estimate(step, least, 1.0)
 
 
 def _reliability(column: Column) -> list[Bin]:

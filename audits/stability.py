@@ -4,24 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.stats import hypergeom
 
 from audits.flips import Audit, Figures, Segment, Stability
 from audits.report.words import percent, plural
-from audits.stats.bootstrap import bootstrap, ratio
-from audits.stats.intervals import effective_count
-from audits.trials import Tally, Trial
+from audits.stats.intervals import unit_mean
+from audits.trials import Trial, same_model
 
 WHOLE = "all"
 
-_RESAMPLES = 2000
+# Of naming any segment wrongly. It is well under 5%, as the pool is tested after every run.
+_RISK = 0.01
 _FLIPS_SHOWN = 5
 _SEGMENTS_NAMED = 3
 
 
 def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
-    """Pool the trials of the latest model version. An input audited twice counts once."""
-    model = next((trial for trial in reversed(trials) if trial.tallies), trials[-1]).model
-    pooled = [trial for trial in trials if trial.model == model]
+    """Pool the trials of the latest model version."""
+    model = _latest_model(trials)
+    pooled = [trial for trial in trials if same_model(trial.model, model)]
+    worse = _test_segments(pooled)
     by_segment = defaultdict(list)
     for trial in pooled:
         for key in trial.segments.items():
@@ -33,7 +35,7 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
         *_both(pooled),
         examples=len({trial.ref for trial in pooled}),
         model=model,
-        segments=[Segment(*key, *_both(own)) for key, own in by_segment.items()],
+        segments=[Segment(*key, *_both(own), worse.get(key)) for key, own in by_segment.items()],
         discarded=sum(trial.discarded for trial in trials),
         failed=failed,
         flipped=list({trial.ref: None for trial in pooled if _flips(trial)})[-_FLIPS_SHOWN:],
@@ -47,34 +49,63 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
     return stability
 
 
+def _latest_model(trials: Sequence[Trial]) -> str:
+    """With the versions of the backends that a chain's latest input didn't reach."""
+    models = [trial.model for trial in trials if trial.tallies] or [trials[-1].model]
+    latest = models[-1]
+    for model in reversed(models):
+        if len(model) > len(latest) and same_model(model, latest):
+            latest = model
+    return latest
+
+
 def _both(trials: Sequence[Trial]) -> tuple[dict[str, Figures] | None, dict[str, Figures] | None]:
     return _figures(trials, "order"), _figures(trials, "repeat")
 
 
 def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, Figures] | None:
-    """Means over comparisons, weighted to the traffic; intervals resample whole examples."""
-    latest = list({trial.ref: trial for trial in trials if audit in trial.tallies}.values())
-    if not latest:
-        return None
-    weights = np.array([trial.weight for trial in latest])
+    """Means over comparisons, weighted to the traffic.
+
+    An input that several runs drew counts once towards the sample size, with all their weight.
+    """
+    rows = defaultdict(list)
+    for trial in trials:
+        for name, tally in trial.tallies.get(audit, {}).items():
+            rows[name].append((trial.ref, trial.weight, tally.comparisons, tally.flips, tally.tv))
     figures = {}
-    for name in dict.fromkeys(name for trial in latest for name in trial.tallies[audit]):
-        tallies = [trial.tallies[audit].get(name, Tally()) for trial in latest]
-        comparisons, flips, tv = np.array([(t.comparisons, t.flips, t.tv) for t in tallies]).T
-        draws = bootstrap(
-            {
-                "flips": ratio(weights * flips, weights * comparisons),
-                "tv": ratio(weights * tv, weights * comparisons),
-            },
-            resamples=_RESAMPLES,
-        )
+    for name, own in rows.items():
+        refs, weights, *counts = zip(*own, strict=True)
+        inputs = np.unique(refs, return_inverse=True)[1]
+        compared, flips, tv = (np.bincount(inputs, np.multiply(weights, one)) for one in counts)
         figures[name] = Figures(
-            draws["flips"].share(effective_count(weights[comparisons > 0])),
-            draws["tv"].estimate(),
-            examples=int((comparisons > 0).sum()),
-            comparisons=int(comparisons.sum()),
+            unit_mean(flips / compared, compared),
+            unit_mean(tv / compared, compared),
+            examples=len(compared),
+            comparisons=sum(counts[0]),
         )
-    return figures
+    return figures or None
+
+
+def _test_segments(trials: Sequence[Trial]) -> dict[tuple[str, str], bool]:
+    """Whether order sways each segment more than the rest, for those that have a rest.
+
+    Fisher's exact test, on the inputs that flip at all and on those that flip in most reruns, with
+    one risk for all tests (Bonferroni). Each input gives one trial: more would be more chances.
+    """
+    latest = list({trial.ref: trial for trial in trials if "order" in trial.tallies}.values())
+    served = [trial.tallies["order"]["served"] for trial in latest]
+    swayed = np.array([(one.flips > 0, 2 * one.flips > one.comparisons) for one in served])
+    members = defaultdict(list)
+    for position, trial in enumerate(latest):
+        for key in trial.segments.items():
+            members[key].append(position)
+    p_values = {
+        key: hypergeom.sf(swayed[own].sum(axis=0) - 1, len(latest), swayed.sum(axis=0), len(own))
+        for key, own in members.items()
+        if len(own) < len(latest)
+    }
+    tests = sum(map(len, p_values.values()))
+    return {key: bool(found.min() <= _RISK / tests) for key, found in p_values.items()}
 
 
 def _flips(trial: Trial) -> bool:
@@ -82,7 +113,8 @@ def _flips(trial: Trial) -> bool:
 
 
 def _worry(segment: Segment) -> list[float]:
-    return [figures["served"].flip_ratio.low for figures in segment.audits().values()]
+    lows = (figures["served"].flip_ratio.low for figures in segment.audits().values())
+    return [bool(segment.worse), *lows]
 
 
 def _findings(stability: Stability) -> list[str]:
@@ -94,14 +126,16 @@ def _findings(stability: Stability) -> list[str]:
         for served in [figures["served"]]
     ]
     if stability.order:
-        whole = stability.order["served"].flip_ratio
         found += [
             f'Order matters most where {segment.dimension} is "{segment.segment}": '
-            f"{percent(flips)} of labels change."
+            f"{percent(segment.order['served'].flip_ratio)} of labels change."
             for segment in stability.segments[:_SEGMENTS_NAMED]
-            if segment.order and (flips := segment.order["served"].flip_ratio).low > whole.value
+            if segment.worse and segment.order
         ]
-        if all(figures.tv.value < 1e-9 for figures in stability.order.values()):
+        # Where `served` stands alone, it may be a label with no distribution behind it.
+        if stability.order.keys() == {"served"}:
+            found.append("Only the served label was audited, not the probabilities behind it.")
+        elif all(figures.tv.value < 1e-9 for figures in stability.order.values()):
             found.append(
                 "No probability moved with the order. The model ignores order, as the embedded "
                 "one does, or the server sorts the options, which would hide any sensitivity."

@@ -42,6 +42,15 @@ class Trial(Struct):
     started: datetime | None = None
 
 
+def same_model(first: str, second: str) -> bool:
+    """Whether no backend is seen to have changed its version.
+
+    A pipeline's model names a version for each backend that was asked, and not all always are.
+    """
+    ours, theirs = (set(filter(None, model.split(" + "))) for model in (first, second))
+    return ours <= theirs or theirs <= ours
+
+
 def survey(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:
     """What each run asks before the served rule does, all in one round."""
     questions = list(questionnaire.at.values()) if tree else [questionnaire.coarse]
@@ -69,7 +78,11 @@ def compare(
     discarded = 0
     for audit, runs in reruns.items():
         for run in runs:
-            if run.model is None or run.model != baseline.model:
+            if (
+                run.model is None
+                or baseline.model is None
+                or not same_model(run.model, baseline.model)
+            ):
                 discarded += 1
                 continue
             for name, before in baseline.distributions.items():

@@ -1,4 +1,4 @@
-"""Time and memory of the bootstrap of every metric, on one core."""
+"""Time and memory of every score and interval, on one core."""
 
 import os
 import resource
@@ -28,7 +28,7 @@ def synthetic_item(rng, leaves, gold):
 
 
 def main(rows: int = 1000):
-    """10,000 resamples of ROWS examples with 150 labels, for four rules and the coarse question."""
+    """ROWS examples with 150 labels, four rules and the coarse question, with 10,000 resamples."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     tree = {
         f"p{p}": Outline(children={f"{p}x{n}": Outline() for n in range(15)}) for p in range(10)

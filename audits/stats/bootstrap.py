@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
-from audits.stats.estimate import Estimate, wilson
-from audits.stats.intervals import Array
+from audits.stats.estimate import Estimate
+from audits.stats.intervals import Array, margin
 
 RESAMPLES = 10_000
 
@@ -17,8 +16,6 @@ _SEED = 20260
 # Examples times resamples held at once, which bounds the memory.
 _BLOCK = 500_000
 _LEAST_BLOCK_WIDTH = 16
-# Drawing within a stratum of n keeps (n - 1) / n of its variance.
-_LEAST_MEAN_STRATUM = 4
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -40,28 +37,21 @@ class Draws:
         """The difference within each resample."""
         return Draws(self.value - other.value, self.resampled - other.resampled)
 
-    def estimate(self) -> Estimate:
-        low, high = np.nanpercentile(self.resampled, [2.5, 97.5])
-        return Estimate(self.value, float(low), float(high))
+    def estimate(self, step: float, least: float, most: float) -> Estimate:
+        """A normal interval, less the bias that the resamples show. Percentiles would double it.
 
-    def share(self, count: float) -> Estimate:
-        """For a share of `count` examples: where no resample differs, a Wilson bound."""
-        estimate = self.estimate()
-        return wilson(self.value, count) if estimate.high - estimate.low < 1e-12 else estimate
-
-
-def ratio(numerators: ArrayLike, denominators: ArrayLike) -> Statistic:
-    terms = sparse.csr_array(np.array([numerators, denominators], dtype=float))
-    return Statistic(terms, lambda totals: totals[0] / totals[1])
-
-
-def mean(values: ArrayLike) -> Statistic:
-    terms = sparse.csr_array(np.array([values], dtype=float))
-    return Statistic(terms, lambda totals: totals[0] / terms.shape[1])
+        `step` is about how far one example can move the statistic, from `least` to `most`.
+        """
+        centre = 2 * self.value - float(self.resampled.mean())
+        half = margin(float(self.resampled.std()), step)
+        low, high = max(centre - half, least), min(centre + half, most)
+        return Estimate(self.value, min(low, self.value), max(high, self.value))
 
 
 def can_stratify(strata: Array) -> bool:
-    return len(strata) >= _LEAST_MEAN_STRATUM * len(np.unique(strata))
+    """Only equal counts show a design. In a random sample, the counts are part of the noise."""
+    sizes = np.unique(strata, return_counts=True)[1]
+    return bool(sizes.min() == sizes.max() > 1)
 
 
 def bootstrap(
@@ -74,8 +64,7 @@ def bootstrap(
 
     def evaluate(counts: Array) -> list[Array]:
         parts = zip(statistics.values(), np.split(stacked @ counts, bounds), strict=True)
-        with np.errstate(invalid="ignore"):  # a subgroup can be absent from a resample
-            return [statistic.of_totals(totals) for statistic, totals in parts]
+        return [statistic.of_totals(totals) for statistic, totals in parts]
 
     values = evaluate(np.ones((size, 1)))
     blocks = _counts(np.zeros(size, int) if strata is None else strata, resamples)
@@ -87,14 +76,23 @@ def bootstrap(
 
 
 def _counts(strata: Array, resamples: int) -> Iterator[Array]:
-    """How often each example is drawn: a column for each resample, a block at a time."""
+    """The weight of each example: a column for each resample, a block at a time.
+
+    Drawing all n of a stratum would keep only (n - 1) / n of its variance. So n - 1 are drawn, and
+    weighted up to n (Rao and Wu).
+    """
     generator = np.random.default_rng(_SEED)
     order = np.argsort(strata, kind="stable")
-    _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
-    first, size = np.repeat(firsts, sizes)[:, None], np.repeat(sizes, sizes)[:, None]
+    _, firsts, members, sizes = np.unique(
+        strata[order], return_index=True, return_inverse=True, return_counts=True
+    )
+    draws = np.maximum(sizes - 1, 1)
+    weights = np.empty((len(strata), 1))
+    weights[order, 0] = (sizes / draws)[members]
+    first, size = np.repeat(firsts, draws)[:, None], np.repeat(sizes, draws)[:, None]
     block = max(_BLOCK // len(strata), _LEAST_BLOCK_WIDTH)
     for done in range(0, resamples, block):
         width = min(block, resamples - done)
-        drawn = order[first + (generator.random((len(strata), width)) * size).astype(np.intp)]
+        drawn = order[first + (generator.random((len(first), width)) * size).astype(np.intp)]
         cells = (drawn * width + np.arange(width)).ravel()
-        yield np.bincount(cells, minlength=cells.size).reshape(-1, width).astype(float)
+        yield np.bincount(cells, minlength=len(strata) * width).reshape(-1, width) * weights

@@ -41,8 +41,15 @@ class Estimate(Struct, frozen=True):
 
 
 def wilson(share: float, count: float) -> Estimate:
-    """An interval for a share of `count` trials, which has a width at 0 and at 1 too."""
+    """The interval of every share: Wilson's for `count` trials, with the continuity correction.
+
+    Without the correction it covers as little as 84% near 0 and 1, where accuracies are.
+    """
     pull = Z**2 / count
-    centre = (share + pull / 2) / (1 + pull)
-    half = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, centre - half if share > 0 else 0.0, centre + half if share < 1 else 1.0)
+
+    def bound(at: float, side: int) -> float:
+        if not 0 < at < 1:
+            return float(side > 0)
+        return (at + pull / 2 + side * sqrt(pull * at * (1 - at) + pull**2 / 4)) / (1 + pull)
+
+    return Estimate(share, bound(share - 0.5 / count, -1), bound(share + 0.5 / count, 1))

@@ -1,48 +1,70 @@
-"""Intervals in closed form."""
+"""Intervals in closed form.
+
+A sample's own spread says nothing of the rare, extreme item that it happened to miss. So each
+interval here allows for one, and has a width even where every item is the same.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv
 
-from audits.stats.estimate import Estimate
+from audits.stats.estimate import Estimate, Z, wilson
 
 Array = NDArray[Any]
 
+# The rule of three: up to so many items of a kind can be expected, and yet none be drawn.
+_UNSEEN = 3
 
-def unit_mean(values: ArrayLike) -> Estimate:
-    """The mean of values from 0 to 1, with Student's interval."""
-    sample = np.asarray(values, dtype=float)
-    mean = float(sample.mean())
-    if len(sample) < 2:
-        return Estimate(mean, 0.0, 1.0)
-    half = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / np.sqrt(len(sample)))
-    return Estimate(mean, max(mean - half, 0.0), min(mean + half, 1.0))
+
+def unit_mean(values: ArrayLike, weights: Array | None = None) -> Estimate:
+    """The mean of values from 0 to 1, however skewed.
+
+    Each bound is a quantile of the Bayesian bootstrap with one more item at that end of the range
+    (Gaffke's bound), taken from the beta distribution of the same mean and variance. For values
+    of 0 and 1 with equal weights, that is the Clopper-Pearson interval.
+    """
+    sample = np.asarray(values, dtype=float).clip(0, 1)
+    weights = np.ones(len(sample)) if weights is None else weights
+    extended = np.append(weights, weights.max())
+    shares = extended / extended.sum()
+
+    def bound(end: float, level: float) -> float:
+        items = np.append(sample, end)
+        centre = shares @ items
+        variance = shares**2 @ (items - centre) ** 2 / (1 + 1 / len(items))
+        if variance < 1e-24:
+            return end
+        size = centre * (1 - centre) / variance - 1
+        return float(betaincinv(centre * size, (1 - centre) * size, level))
+
+    mean = float(np.average(sample, weights=weights))
+    return Estimate(mean, min(bound(0.0, 0.025), mean), max(bound(1.0, 0.975), mean))
+
+
+def bounded_mean(values: ArrayLike, least: float, most: float) -> Estimate:
+    """`unit_mean` for values of another range."""
+    sample, span = np.asarray(values, dtype=float), most - least
+    mean, unit = float(sample.mean()), unit_mean((sample - least) / span)
+    return Estimate(mean, min(least + span * unit.low, mean), max(least + span * unit.high, mean))
 
 
 def weighted_share(hits: Array, weights: Array, heaviest: float) -> Estimate:
     """The share of hits among items that were each drawn with chance 1 / weight.
 
-    The weighted totals of hits and of misses are each taken as gamma distributed. Both get half
-    an item of the heaviest weight, since the miss that we haven't seen is likely a heavy one.
-    With equal weights, this is the Jeffreys interval.
+    This is `wilson` at the number of equally weighted items that would tell as much. That number
+    allows for unseen hits and misses of the heaviest weight, which are the likeliest to be unseen.
     """
-    (shape, scale), (other_shape, other_scale) = (
-        _gamma(weights[side], heaviest) for side in (hits, ~hits)
+    relative = weights / heaviest
+    share = float(relative[hits].sum() / relative.sum())
+    of_hit, of_miss = (
+        ((relative[side] ** 2).sum() + _UNSEEN) / (relative[side].sum() + _UNSEEN)
+        for side in (hits, ~hits)
     )
-    beta = betaincinv(shape, other_shape, [0.025, 0.975])
-    low, high = scale * beta / (scale * beta + other_scale * (1 - beta))
-    share = float(weights[hits].sum() / weights.sum())
-    return Estimate(share, min(float(low), share), max(float(high), share))
+    return wilson(share, float(relative.sum() / (of_hit + share * (of_miss - of_hit))))
 
 
-def effective_count(weights: Array) -> float:
-    """How many equally weighted items would tell as much."""
-    return float(weights.sum() ** 2 / (weights**2).sum())
-
-
-def _gamma(weights: Array, heaviest: float) -> tuple[float, float]:
-    mean = weights.sum() + heaviest / 2
-    variance = (weights**2).sum() + heaviest**2 / 2
-    return mean**2 / variance, variance / mean
+def margin(deviation: float, step: float) -> float:
+    """Half of a normal interval, with one more item that moves the figure by `step`."""
+    return step + Z * float(np.hypot(deviation, step))

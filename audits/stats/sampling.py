@@ -14,7 +14,8 @@ def covering_sample(
     """Positions and weights, given the segments that each item is in.
 
     Half of the sample follows the traffic, and half is shared equally among the segments. A
-    weight is the inverse of the item's chance, scaled to a mean of 1.
+    weight is the inverse of the item's chance: the number of items that it stands for. So the
+    weights of samples of any size, from traffic of any size, can be pooled.
     """
     if len(cells) <= size:
         return [(position, 1.0) for position in range(len(cells))]
@@ -25,8 +26,7 @@ def covering_sample(
     order = np.lexsort([generator.random(len(cells)), rarity])
     marks = generator.random() + np.arange(size)
     picked = order[np.searchsorted(np.cumsum(chances[order]), marks).clip(max=len(cells) - 1)]
-    weights = 1 / chances[picked]
-    return list(zip(picked.tolist(), (weights / weights.mean()).tolist(), strict=True))
+    return list(zip(picked.tolist(), (1 / chances[picked]).tolist(), strict=True))
 
 
 def _scale(appeal: Array, size: int) -> Array:

@@ -4,7 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from audits.stats.bootstrap import Statistic
-from audits.stats.intervals import Array
+from audits.stats.estimate import Estimate
+from audits.stats.intervals import Array, margin
+
+# With fewer examples of a label, its F1 has a bias that resamples don't show.
+_LEAST_PER_LABEL = 5
 
 
 def macro_f1(gold: Array, predicted: Array, declared: int) -> Statistic:
@@ -23,10 +27,26 @@ def macro_f1(gold: Array, predicted: Array, declared: int) -> Statistic:
     return Statistic(sparse.vstack([hits, mentions], format="csr"), of_totals)
 
 
-def ece(probability: Array, correct: Array, bins: int) -> Statistic:
-    """Expected calibration error of the top probability, from 0 to 1."""
-    gaps = _binned(bin_of(probability, bins), probability - correct, bins)
-    return Statistic(gaps, lambda totals: np.abs(totals).sum(axis=0) / len(correct))
+def macro_f1_step(gold: Array, declared: int) -> float | None:
+    """About how far one example moves macro F1. None where rare labels rule out an interval."""
+    sizes = np.unique(gold, return_counts=True)[1]
+    if len(sizes) < declared or sizes.min() < _LEAST_PER_LABEL:
+        return None
+    return float(np.sqrt((1 / sizes).sum() / len(gold)) / declared)
+
+
+def ece(probability: Array, correct: Array, bins: int) -> Estimate:
+    """Expected calibration error of the top probability, from 0 to 1.
+
+    Noise in a bin's gap can only raise it on average, by at most that noise's mean size. So the
+    interval reaches further down than up, by the sum of those sizes.
+    """
+    gaps, at = (probability - correct) / len(correct), bin_of(probability, bins)
+    value = float(np.abs(np.bincount(at, gaps)).sum())
+    variances = np.bincount(at, gaps**2)
+    bias = float(np.sqrt(2 / np.pi * variances).sum())
+    half = margin(np.sqrt(variances.sum()), 1 / len(correct))
+    return Estimate(value, max(value - bias - half, 0.0), max(min(value + half, 1.0), value))
 
 
 def bin_of(probability: Array, bins: int) -> Array:

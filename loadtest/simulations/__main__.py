@@ -4,9 +4,12 @@ from typing import Annotated
 
 import typer
 
-from loadtest.simulations import auto, certificates, intervals, slices
+from loadtest.simulations import auto, certificates, flips, intervals, slices
 
-PARTS = {part.__name__.rpartition(".")[2]: part for part in (certificates, auto, intervals, slices)}
+PARTS = {
+    part.__name__.rpartition(".")[2]: part
+    for part in (certificates, auto, intervals, flips, slices)
+}
 
 
 def main(

@@ -1,41 +1,210 @@
 """How often a 95% interval holds the truth."""
 
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 import numpy as np
+from scipy.stats import binom
 
+from audits import coherence, pipelines
+from audits.items import Item, Pick, Reading
+from audits.rules import Column, Scoreboard
 from audits.slices import quality
-from loadtest.simulations.scores import smooth_scores
-from policies.pipelines import PASS_OR_FAIL
+from audits.stats.estimate import wilson
+from loadtest.simulations.scores import smooth_scores, tied_scores
+from policies.coherence import Coherence
+from policies.pipelines import PASS_OR_FAIL, Step
 from service.review.evidence import weigh
 from service.store.shelves import Draw, Feedback, Record
 
+# Rows, labels, accuracy, and whether the file has the same number of each label.
+SAMPLES = [
+    (30, 3, 0.7, False),
+    (50, 3, 0.98, False),
+    (100, 5, 0.9, False),
+    (300, 10, 0.995, False),
+    (300, 150, 0.6, False),
+    (500, 20, 0.8, False),
+    (250, 50, 0.6, True),
+    (750, 150, 0.8, True),
+]
+# Rows, each gate's accuracy, and the correlation of the gates' errors.
+PIPELINES = [(30, 0.9, 0.6), (100, 0.97, 0.3), (100, 0.7, 0.0), (300, 0.9, 0.9)]
 
-def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5):
+_POPULATION = 150_000
+
+
+class Coverage:
+    """By figure: how many intervals were given, and how many of them held the truth."""
+
+    def __init__(self):
+        self.given, self.held, self.withheld = Counter(), Counter(), Counter()
+        # Estimates that lie outside their own interval.
+        self.outside = 0
+
+    def add(self, estimates, truths):
+        for name, estimate in estimates.items():
+            if estimate and estimate.has_interval:
+                self.given[name] += 1
+                self.held[name] += estimate.low <= truths[name] <= estimate.high
+                self.outside += not estimate.low <= estimate.value <= estimate.high
+            else:
+                self.withheld[name] += 1
+
+    def shares(self):
+        return {name: self.held[name] / count for name, count in self.given.items()}
+
+
+def least_share_coverage(sizes=(1, 5, 10, 30, 100, 300, 1000)):
+    """The exact coverage of a share's interval, at the worst of these sizes and of all shares."""
+    shares, least = np.linspace(0.0002, 0.9998, 1000)[:, None], 1.0
+    for size in sizes:
+        found = [wilson(hits / size, size) for hits in range(size + 1)]
+        low, high = np.array([(one.low, one.high) for one in found]).T
+        chances = binom.pmf(np.arange(size + 1), size, shares)
+        least = min(least, (chances * ((low <= shares) & (shares <= high))).sum(axis=1).min())
+    return least
+
+
+def score_coverage(runs, rows, labels, accuracy, balanced):
+    """Two rules on samples of a population in which labels differ in frequency and difficulty.
+    The first is calibrated, which is ECE's hardest case, and the second is overconfident."""
+    rng, coverage = np.random.default_rng(4), Coverage()
+    frequency = np.ones(labels) if balanced else 1 / np.arange(3, labels + 3)
+    gold = rng.choice(labels, _POPULATION, p=frequency / frequency.sum())
+    error = (1 - accuracy) * rng.permutation(np.linspace(0.1, 1.9, labels))[gold]
+    stated = 1 - rng.beta(2 * error, 2 * (1 - error))
+    luck, other = rng.random(_POPULATION), (gold + rng.integers(1, 3, _POPULATION)) % labels
+    second_luck = np.where(rng.random(_POPULATION) < 0.8, luck, rng.random(_POPULATION))
+    rules = {
+        "first": _rule(gold, other, luck < stated, stated),
+        "second": _rule(gold, other, second_luck < stated**1.5, stated**0.5),
+    }
+    truths = {name: _true_scores(gold, *rule) for name, rule in rules.items()}
+    truths["difference"] = {key: truths["second"][key] - v for key, v in truths["first"].items()}
+    flat = {f"{key}, {name}": v for name, own in truths.items() for key, v in own.items()}
+    by_label = [np.flatnonzero(gold == label) for label in range(labels)]
+    for _ in range(runs):
+        drawn = (
+            np.concatenate([rng.choice(own, rows // labels) for own in by_label])
+            if balanced
+            else rng.choice(_POPULATION, rows)
+        )
+        truth = list(map(str, gold[drawn]))
+        columns = {
+            name: Column(
+                list(map(Pick, map(str, label[drawn]), top[drawn], brier[drawn])),
+                truth,
+                labels,
+                calibrated=True,
+            )
+            for name, (label, top, brier) in rules.items()
+        }
+        board = Scoreboard(columns, truth, resamples=200)
+        found = {name: board.score(name) for name in rules} | {"difference": board.compare(*rules)}
+        coverage.add(
+            {f"{key}, {name}": getattr(found[name], key) for name in found for key in truths[name]},
+            flat,
+        )
+    return coverage
+
+
+def _rule(gold, other, right, stated):
+    """Labels, probabilities and Brier scores, where one other label has the rest of the mass."""
+    return np.where(right, gold, other), stated, 2 * (stated - right) ** 2
+
+
+def _true_scores(gold, label, stated, brier):
+    right = gold == label
+    gaps = np.bincount((stated * 15).astype(int).clip(max=14), stated - right)
+    return {
+        "accuracy": right.mean(),
+        "macro_f1": np.mean(2 * np.bincount(gold, right) / np.bincount(np.append(gold, label))),
+        "brier": brier.mean(),
+        "ece": np.abs(gaps).sum() / len(gold),
+    }
+
+
+def coherence_coverage(runs, rows, incoherent=0.04):
+    """Most answers nearly agree and a few are far apart, so a small sample may have none."""
+    rng, coverage = np.random.default_rng(5), Coverage()
+    mean = (1 - incoherent) * 0.02 + incoherent * 0.8
+    truths = {"parent_tv": mean, "cfce": mean / 5, "jsd": mean, "drift": mean}
+    truths["signed_drift"] = -mean
+    for _ in range(runs):
+        tvs = np.where(rng.random(rows) < incoherent, rng.beta(8, 2, rows), rng.beta(1, 49, rows))
+        readings = [
+            Reading({}, Coherence("all", tv, tv / 5, tv, (tv, tv), "", True), -tv) for tv in tvs
+        ]
+        items = [Item("", Pick("", None), True, reading=reading) for reading in readings]
+        figures = coherence.of_labelled(items, None)
+        coverage.add({name: getattr(figures, name) for name in truths}, truths)
+    return coverage
+
+
+def pipeline_coverage(runs, rows, accuracy, correlation):
+    """Two gates that should both pass, each right where a normal variable is high enough."""
+    rng, coverage = np.random.default_rng(6), Coverage()
+    normal = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], _POPULATION)
+    right = normal > np.quantile(normal, 1 - accuracy)
+    truths = {
+        "pipeline accuracy": right.all(axis=1).mean(),
+        "any step right": right.any(axis=1).mean(),
+        "step accuracy": right[:, 0].mean(),
+        "tetrachoric": correlation,
+    }
+    for _ in range(runs):
+        figures = pipelines.study("all", [], list(map(_gated, rng.choice(right, rows))))
+        found = figures.accuracy, figures.any_right, figures.steps[0].accuracy
+        estimates = zip(truths, [*found, figures.correlations[0].tetrachoric], strict=True)
+        coverage.add(dict(estimates), truths)
+    return coverage
+
+
+def _gated(passes):
+    steps = [
+        Step(name, "pass" if passed else "fail") for name, passed in zip("ab", passes, strict=True)
+    ]
+    gates = dict.fromkeys("ab", "pass")
+    return Item(
+        "", Pick("", None), True, reading=Reading(steps=steps), gold="pass", gold_gates=gates
+    )
+
+
+def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5, model=smooth_scores):
     """How often the interval holds the true accuracy, where reviewers answer every spot check and
     some of the unsure items."""
-    rng, covered = np.random.default_rng(3), 0
+    rng, coverage = np.random.default_rng(3), Coverage()
     for _ in range(runs):
-        scores, chance = smooth_scores(rng, decisions)
+        scores, chance = model(rng, decisions)
         right, unsure = rng.random(decisions) < chance, scores < 0.5
         spot = rng.random(decisions) < spot_checks
         records = [
             _record(
-                right[at], unsure[at], spot[at], spot_checks, spot[at] or rng.random() < answered
+                scores[at],
+                right[at],
+                unsure[at],
+                spot[at],
+                spot_checks,
+                spot[at] or rng.random() < answered,
             )
             for at in np.flatnonzero(unsure | spot)
         ]
-        accuracy = quality(weigh(records, PASS_OR_FAIL)[0]).accuracy
-        covered += accuracy.low <= right.mean() <= accuracy.high
-    return covered / runs
+        found = quality(weigh(records, PASS_OR_FAIL)[0])
+        coverage.add(
+            {"weighted accuracy": found.accuracy, "calibration gap": found.calibration_gap},
+            {"weighted accuracy": right.mean(), "calibration gap": scores.mean() - right.mean()},
+        )
+    return coverage
 
 
-def _record(right, unsure, spot, rate, answered):
+def _record(score, right, unsure, spot, rate, answered):
     now, gold = datetime.now(UTC), "pass" if right else "fail"
     blank = dict.fromkeys(Record.__struct_fields__)
     return Record(
         **blank
         | {"time": now, "characters": 1, "segments": {}, "path": ("pass",)}
+        | {"probability": score}
         | {
             "action": "review" if unsure else "accept",
             "review": Draw("spot_check" if spot else "unsure", 1 if unsure else rate, [], 1),
@@ -44,5 +213,35 @@ def _record(right, unsure, spot, rate, answered):
     )
 
 
+def show(coverages):
+    """Each figure's coverage in its worst setting, and over all of them."""
+    by_figure = defaultdict(list)
+    for one in coverages:
+        for name in one.given | one.withheld:
+            by_figure[name].append((one.held[name], one.given[name], one.withheld[name]))
+    for name, counts in by_figure.items():
+        held, given, withheld = np.array(counts).T
+        if not given.any():
+            print(f"{name}: no interval is given")
+            continue
+        # A setting that gave few intervals counts in the total, but says little alone.
+        worst = min(held[many] / given[many] for many in np.flatnonzero(given >= given.max() / 4))
+        print(
+            f"{name}: {held.sum() / given.sum():.1%} of {given.sum():,} intervals hold the truth, "
+            f"and {worst:.1%} in the worst setting; no interval in {withheld.sum():,} samples"
+        )
+    print(f"estimates outside their own interval: {sum(one.outside for one in coverages)}")
+
+
 def report(runs):
-    print(f"accuracy's interval covers the truth in {interval_coverage(runs):.1%} of runs")
+    print(f"any share, exactly: at least {least_share_coverage():.1%} of intervals hold the truth")
+    show(
+        [
+            *(score_coverage(runs, *sample) for sample in SAMPLES),
+            *(coherence_coverage(runs, rows) for rows in (10, 30, 300)),
+            *(pipeline_coverage(runs, *pipeline) for pipeline in PIPELINES),
+            interval_coverage(runs),
+            interval_coverage(runs, 1000),
+            interval_coverage(runs, 3000, model=tied_scores),
+        ]
+    )

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from scipy.spatial.distance import jensenshannon
 from sklearn import metrics
 
-from audits.items import Pick, read
+from audits.items import read
 from audits.pipelines import tetrachoric
-from audits.rules import Column, Scoreboard
-from audits.stats.bootstrap import bootstrap, mean
+from audits.rules import Column, Scoreboard, strata_of
+from audits.stats.bootstrap import Statistic, bootstrap
 from audits.stats.estimate import wilson
-from audits.stats.intervals import unit_mean, weighted_share
+from audits.stats.intervals import unit_mean
 from audits.stats.sampling import covering_sample
 from audits.stats.scores import bin_of
 from policies.questions import Questionnaire
@@ -68,22 +68,28 @@ def test_scores_from_raw_answers_agree_with_the_oracles(seed):
     )
 
 
-def test_intervals_agree_with_scipy():
-    values = np.random.default_rng(0).beta(1, 4, 400)
-    theirs = stats.bootstrap((values,), np.mean, method="percentile", rng=0).confidence_interval
-    ours = bootstrap({"": mean(values)})[""].estimate()
-    assert (ours.low, ours.high) == pytest.approx(theirs, abs=0.001)
-    student = unit_mean(values)
-    assert (student.low, student.high) == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
-    for hits in (0, 7, 30):
-        found = wilson(hits / 30, 30)
-        assert (found.low, found.high) == pytest.approx(
-            stats.binomtest(hits, 30).proportion_ci(method="wilson")
-        )
-    jeffreys = weighted_share(np.arange(30) < 7, np.full(30, 5.0), 5.0)
-    assert (jeffreys.low, jeffreys.high) == pytest.approx(stats.beta.ppf([0.025, 0.975], 7.5, 23.5))
+def mean(values):
+    return Statistic(sparse.csr_array([values], dtype=float), lambda sums: sums[0] / len(values))
+
+
+@pytest.mark.parametrize("hits", [0, 1, 7, 30])
+def test_intervals_agree_with_scipy(hits):
+    test = stats.binomtest(hits, 30)
+    share, average = wilson(hits / 30, 30), unit_mean(np.arange(30) < hits)
+    assert (share.low, share.high) == pytest.approx(test.proportion_ci(method="wilsoncc"))
+    assert (average.low, average.high) == pytest.approx(test.proportion_ci(method="exact"))
+
+
+def test_the_interval_of_a_mean_of_many_values_is_students():
+    values = np.random.default_rng(0).beta(1, 4, 4000)
+    found, student = unit_mean(values), stats.ttest_1samp(values, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(student, abs=0.0004)
+
+
+def test_resamples_keep_the_whole_variance_of_small_strata():
+    values = np.random.default_rng(0).random((100, 3))
+    draws = bootstrap({"": mean(values.ravel())}, np.arange(300) // 3)[""]
+    assert draws.resampled.var() == pytest.approx(values.var(axis=1, ddof=1).mean() / 300, rel=0.05)
 
 
 def test_resamples_keep_the_size_of_each_stratum_and_are_shared():
@@ -94,12 +100,12 @@ def test_resamples_keep_the_size_of_each_stratum_and_are_shared():
     assert (draws["b"] - draws["a"]).resampled == pytest.approx(1)
 
 
-def test_one_example_a_label_is_resampled_without_strata():
-    gold = [str(n) for n in range(60)]
-    picks = [Pick(label if n % 2 else "0", 0.5) for n, label in enumerate(gold)]
-    board = Scoreboard({"flat": Column(picks, gold, 60, calibrated=True)}, gold)
-    f1 = board.score("flat").macro_f1
-    assert (board.strata, f1.high > f1.low) == (None, True)
+@pytest.mark.parametrize(
+    ("counts", "stratified"), [([8, 8, 8], True), ([8, 9, 8], False), ([1] * 9, False)]
+)
+def test_only_equal_counts_of_labels_are_strata(counts, stratified):
+    gold = np.repeat(LABELS[: len(counts)], counts).tolist()
+    assert (strata_of(gold) is not None) == stratified
 
 
 def test_bins_are_closed_below_and_the_last_above_too():
@@ -126,5 +132,5 @@ def test_a_covering_sample_reaches_small_segments_and_stays_unbiased():
     samples = [covering_sample(cells, 30, np.random.default_rng(seed)) for seed in range(100)]
     assert min(sum(at < 20 for at, _ in sample) for sample in samples) >= 7
     assert all(len(dict(sample)) == 30 for sample in samples)
-    shares = [sum(weight for at, weight in sample if at < 20) / 30 for sample in samples]
+    shares = [sum(weight for at, weight in sample if at < 20) / 2000 for sample in samples]
     assert np.mean(shares) == pytest.approx(0.01, rel=0.1)
