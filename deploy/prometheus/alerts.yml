@@ -78,11 +78,16 @@ groups:
           summary: Coherence in the last hour differs from the day before it
           runbook: docs/runbook.md#branchwisecoherenceshift
 
+      # One alert for the whole traffic, and one for each segment that is worse than the rest.
       - alert: BranchwiseOrderFlips
         expr: |
           max by (classifier, dimension, segment) (branchwise_audit_flip_ratio_low{audit="order", distribution="served"})
           > max by (classifier, dimension, segment) (branchwise_audit_flip_ratio_high{audit="repeat", distribution="served"})
           and max by (classifier, dimension, segment) (branchwise_audit_examples{audit="order", distribution="served"}) >= 30
+          and (
+            max by (classifier, dimension, segment) (branchwise_audit_examples{dimension="all", segment="all"})
+            or max by (classifier, dimension, segment) (branchwise_audit_segment_worse) == 1
+          )
         for: 15m
         labels: {severity: ticket}
         annotations:

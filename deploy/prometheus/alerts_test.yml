@@ -142,12 +142,38 @@ tests:
       - {series: 'branchwise_audit_flip_ratio_low{classifier="c", dimension="d", segment="tiny", distribution="served", audit="order"}', values: 0.9x30}
       - {series: 'branchwise_audit_flip_ratio_high{classifier="c", dimension="d", segment="tiny", distribution="served", audit="repeat"}', values: 0.4x30}
       - {series: 'branchwise_audit_examples{classifier="c", dimension="d", segment="tiny", distribution="served", audit="order"}', values: 5x30}
+      - {series: 'branchwise_audit_segment_worse{classifier="c", dimension="d", segment="swayed"}', values: 1x30}
+      - {series: 'branchwise_audit_segment_worse{classifier="c", dimension="d", segment="noisy"}', values: 1x30}
+      - {series: 'branchwise_audit_segment_worse{classifier="c", dimension="d", segment="tiny"}', values: 1x30}
     alert_rule_test:
       - {alertname: BranchwiseOrderFlips, eval_time: 10m, exp_alerts: []}
       - alertname: BranchwiseOrderFlips
         eval_time: 30m
         exp_alerts:
           - exp_labels: {severity: ticket, classifier: c, dimension: d, segment: swayed}
+            exp_annotations:
+              summary: Option order changes labels more often than repeats do
+              runbook: docs/runbook.md#branchwiseorderflips
+
+  - name: Flips that are the same in every segment raise one alert
+    interval: 1m
+    input_series:
+      - {series: 'branchwise_audit_flip_ratio_low{classifier="c", dimension="all", segment="all", distribution="served", audit="order"}', values: 0.11x30}
+      - {series: 'branchwise_audit_flip_ratio_high{classifier="c", dimension="all", segment="all", distribution="served", audit="repeat"}', values: 0.04x30}
+      - {series: 'branchwise_audit_examples{classifier="c", dimension="all", segment="all", distribution="served", audit="order"}', values: 100x30}
+      - {series: 'branchwise_audit_flip_ratio_low{classifier="c", dimension="d", segment="one", distribution="served", audit="order"}', values: 0.11x30}
+      - {series: 'branchwise_audit_flip_ratio_high{classifier="c", dimension="d", segment="one", distribution="served", audit="repeat"}', values: 0.04x30}
+      - {series: 'branchwise_audit_examples{classifier="c", dimension="d", segment="one", distribution="served", audit="order"}', values: 100x30}
+      - {series: 'branchwise_audit_segment_worse{classifier="c", dimension="d", segment="one"}', values: 0x30}
+      - {series: 'branchwise_audit_flip_ratio_low{classifier="c", dimension="d", segment="two", distribution="served", audit="order"}', values: 0.11x30}
+      - {series: 'branchwise_audit_flip_ratio_high{classifier="c", dimension="d", segment="two", distribution="served", audit="repeat"}', values: 0.04x30}
+      - {series: 'branchwise_audit_examples{classifier="c", dimension="d", segment="two", distribution="served", audit="order"}', values: 100x30}
+      - {series: 'branchwise_audit_segment_worse{classifier="c", dimension="d", segment="two"}', values: 0x30}
+    alert_rule_test:
+      - alertname: BranchwiseOrderFlips
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: ticket, classifier: c, dimension: all, segment: all}
             exp_annotations:
               summary: Option order changes labels more often than repeats do
               runbook: docs/runbook.md#branchwiseorderflips

@@ -13,7 +13,9 @@ from prometheus_client.utils import floatToGoString
 
 from audits.results import Quality
 from audits.stats.estimate import Estimate
+from audits.trials import same_model
 from service.engine.classifier import Classifier
+from service.engine.gates import Gates
 from service.live.desk import Desk
 from service.live.housekeeping import Bulletin
 from service.review.status import status_of
@@ -24,6 +26,7 @@ _MEANINGS = {
     "audit_flip_ratio": "Share of reruns whose top label changed",
     "audit_tv": "Mean total variation between a rerun and its baseline",
     "audit_examples": "Inputs behind an audit's figures",
+    "audit_segment_worse": "1 where order changes significantly more labels than in the rest",
     "audit_last_success_timestamp_seconds": "When an audit last finished",
     "schedule_interval_seconds": "How often a job is meant to run",
     "accuracy": "Accuracy of the served output, weighted to the traffic",
@@ -105,6 +108,12 @@ class Gauges(Collector):
     def _add_audits(self, name: str, findings: AuditFindings) -> None:
         for audit, moment in findings.succeeded.items():
             self._set("audit_last_success_timestamp_seconds", moment, classifier=name, audit=audit)
+        if not same_model(findings.stability.model, self._present_model(name)):
+            return
+        for one in findings.stability.segments:
+            if one.worse is not None:
+                where = {"classifier": name, "dimension": one.dimension, "segment": one.segment}
+                self._set("audit_segment_worse", one.worse, **where)
         for part in (findings.stability, *findings.stability.segments):
             for audit, distributions in part.audits().items():
                 for distribution, figures in distributions.items():
@@ -113,6 +122,16 @@ class Gauges(Collector):
                     self._estimate("audit_flip_ratio", figures.flip_ratio, labels)
                     self._estimate("audit_tv", figures.tv, labels)
                     self._set("audit_examples", figures.examples, **labels)
+
+    def _present_model(self, name: str) -> str:
+        """The versions with which the target's backends last answered, as far as any has."""
+        runtime, config = self._desk.runtime, self._desk.config
+        target = runtime.targets[name]
+        backends = {classifier.backend_name for classifier in target.classifiers}
+        if isinstance(target, Gates):
+            gates = config.pipelines[name].all
+            backends |= {config.backend_name(gate.backend) for gate in gates if gate.ask}
+        return " + ".join(runtime.gateways[backend].latest[1] for backend in backends)
 
     def _add_accuracy(self, name: str, learned: Learned) -> None:
         def add(dimension: str, segment: str, quality: Quality, worse: bool | None) -> None:
@@ -130,6 +149,7 @@ class Gauges(Collector):
     def _estimate(self, name: str, estimate: Estimate | None, labels: dict[str, str]) -> None:
         if estimate:
             self._set(name, estimate.value, **labels)
+        if estimate and estimate.has_interval:
             self._set(f"{name}_low", estimate.low, **labels)
             self._set(f"{name}_high", estimate.high, **labels)
 

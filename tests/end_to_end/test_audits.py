@@ -39,6 +39,8 @@ def test_a_scheduled_audit_finds_the_one_segment_that_order_sways(serve, upstrea
 
     assert flips(service, "order", "biased") > 0.5
     assert [flips(service, "order", name) for name in ("large", "other_large")] == [0, 0]
+    assert service.metric("audit_segment_worse", segment="biased") == 1
+    assert service.metric("audit_segment_worse", segment="large") == 0
     assert service.metric("audit_flip_ratio", audit="repeat") == 0
     # The segment is 5% of the traffic, and about a fifth of the sample.
     assert 0.02 < flips(service, "order", "all") < 0.07
@@ -84,6 +86,23 @@ def test_reruns_by_another_model_version_are_discarded(serve, upstream):
     upstream.respond = lambda body: answering(version="old" if next(calls) < 3 else "new")(body)
     result = service.audit()["result"]
     assert (result["order"]["flat"]["comparisons"], result["discarded"]) == (2, 4)
+
+
+def test_the_gauges_drop_the_audit_of_a_previous_model(serve, upstream):
+    upstream.respond = answering(version="old")
+    service = serve("--jobs")
+    service.classify("refund")
+    result = service.audit()["result"]
+    assert (result["model"], result["runs"]) == ("old", 1)
+    assert result["first"] == result["last"] is not None
+    eventually(lambda: flips(service, "order", "all") is not None)
+
+    upstream.respond = answering(version="new")
+    service.classify("another refund")
+    assert flips(service, "order", "all") is None
+    assert service.metric("audit_last_success_timestamp_seconds", audit="order")
+    service.audit()
+    eventually(lambda: flips(service, "order", "all") is not None)
 
 
 def test_an_audit_waits_while_live_requests_do(serve, upstream):
