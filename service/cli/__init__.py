@@ -203,8 +203,11 @@ def report(
 def worker(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
     """Run audits, reports and the other jobs."""
     from service.jobs.worker import work
+    from service.telemetry import logs
 
-    work(load_config(config), data_dir)
+    settings = load_config(config)
+    logs.set_level(settings.log_level)
+    work(settings, data_dir)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The whole config, and the references between its sections. Unknown keys are errors."""
 
 from collections.abc import Collection
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -40,6 +40,7 @@ class Config(Section):
     store: RedisUrl | None = None
     deadline: Seconds = 10
     max_requests: PositiveInt = 1024
+    log_level: Literal["info", "warning", "error"] = "info"
 
     def backend_name(self, given: str | None) -> str:
         """A backend may go unnamed where there is only one."""

@@ -1,23 +1,30 @@
-"""JSON lines: decisions on standard output, everything else on standard error."""
+"""JSON lines: decisions on standard output, everything else on standard error.
 
+No caller waits for either stream: `service.telemetry.streams` writes them from threads.
+"""
+
+import atexit
 import logging
-import sys
+import time
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TextIO
 
 import msgspec
+
+from service.telemetry.streams import QueuedStream
+
+_LEVELS = {name.lower(): number for name, number in logging.getLevelNamesMapping().items()}
+_FLUSH_SECONDS = 2
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def decision(**fields: object) -> None:
-    _write(sys.stdout, "decision", fields)
+    _log(_decisions, logging.INFO, "decision", fields)
 
 
 def event(name: str, level: str = "info", **fields: object) -> None:
-    _write(sys.stderr, name, {"level": level, **fields})
+    _log(_events, _LEVELS.get(level, logging.ERROR), name, {"level": level, **fields})
 
 
 def crash(error: BaseException, **fields: object) -> None:
@@ -27,9 +34,23 @@ def crash(error: BaseException, **fields: object) -> None:
     event("crash", "error", error=type(error).__name__, frames=trail, **fields)
 
 
+def set_level(level: str) -> None:
+    for logger in (_decisions, _events):
+        logger.setLevel(_LEVELS[level])
+
+
 def capture_libraries() -> None:
     """Send the warnings of libraries through the same lines."""
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+@atexit.register
+def flush() -> None:
+    """Wait for the queued lines to be written, but not for a reader that has stopped."""
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    for stream in (_stdout, _stderr):
+        stream.drain(deadline)
 
 
 class _LibraryHandler(logging.Handler):
@@ -44,8 +65,25 @@ class _LibraryHandler(logging.Handler):
             event("library", level, logger=record.name, message=record.getMessage())
 
 
-def _write(stream: TextIO, name: str, fields: dict[str, object]) -> None:
-    line = _encode({"event": name, "time": datetime.now(UTC), **fields})
-    with suppress(OSError):  # a full disk or a closed pipe must not fail the request
-        stream.buffer.write(line + b"\n")
-        stream.buffer.flush()
+def _log(logger: logging.Logger, level: int, name: str, fields: dict[str, object]) -> None:
+    if logger.isEnabledFor(level):
+        line = _encode({"event": name, "time": datetime.now(UTC), **fields}) + b"\n"
+        # `logger.log` would also search the stack for a caller that no line shows.
+        logger.handle(logging.LogRecord(logger.name, level, "", 0, line, None, None))
+
+
+def _report_dropped(stream: str, lines: int) -> None:
+    event("logs_dropped", "error", stream=stream, lines=lines)
+
+
+def _logger(name: str, stream: QueuedStream) -> logging.Logger:
+    logger = logging.getLogger(f"branchwise.{name}")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(stream)
+    logger.propagate = False
+    return logger
+
+
+_stdout = QueuedStream("stdout", 1, _report_dropped)
+_stderr = QueuedStream("stderr", 2, _report_dropped)
+_decisions, _events = _logger("decisions", _stdout), _logger("events", _stderr)

@@ -65,6 +65,7 @@ CUTS = _counter("upstream_truncations", "Calls in which the backend cut what it 
 REFUSALS = _counter("upstream_refusals", "Calls that we held back", "backend", "reason")
 MODELS = _counter("upstream_model_calls", "Answered calls by model version", "backend", "model")
 MODEL_CHANGES = _counter("upstream_model_changes", "New model versions seen", "backend")
+LOGS_DROPPED = _counter("log_lines_dropped", "Log lines that could not be written", "stream")
 
 _Metric = TypeVar("_Metric", Counter, Histogram)
 
@@ -84,6 +85,8 @@ def start_at_zero(classifier: str, lanes: Iterable[str]) -> None:
     """Prometheus sees no increase in a series that is born at 1, so alerts would miss it."""
     for status in ("200", "502", "503", "504"):
         series(REQUESTS, "/classify", status)
+    for stream in ("stdout", "stderr"):
+        series(LOGS_DROPPED, stream)
     for counter in (NOT_STORED, COHERENCE_FAILURES):
         series(counter, classifier)
     for lane, counter in product(lanes, (ARRIVALS, COMPLETIONS, TURNED_AWAY)):

@@ -48,6 +48,7 @@ class Serving:
 
 
 def serve(config: Config, options: Serving) -> None:
+    logs.set_level(config.log_level)
     _allow_many_sockets()
     listener = _bind(options.host, options.port)
     check_exposure(
@@ -98,6 +99,7 @@ def _run_jobs(config: Config, data_dir: Path) -> None:
     values.ValueClass = values.MutexValue
     from service.jobs.worker import work
 
+    logs.set_level(config.log_level)
     work(config, data_dir)
 
 
@@ -112,6 +114,7 @@ async def _serve(
     guard: Guard,
     children: list[partial[None]],
 ) -> None:
+    logs.set_level(config.log_level)
     logs.capture_libraries()
     async with AsyncExitStack() as stack:
         stack.enter_context(tracing.exporting())

@@ -50,7 +50,7 @@ def test_each_route_needs_its_role(serve):
     service.http.auth = ("anyone", KEYS["KEY_ADMIN"])
     given = service.label(service.classify("refund")["id"], "refund", by="Team A").json()
     assert given["feedback"]["by"] == "Team A (key admin)"
-    assert "secret-for" not in service.stderr.read_text() + service.stdout.read_text()
+    assert "secret-for" not in service.output()
 
 
 def test_an_address_beyond_loopback_needs_keys_or_consent():

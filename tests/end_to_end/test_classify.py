@@ -69,7 +69,9 @@ def test_a_decision_is_in_the_reply_the_log_and_the_metrics(service):
         "warnings": [],
         "stored": True,
     }
-    (line,) = [line for line in service.events("decision") if line["id"] == reply["id"]]
+    (line,) = eventually(
+        lambda: [line for line in service.events("decision") if line["id"] == reply["id"]]
+    )
     assert (line["coherence"], line["segments"]) == (reply["coherence"], {"tier": "paid"})
     assert service.metric("segment_parent_tv_count", segment="paid") == before + 1
     assert service.metric("jsd_upper_bits_sum") > service.metric("jsd_lower_bits_sum") > 0
@@ -169,7 +171,7 @@ def test_spans_join_the_callers_trace(service, upstream):
     *calls, request = eventually(ours)
     assert (request["name"], request["parent_id"]) == ("POST /classify", "0xb7ad6b7169203331")
     assert {call["parent_id"] for call in calls} == {request["context"]["span_id"]}
-    assert service.events("decision")[-1]["trace_id"] == TRACE
+    eventually(lambda: [line["trace_id"] for line in service.events("decision")][-1:] == [TRACE])
     assert TRACE in upstream.requests[0].headers["traceparent"]
     assert "baggage" not in upstream.requests[0].headers
 
@@ -181,8 +183,7 @@ def test_inputs_and_keys_appear_nowhere(service, upstream):
     eventually(
         lambda: any(span["attributes"].get("error.type") == "502" for span in spans(service))
     )
-    output = service.stdout.read_text() + service.stderr.read_text()
-    everything = output + error.text + service.http.get("/metrics").text
+    everything = service.output() + error.text + service.http.get("/metrics").text
     assert "Zebulon" not in everything
     assert SECRET not in everything
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from typesafe_sdk import Choice, Noul, TypeSafeClient
 
 from tests.rig.files import write_config
-from tests.rig.processes import BIN, free_port, running
+from tests.rig.processes import BIN, eventually, free_port, running
 from tests.rig.upstream import answering
 
 WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(15)] for p in range(10)}
@@ -53,7 +53,7 @@ def test_the_sdk_gets_150_options_answered_by_an_upstream_that_takes_100(
         LEAVES,
         pytest.approx(1),
     )
-    (decision,) = service.events("decision")
+    (decision,) = eventually(lambda: service.events("decision"))
     assert service.get(f"/decisions/{decision['id']}")["input"] == "spam about leaf7x3"
     assert {request.headers["authorization"] for request in upstream.requests} == {"Bearer our-key"}
 

@@ -98,8 +98,18 @@ class Program:
                 env=os.environ | (env or {}),
             )
 
+    def output(self):
+        """Threads write the lines a moment after the reply, so wait until no more come."""
+        text = None
+        for _ in range(10):
+            before, text = text, self.stdout.read_text() + self.stderr.read_text()
+            if text == before or self.process.poll() is not None:
+                break
+            time.sleep(0.1)
+        return text
+
     def events(self, name):
-        text = self.stdout.read_text() + self.stderr.read_text()
+        text = self.output()
         lines = [
             line for line in text.split("\n") if line.startswith('{"event"') and line[-1] == "}"
         ]
