@@ -36,7 +36,7 @@ class Config(Section):
     retention: Retention = Retention()
     review: Review = Review()
     access: Access = Access()
-    drop_in: DropIn = DropIn()
+    drop_in: DropIn | None = None
     store: RedisUrl | None = None
     deadline: Seconds = 10
     max_requests: PositiveInt = 1024
@@ -47,9 +47,16 @@ class Config(Section):
         return given or next(iter(self.backends))
 
     @property
+    def serves_drop_in(self) -> bool:
+        """It spends the operator's key on whatever callers ask, so it has to be asked for."""
+        return bool(self.drop_in) or any(one.drop_in for one in self.classifiers.values())
+
+    @property
     def relay_backend(self) -> str | None:
+        if self.drop_in and self.drop_in.backend:
+            return self.drop_in.backend
         remote = [name for name, backend in self.backends.items() if backend.kind != "local"]
-        return self.drop_in.backend or (remote[0] if len(remote) == 1 else None)
+        return remote[0] if self.serves_drop_in and len(remote) == 1 else None
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -64,7 +71,7 @@ class Config(Section):
             if name in self.classifiers:
                 raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
             self._check_pipeline(f"pipelines.{name}", pipeline)
-        if self.drop_in.backend:
+        if self.drop_in and self.drop_in.backend:
             self._check_remote("drop_in.backend", self.drop_in.backend)
         return self
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
 
-from litestar import Litestar, get
+from litestar import Litestar, get, route
 from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
@@ -14,6 +14,7 @@ from litestar.response import Redirect
 from litestar.static_files import create_static_files_router
 
 from service import VERSION
+from service.errors import NotFound
 from service.live.desk import Desk
 from service.live.dropin import DropIn
 from service.live.housekeeping import Housekeeper
@@ -26,6 +27,14 @@ async def home() -> Redirect:
     return Redirect("/schema")
 
 
+@route("/v1/{rest:path}", http_method=["GET", "POST"], include_in_schema=False)
+async def no_drop_in() -> None:
+    raise NotFound(
+        'the routes under /v1 are off; set "drop_in: true" on a classifier in the config, '
+        'or "drop_in: {backend: NAME}" at its top level to relay questions'
+    )
+
+
 def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], bool]) -> Litestar:
     swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
     docs = SwaggerRenderPlugin(
@@ -35,9 +44,11 @@ def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], b
         standalone_preset_js_url="/swagger/swagger-ui-standalone-preset.js",
         favicon='<link rel="icon" href="data:,">',
     )
+    serves_drop_in = desk.config.serves_drop_in
     handlers = [
         handler
         for module in (classify, records, review, audits, dropin, status)
+        if module is not dropin or serves_drop_in
         for handler in vars(module).values()
         if isinstance(handler, HTTPRouteHandler)
     ]
@@ -51,6 +62,7 @@ def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], b
         [
             home,
             *handlers,
+            *([] if serves_drop_in else [no_drop_in]),
             create_static_files_router("/swagger", [swagger], include_in_schema=False),
         ],
         state=State(state),

@@ -16,6 +16,7 @@ from tests.rig.upstream import answering
 WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(15)] for p in range(10)}
 LEAVES = [leaf for leaves in WIDE.values() for leaf in leaves]
 OPTED_IN = {"classifier": {"drop_in": True}}
+RELAYING = {"drop_in": {"backend": "main"}}
 QUESTION = {
     "model": "jev-latest",
     "state": "spam",
@@ -58,8 +59,18 @@ def test_the_sdk_gets_150_options_answered_by_an_upstream_that_takes_100(
     assert {request.headers["authorization"] for request in upstream.requests} == {"Bearer our-key"}
 
 
-def test_other_questions_go_on_unchanged_and_so_do_refusals(serve, upstream):
+def test_nothing_is_relayed_unless_the_config_asks_for_it(serve, upstream):
     service = serve()
+    for reply in (
+        service.http.post("/v1/systemone", json=QUESTION),
+        service.http.get("/v1/models"),
+    ):
+        assert (reply.status_code, "drop_in" in reply.json()["detail"]) == (404, True)
+    assert upstream.requests == []
+
+
+def test_other_questions_go_on_unchanged_and_so_do_refusals(serve, upstream):
+    service = serve(**RELAYING)
     labels = ["refund", "invoice", "crash", "login", "slow", "late", "damaged"]
     body = QUESTION | {
         "extra": 1,
@@ -76,7 +87,7 @@ def test_other_questions_go_on_unchanged_and_so_do_refusals(serve, upstream):
 
 
 def test_compressed_bodies_are_read_within_the_size_limit(serve):
-    service = serve()
+    service = serve(**RELAYING)
     for encoding, compress in {"gzip": gzip.compress, "zstd": zstandard.compress}.items():
         bodies = [compress(json.dumps(QUESTION).encode()), compress(b" " * 2**26), b"plain"]
         headers = {"content-encoding": encoding}
@@ -88,7 +99,8 @@ def test_compressed_bodies_are_read_within_the_size_limit(serve):
 
 def test_a_request_that_loops_back_is_refused(start, tmp_path):
     port = free_port()
-    service = start("--port", port, "--config", write_config(tmp_path, f"http://127.0.0.1:{port}"))
+    config = write_config(tmp_path, f"http://127.0.0.1:{port}", **RELAYING)
+    service = start("--port", port, "--config", config)
     reply = service.http.post("/v1/systemone", json=QUESTION)
     assert (reply.status_code, "leads back to Branchwise" in reply.text) == (502, True)
     assert service.metric("requests_total", status="508") == 1
