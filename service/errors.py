@@ -46,6 +46,11 @@ class NotFound(BranchwiseError):
     title = "Not found"
 
 
+class RequestTimeout(BranchwiseError):
+    status = 408
+    title = "Request timeout"
+
+
 class Conflict(BranchwiseError):
     status = 409
     title = "Conflict"
@@ -64,6 +69,11 @@ class UnsupportedEncoding(BranchwiseError):
 class InvalidRequest(BranchwiseError):
     status = 422
     title = "Invalid request"
+
+
+class HeadersTooLarge(BranchwiseError):
+    status = 431
+    title = "Request header fields too large"
 
 
 class HungUp(BranchwiseError):

@@ -21,7 +21,8 @@ spec:
         - name: branchwise
           ports:
             - {name: http, containerPort: 8000}
-          # A process uses one core. Without the embedded model, 256Mi is enough.
+          # A process uses one core. Without the embedded model, a request of 256Mi is enough.
+          # The limit is for max_requests of the largest legal requests: see loadtest/memory.py.
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 1Gi}

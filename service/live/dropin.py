@@ -23,6 +23,7 @@ from service.engine.judgement import judge
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, InvalidRequest, first_error
 from service.live.desk import Desk
+from service.live.shapes import ShapeLimits, measure
 
 # What the SDKs send when the application names no model.
 DEFAULT_MODEL = "jev-latest"
@@ -31,6 +32,8 @@ _MOST_QUESTIONS = 2000
 # The upstream's verdicts on the request itself, which its sender is entitled to as they are.
 _RELAYED_STATUSES = (200, 400, 404, 413, 422)
 _BYTES_PER_TOKEN = 3
+# Before a longer question is decoded, other requests have a turn.
+_QUICK_BYTES = 1024
 
 
 class _Choice(msgspec.Struct):
@@ -60,6 +63,7 @@ class _Relayed(Receipt):
 class DropIn:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
+        self._limits = ShapeLimits(desk.config)
         runtime = desk.runtime
         self._gateway: Gateway | None = runtime.gateways.get(runtime.config.relay_backend or "")
         self._classifiers = {
@@ -74,12 +78,14 @@ class DropIn:
         questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
         if len(questions) > _MOST_QUESTIONS:
             raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
-        ours = {name: found for name, raw in questions.items() if (found := self._match(raw))}
+        ours = {name: found for name, raw in questions.items() if (found := await self._match(raw))}
         if not ours:
             relayed = await self._relay(fields, questions, terms)
             return relayed.status, relayed.body
 
         started = time.perf_counter()
+        if len(raw_state := fields.get("state", Raw())) > self._limits.values:
+            self._limits.check_input(await measure(memoryview(raw_state)))
         state = _decode(fields, "state", Input, "text, an object or an array")
         rest = {name: raw for name, raw in questions.items() if name not in ours}
         with first_error():
@@ -110,10 +116,14 @@ class DropIn:
         model = {"name": DEFAULT_MODEL, "description": "The backend in Branchwise's config"}
         return msgspec.json.encode({"models": [model | {"release_date": ""}]})
 
-    def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
+    async def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
         """The classifier whose leaves the options are, by their keys or else their descriptions."""
         if not self._classifiers:
             return None
+        if len(raw) > self._limits.values:
+            self._limits.check_values(await measure(memoryview(raw)), "a question")
+        if len(raw) > _QUICK_BYTES:
+            await asyncio.sleep(0)
         try:
             question = msgspec.json.decode(raw, type=_Choice)
         except (ValueError, RecursionError):
@@ -151,7 +161,7 @@ class DropIn:
                 "and the config names no drop_in.backend for other questions"
             )
         request: dict[str, object] = {**fields, "questions": questions}
-        if "model" in fields and msgspec.json.decode(fields["model"]) == DEFAULT_MODEL:
+        if _is_default_model(fields.get("model", Raw())):
             request["model"] = backend.config.model
 
         async def send(relay: _Relay) -> _Relayed:
@@ -166,6 +176,13 @@ class DropIn:
         )
         # The SDKs retry by themselves.
         return await self._gateway.call(send, relay, terms, retry=False)
+
+
+def _is_default_model(raw: Raw) -> bool:
+    try:
+        return len(raw) < _QUICK_BYTES and msgspec.json.decode(raw, type=str) == DEFAULT_MODEL
+    except ValueError:
+        return False
 
 
 def _names(classifier: Classifier, leaf: Node) -> tuple[str, str]:

@@ -8,7 +8,8 @@ from service.backends.terms import Terms
 from service.errors import BranchwiseError, DeadlineExceeded, HungUp
 from service.live.desk import Desk
 from service.telemetry import logs, metrics, tracing
-from service.web.bodies import AnyRequest, Incoming, read_body
+from service.web.admission import Claims, claims_of, is_small
+from service.web.bodies import AnyRequest, Incoming, receive_body
 
 _Result = TypeVar("_Result")
 
@@ -25,16 +26,17 @@ async def attend(
     desk: Desk,
     route: str,
     request: Incoming,
-    work: Callable[[Desk, bytes, Terms], Awaitable[_Result]],
+    work: Callable[[Desk, bytes, Terms, Claims], Awaitable[_Result]],
 ) -> _Result:
     status = 500
     span = tracing.start_request(route, request.scope["headers"])
     terms = Terms.within(desk.config.deadline, span)
     try:
         with _Watchdog(request, terms) as watchdog:
-            body = await read_body(request)
-            watchdog.body_read.set()
-            result = await work(desk, body, terms)
+            body = await receive_body(request, terms.deadline, watchdog.body_read.set)
+            claims = claims_of(request.scope)
+            claims.take_place(small=is_small(body) and route != "/classify/batch")
+            result = await work(desk, body, terms, claims)
         status = getattr(result, "status_code", None) or 200
         return result
     except BranchwiseError as error:

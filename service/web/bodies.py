@@ -1,20 +1,22 @@
 """Reading JSON bodies ourselves, so that each fault is named and no input is echoed."""
 
-import gzip
+import asyncio
 import io
 import re
-import zlib
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
-import zstandard
 from litestar import Request
 from litestar.openapi.spec import OpenAPIMediaType, Operation, RequestBody
 
 from service.backends.seam import MAX_NESTING
-from service.errors import InvalidRequest, MalformedRequest, TooLarge, UnsupportedEncoding
+from service.errors import DeadlineExceeded, InvalidRequest, MalformedRequest, TooLarge
+from service.live.shapes import measure
+from service.web.admission import UNCLAIMED_BYTES, Claims, claims_of, is_small
+from service.web.compression import inflate
 
 MAX_BODY_BYTES = 8 * 2**20
 
@@ -22,12 +24,10 @@ AnyRequest = Request[Any, Any, Any]
 
 _Body = TypeVar("_Body")
 _HIGH, _LOW = rb"\\ud[89ab][0-9a-f]{2}", rb"\\ud[c-f][0-9a-f]{2}"
-# An escaped backslash, a surrogate pair, or, as the group, half of a pair.
-_ESCAPE = re.compile(rb"\\\\|%b%b|(%b|%b)" % (_HIGH, _LOW, _HIGH, _LOW), re.IGNORECASE)
-_READERS: dict[bytes, Callable[[io.BytesIO], io.BufferedIOBase | BinaryIO]] = {
-    b"gzip": lambda file: gzip.GzipFile(fileobj=file),
-    b"zstd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
-}
+_LONE_SURROGATE = re.compile(
+    rb"\\ud(?:[89ab][0-9a-f]{2}(?!%b)|[c-f][0-9a-f]{2}(?<!%b%b))" % (_LOW, _HIGH, _LOW),
+    re.IGNORECASE,
+)
 
 
 class Incoming(Protocol):
@@ -45,42 +45,62 @@ class _Batch(msgspec.Struct, forbid_unknown_fields=True):
 
 
 async def read_body(request: Incoming) -> bytes:
-    headers = dict(request.scope["headers"])
+    """The body of a request that is not for a decision: a few fields, as JSON or as a form."""
+    claims = claims_of(request.scope)
+    deadline = time.monotonic() + claims.admission.deadline
+    try:
+        async with asyncio.timeout_at(deadline):
+            body = await receive_body(request, deadline)
+    except TimeoutError:
+        raise DeadlineExceeded("the body did not arrive before the deadline") from None
+    if not is_small(body):
+        shape = await measure(body)
+        shape.values += sum(map(body.count, b"&%"))  # where a form is split
+        claims.admission.limits.check_values(shape, "the body")
+        await claims.take_input(len(body), shape, deadline)
+    return body
+
+
+async def receive_body(
+    request: Incoming, deadline: float, on_received: Callable[[], None] = lambda: None
+) -> bytes:
+    """The body, inflated. Its bytes are claimed as they come, so a mere promise holds none."""
+    headers, claims = dict(request.scope["headers"]), claims_of(request.scope)
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()
-    body = bytearray()
-    while True:
-        message = await request.receive()
-        if message["type"] != "http.request":
-            raise MalformedRequest("the connection closed before the body was complete")
-        body += message.get("body", b"")
-        if len(body) > MAX_BODY_BYTES:
-            raise _too_large()
-        if not message.get("more_body"):
-            encoding = headers.get(b"content-encoding", b"identity").lower()
-            return bytes(body) if encoding == b"identity" else _decompress(body, encoding)
-
-
-def _decompress(body: bytearray, encoding: bytes) -> bytes:
-    if encoding not in _READERS:
-        raise UnsupportedEncoding("a body may be compressed with gzip or zstd, and nothing else")
-    try:
-        plain = _READERS[encoding](io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
-        raise MalformedRequest(f"the body is not {encoding.decode()}, as its header says") from None
-    if len(plain) > MAX_BODY_BYTES:
+    with io.BytesIO() as buffer:
+        more = True
+        while more:
+            more = _append(buffer, await request.receive(), claims)
+        body = buffer.getvalue()
+    on_received()
+    if (encoding := headers.get(b"content-encoding", b"identity").lower()) == b"identity":
+        return body
+    if (plain := await inflate(body, encoding, MAX_BODY_BYTES, claims, deadline)) is None:
         raise _too_large()
     return plain
 
 
-def split_items(body: bytes) -> list[bytes]:
+def _append(buffer: io.BytesIO, message: Any, claims: Claims) -> bool:
+    """Returns whether more is to come."""
+    if message["type"] != "http.request":
+        raise MalformedRequest("the connection closed before the body was complete")
+    buffer.write(message.get("body", b""))
+    if (size := buffer.tell()) > MAX_BODY_BYTES:
+        raise _too_large()
+    if size > UNCLAIMED_BYTES:
+        claims.grow(claims.admission.received, size)
+    return bool(message.get("more_body"))
+
+
+def split_items(body: bytes) -> list[memoryview]:
     """The items of a batch, unread. A lone surrogate, which would stop the parser at the first
     item that has one, is hidden meanwhile behind an escape of the same length."""
-    masked = _ESCAPE.sub(lambda found: b"\\u003f" if found[1] else found[0], body)
-    items, start = [], 0
-    for item in map(bytes, parse(masked, _Batch).items):
-        start = masked.index(item, start)
-        items.append(body[start : start + len(item)])
+    masked = body.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
+    items, start, view = [], 0, memoryview(body)
+    for item in parse(masked, _Batch).items:
+        start = masked.index(memoryview(item), start)
+        items.append(view[start : start + len(item)])
         start += len(item)
     return items
 
@@ -91,7 +111,7 @@ def parse(body: bytes, kind: type[_Body]) -> _Body:
     except msgspec.ValidationError as error:
         raise InvalidRequest(str(error)[:300].replace("`$.", "`")) from None
     except msgspec.DecodeError as error:
-        if any(_ESCAPE.findall(body)):
+        if _LONE_SURROGATE.search(body.replace(b"\\\\", b"__")):
             raise MalformedRequest(
                 "the body holds a lone surrogate, which is not Unicode"
             ) from None

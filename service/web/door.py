@@ -13,6 +13,7 @@ from service.errors import BranchwiseError, Overloaded
 from service.live.desk import Desk
 from service.telemetry import metrics
 from service.web.access import Guard
+from service.web.admission import CLAIMS, Admission, Claims
 from service.web.attending import attend
 from service.web.problems import as_response
 from service.web.routes.classify import classify_one
@@ -36,27 +37,26 @@ class Door:
         self._app = app
         self._desk = desk
         self._guard = guard
-        self._room = desk.config.max_requests
-        self._full = as_response(
-            Overloaded(f"{self._room:,} requests are in progress (max_requests)")
-        )
+        self._admission = Admission(desk.config)
+        self._full = as_response(Overloaded(self._admission.no_place))
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         area = scope["path"].lstrip("/").partition("/")[0]
         route = _DECIDING.get(area)
-        if refusal := self._full if route and not self._room else self._check_access(scope, area):
+        full = route and not self._admission.places
+        if refusal := self._full if full else self._check_access(scope, area):
             if route:
                 metrics.series(metrics.REQUESTS, route, str(refusal[0])).inc()
             await _respond(send, *refusal)
             return
-        self._room -= bool(route)
+        claims = scope[CLAIMS] = Claims(self._admission)
         try:
             if (scope["method"], scope["path"]) == ("POST", "/classify"):
                 await _respond(send, *await self._classify(_Request(scope, receive)))
             else:
                 await self._app(scope, receive, send)
         finally:
-            self._room += bool(route)
+            claims.release()
 
     def _check_access(
         self, scope: dict[str, Any], area: str

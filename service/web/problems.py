@@ -25,12 +25,20 @@ class Problem(msgspec.Struct):
 
 def problem(error: Exception) -> Problem:
     if isinstance(error, BranchwiseError):
+        _drop_tracebacks(error)
         return Problem("about:blank", error.title, error.status, str(error))
     if isinstance(error, HTTPException) and error.status_code < 500:
         title = HTTPStatus(error.status_code).phrase
         return Problem("about:blank", title, error.status_code, error.detail)
     logs.crash(error)
     return Problem("about:blank", "Internal error", 500, "this is a bug; the log has its trace")
+
+
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """Their frames hold the request's body, often in a cycle that would wait for the collector."""
+    while error:
+        error.__traceback__ = None
+        error = error.__context__
 
 
 def respond(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:

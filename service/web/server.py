@@ -27,6 +27,7 @@ from service.store.opening import find_store
 from service.telemetry import logs, tracing
 from service.web.access import Guard, check_exposure
 from service.web.app import create_app
+from service.web.connections import BoundedProtocol
 from service.web.door import Door
 
 _BACKLOG = 4096
@@ -144,6 +145,7 @@ def _server(app: Door, config: Config, options: Serving) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
             app,
+            http=BoundedProtocol,
             interface="asgi3",
             log_config=None,
             access_log=False,

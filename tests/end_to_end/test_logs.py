@@ -58,15 +58,17 @@ for _ in range(3000):
 print(int(metrics.LOGS_DROPPED.labels("stderr")._value.get()), flush=True)
 input()
 """
-    with subprocess.Popen(python(code), stdin=subprocess.PIPE, **PIPES) as process:
-        with ThreadPoolExecutor() as pool:
-            try:
-                dropped = int(pool.submit(process.stdout.readline).result(60))
-                lines = []
-                while not lines or lines[-1]["event"] == "filler":
-                    lines.append(json.loads(pool.submit(process.stderr.readline).result(60)))
-            finally:
-                process.kill()
+    with (
+        subprocess.Popen(python(code), stdin=subprocess.PIPE, **PIPES) as process,
+        ThreadPoolExecutor() as pool,
+    ):
+        try:
+            dropped = int(pool.submit(process.stdout.readline).result(60))
+            lines = []
+            while not lines or lines[-1]["event"] == "filler":
+                lines.append(json.loads(pool.submit(process.stderr.readline).result(60)))
+        finally:
+            process.kill()
     assert lines[-1]["event"] == "logs_dropped"
     assert 0 < dropped == lines[-1]["lines"] == 3000 - len(lines[:-1])
 

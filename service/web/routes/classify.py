@@ -11,7 +11,9 @@ from service.backends.terms import Terms
 from service.engine.messages import Classification, ClassifyRequest
 from service.errors import BranchwiseError, TooLarge
 from service.live.desk import Desk
+from service.live.shapes import Shape, measure
 from service.telemetry import metrics
+from service.web.admission import SMALL_BYTES, Claims, is_small
 from service.web.attending import attend, desk_of, log_failure
 from service.web.bodies import AnyRequest, parse, split_items, takes
 from service.web.problems import Problem, documented, problem
@@ -57,24 +59,49 @@ async def classify_batch(request: AnyRequest) -> BatchReply:
     return await attend(desk_of(request), "/classify/batch", request, _classify_all)
 
 
-async def classify_one(desk: Desk, body: bytes, terms: Terms) -> Classification:
+async def classify_one(desk: Desk, body: bytes, terms: Terms, claims: Claims) -> Classification:
+    if not is_small(body):
+        shape = await measure(body)
+        claims.admission.limits.check_input(shape)
+        await claims.take_input(len(body), shape, terms.deadline)
     return await desk.classify(parse(body, ClassifyRequest), terms)
 
 
-async def _classify_all(desk: Desk, body: bytes, terms: Terms) -> BatchReply:
-    items = split_items(body)
-    if len(items) > MAX_BATCH:
-        raise TooLarge(f"a batch takes at most {MAX_BATCH} items; this one has {len(items)}")
+async def _classify_all(desk: Desk, body: bytes, terms: Terms, claims: Claims) -> BatchReply:
+    admission = claims.admission
+    count = (await measure(body)).outer_values - 1
+    if count > MAX_BATCH:
+        raise TooLarge(f"a batch takes at most {MAX_BATCH} items; this one has {count}")
+    await claims.take(admission.items, max(count, 0), terms.deadline)
 
-    async def classify_item(item: bytes) -> Classification | Failure:
-        status = 200
+    def failure(error: BranchwiseError) -> Failure:
+        log_failure(error, terms)
+        metrics.series(metrics.REQUESTS, "batch item", str(error.status)).inc()
+        return Failure(problem(error))
+
+    async def classify_item(item: memoryview) -> Classification | Failure:
         try:
-            return await classify_one(desk, item, terms)
+            reply = await desk.classify(parse(bytes(item), ClassifyRequest), terms)
         except BranchwiseError as error:
-            status = error.status
-            log_failure(error, terms)
-            return Failure(problem(error))
-        finally:
-            metrics.series(metrics.REQUESTS, "batch item", str(status)).inc()
+            return failure(error)
+        metrics.series(metrics.REQUESTS, "batch item", "200").inc()
+        return reply
 
-    return BatchReply(await asyncio.gather(*map(classify_item, items)))
+    async def start(item: memoryview) -> asyncio.Task[Classification | Failure] | Failure:
+        """An item is decoded only when there is room for it."""
+        try:
+            shape = Shape()
+            if len(item) > SMALL_BYTES or not is_small(bytes(item)):
+                admission.limits.check_input(shape := await measure(item))
+            cost = admission.cost(len(item), shape)
+            taken = await admission.item_inputs.take(cost, terms.deadline)
+        except BranchwiseError as error:
+            return failure(error)
+        task = group.create_task(classify_item(item))
+        task.add_done_callback(lambda _: admission.item_inputs.release(taken))
+        return task
+
+    items = split_items(body)
+    async with asyncio.TaskGroup() as group:
+        started = [await start(item) for item in items]
+    return BatchReply([one if isinstance(one, Failure) else one.result() for one in started])

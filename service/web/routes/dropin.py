@@ -12,6 +12,8 @@ from service.engine.messages import Segments
 from service.errors import InvalidRequest, LoopDetected
 from service.live.desk import Desk
 from service.live.dropin import DropIn
+from service.live.shapes import Shape, measure
+from service.web.admission import Claims, claims_of, is_small
 from service.web.attending import attend, desk_of
 from service.web.bodies import AnyRequest, parse, takes
 from service.web.problems import documented
@@ -38,7 +40,12 @@ class SystemOneRequest(msgspec.Struct):
     responses=documented(400, 413, 422, 502, 503, 504, 508),
 )
 async def systemone(request: AnyRequest) -> Response[bytes]:
-    async def work(_: Desk, body: bytes, terms: Terms) -> Response[bytes]:
+    async def work(_: Desk, body: bytes, terms: Terms, claims: Claims) -> Response[bytes]:
+        if not is_small(body):
+            shape = await measure(body)
+            # Deeper values are relayed as text, or measured when they are about to be decoded.
+            claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
+            await claims.take_input(len(body), shape, terms.deadline)
         fields = parse(body, dict[str, msgspec.Raw])
         status, reply = await _drop_in(request).answer(fields, _segments(request), terms)
         return Response(reply, status_code=status, media_type="application/json")
@@ -48,6 +55,7 @@ async def systemone(request: AnyRequest) -> Response[bytes]:
 
 @get("/v1/models", summary="List the upstream's models")
 async def models(request: AnyRequest) -> Response[bytes]:
+    claims_of(request.scope).take_place(small=True)
     listed = await _drop_in(request).models(Terms.within(desk_of(request).config.deadline))
     return Response(listed, media_type="application/json")
 

@@ -1,0 +1,109 @@
+"""What the requests in progress may hold between them: places, and memory.
+
+A request claims capacities in the order in which `Admission` lists them, so none waits for
+another that waits for it. A small request needs only a place.
+"""
+
+from typing import Any
+
+from service.config.schema import Config
+from service.errors import Overloaded
+from service.live.shapes import Shape, ShapeLimits
+from service.web.capacity import Capacity
+
+# Where a request's scope holds its `Claims`.
+CLAIMS = "branchwise.claims"
+
+SMALL_BYTES = 2 * 2**10
+# A body up to this size is taken in however many others there are.
+UNCLAIMED_BYTES = 8 * 2**10
+_SMALL_VALUES = 256
+_MIB = 2**20
+
+# Estimates of what an input takes until it is answered, which `loadtest.memory` puts to the test.
+_BYTES_PER_INPUT = 16 * 2**10
+_BYTES_PER_VALUE = 160
+# Its text, its JSON, the calls that carry it, and its record.
+_COPIES = 8
+# The embedded model holds tokens and vectors, and a character can be a token.
+_BYTES_PER_EMBEDDED_CHARACTER = 48
+
+
+class Admission:
+    """The room in one serving process."""
+
+    def __init__(self, config: Config) -> None:
+        self.limits = ShapeLimits(config)
+        self.deadline = config.deadline
+        self.places = config.max_requests
+        self.kept_for_small = config.max_requests // 8
+        self.no_place = f"{config.max_requests:,} requests are in progress (max_requests)"
+        self.received = Capacity(32 * _MIB, "large bodies")
+        self.inflated = Capacity(20 * _MIB, "large compressed bodies")
+        self.items = Capacity(8192, "items of batches")
+        self.inputs = Capacity(128 * _MIB, "large requests")
+        # Apart from `inputs`, so that batches leave room for other requests.
+        self.item_inputs = Capacity(64 * _MIB, "items of batches")
+        self._embeds = any(backend.kind == "local" for backend in config.backends.values())
+
+    def cost(self, size: int, shape: Shape) -> int:
+        """The bytes of memory that working on this much JSON may take."""
+        embedded = min(size, self.limits.characters) if self._embeds else 0
+        return (
+            _BYTES_PER_INPUT
+            + size * _COPIES
+            + shape.values * _BYTES_PER_VALUE
+            + embedded * _BYTES_PER_EMBEDDED_CHARACTER
+        )
+
+
+class Claims:
+    """What one request holds, until its reply has been sent."""
+
+    __slots__ = ("_held", "_placed", "admission")
+
+    def __init__(self, admission: Admission) -> None:
+        self.admission = admission
+        self._held: dict[Capacity, int] = {}
+        self._placed = False
+
+    def take_place(self, *, small: bool) -> None:
+        """Only once the body is here, so that slow senders take none."""
+        admission = self.admission
+        if not admission.places:
+            raise Overloaded(admission.no_place)
+        if not small and admission.places <= admission.kept_for_small:
+            raise Overloaded("the rest of max_requests is kept for small requests")
+        admission.places -= 1
+        self._placed = True
+
+    def grow(self, capacity: Capacity, wanted: int) -> None:
+        self._held[capacity] = capacity.grow(self._held.get(capacity, 0), wanted)
+
+    def last_start(self, deadline: float) -> float:
+        """Waiting ends halfway, since work that starts late is paid for and then thrown away."""
+        return deadline - self.admission.deadline / 2
+
+    async def take(self, capacity: Capacity, wanted: int, deadline: float) -> None:
+        taken = await capacity.take(wanted, self.last_start(deadline))
+        self._held[capacity] = self._held.get(capacity, 0) + taken
+
+    async def take_input(self, size: int, shape: Shape, deadline: float) -> None:
+        await self.take(self.admission.inputs, self.admission.cost(size, shape), deadline)
+
+    def release(self) -> None:
+        self.admission.places += self._placed
+        for capacity, amount in self._held.items():
+            capacity.release(amount)
+
+
+def claims_of(scope: Any) -> Claims:
+    claims: Claims = scope[CLAIMS]
+    return claims
+
+
+def is_small(body: bytes) -> bool:
+    """Too short, and with too few values, to be worth measuring."""
+    return len(body) <= _SMALL_VALUES or (
+        len(body) <= SMALL_BYTES and sum(map(body.count, b"[{,")) <= _SMALL_VALUES
+    )

@@ -1,0 +1,57 @@
+"""A quantity that requests share, such as bytes of memory."""
+
+import asyncio
+from bisect import insort
+from itertools import count
+
+from service.errors import Overloaded
+
+
+class Capacity:
+    """Nobody gets more than they leave free, and the smallest claim that waits goes first. Large
+    claims so never shut out smaller ones."""
+
+    def __init__(self, total: int, what: str) -> None:
+        self._free = total
+        # A larger claim counts as this, or it could wait for ever. Only one such fits at a time.
+        self._largest = total * 2 // 5
+        self._full = f"too many {what} are in progress"
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = count()
+
+    def grow(self, held: int, wanted: int) -> int:
+        """Raise a claim at once, or refuse: two that waited to grow could wait for each other."""
+        if 2 * wanted > self._free + held:
+            raise Overloaded(self._full)
+        self._free -= wanted - held
+        return wanted
+
+    async def take(self, wanted: int, deadline: float) -> int:
+        """Returns the amount to release."""
+        wanted = min(wanted, self._largest)
+        if 2 * wanted <= self._free:
+            self._free -= wanted
+            return wanted
+        granted = asyncio.get_running_loop().create_future()
+        claim = (wanted, next(self._arrivals), granted)
+        insort(self._waiting, claim)
+        try:
+            async with asyncio.timeout_at(deadline):
+                await granted
+        except BaseException as error:
+            if granted.done() and not granted.cancelled():
+                self.release(wanted)
+            elif claim in self._waiting:
+                self._waiting.remove(claim)
+            if isinstance(error, TimeoutError):
+                raise Overloaded(self._full) from None
+            raise
+        return wanted
+
+    def release(self, amount: int) -> None:
+        self._free += amount
+        while self._waiting and 2 * self._waiting[0][0] <= self._free:
+            wanted, _, granted = self._waiting.pop(0)
+            if not granted.cancelled():
+                self._free -= wanted
+                granted.set_result(None)

@@ -1,0 +1,132 @@
+"""A server under abuse stays small, and goes on answering."""
+
+import asyncio
+import gzip
+import json
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from loadtest.abuse import BODY, Peak, abuses, exchange, flood, request, statuses
+from tests.rig.files import write_config
+from tests.rig.processes import Service
+
+START = b"POST /classify HTTP/1.1\r\nhost: localhost\r\n"
+# The statuses that each may get. With 0, the connection ended while the caller was still sending.
+REPLIES = {
+    "endless header": {0, 431},
+    "endless fields": {0, 431},
+    "inflating text": {413, 503},
+    "inflating padding": {200, 503},
+    "escapes": {200},
+    "large bodies": {200, 503},
+}
+
+
+@pytest.fixture(scope="module")
+def service(module_upstream, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("limits")
+    settings = {"max_requests": 16, "deadline": 30, "classifier": {"drop_in": True}}
+    service = Service(folder, ["--config", write_config(folder, module_upstream.url, **settings)])
+    service.classify("refund")
+    yield service
+    assert (service.stop(), service.events("crash")) == (0, [])
+
+
+def connect(service, message=b""):
+    connection = socket.create_connection(("127.0.0.1", service.http.base_url.port), timeout=30)
+    connection.sendall(message)
+    return connection
+
+
+async def test_no_abuse_gains_60_mb_or_shuts_out_others(service):
+    for name, (message, connections) in abuses().items():
+        peak = Peak(service.process.pid)
+        replies, others = await flood(service.url, message, min(connections, 12))
+        assert statuses(replies).keys() <= REPLIES.get(name, {413}), name
+        assert statuses(others).keys() == {200}, name
+        assert peak.most - peak.start < 60, name
+
+
+@pytest.mark.parametrize(("over", "status"), [(0, 200), (1, 431)])
+async def test_headers_are_taken_up_to_their_limits(service, over, status):
+    body = b'{"input": "refund"}'
+    room = 2**16 - len(request("/classify", body, "x: ")) + len(body)
+    long = request("/classify", body, "x: " + "x" * (room + over))
+    many = request("/classify", body, *["x: y"] * (126 + over))
+    assert [(await exchange(service.url, one))[0] for one in (long, many)] == [status] * 2
+
+
+def test_late_headers_get_408_while_a_kept_connection_stays(service):
+    with connect(service, b"GET /healthz HTTP/1.1\r\n\r\n") as kept, kept.makefile("rb") as replies:
+        with connect(service, START) as late:
+            assert late.recv(100).startswith(b"HTTP/1.1 408")
+        kept.sendall(b"GET /healthz HTTP/1.1\r\nconnection: close\r\n\r\n")
+        assert replies.read().count(b"HTTP/1.1 200") == 2
+
+
+def test_the_oldest_unfinished_connection_makes_way(service):
+    with ExitStack() as stack:
+        stalled = [
+            stack.enter_context(connect(service, START + b"x: " + b"x" * 60_000))
+            for _ in range(160)
+        ]
+        assert stalled[0].recv(100).startswith(b"HTTP/1.1 503")
+        service.classify("refund")
+
+
+def test_slow_bodies_take_no_room_from_others(service):
+    with ExitStack() as stack:
+        for _ in range(40):
+            stack.enter_context(connect(service, START + b"content-length: %d\r\n\r\n{" % BODY))
+        service.classify("refund")
+        service.classify("refund " * 10_000)
+
+
+def test_a_few_requests_may_be_pipelined_but_not_thousands(service):
+    probe, last = b"GET /healthz HTTP/1.1\r\n\r\n", b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n"
+    with connect(service, probe * 20 + last) as few:
+        assert few.makefile("rb").read().count(b"HTTP/1.1 200") == 20
+    with connect(service, probe * 2000 + last) as many, suppress(ConnectionResetError):
+        assert many.makefile("rb").read().count(b"HTTP/1.1 200") < 2000
+
+
+def test_a_body_that_stalls_ends_at_the_deadline_on_any_route(serve):
+    service = serve(deadline="500ms")
+    for path in ("/classify", "/feedback", "/review", "/audits"):
+        with connect(service, request(path, b"{}")[:-1]) as stalled:
+            assert stalled.recv(100).startswith(b"HTTP/1.1 504")
+
+
+def test_the_largest_legal_requests_are_answered(service, upstream):
+    assert (
+        service.http.post(
+            "/classify", content=json.dumps({"input": "\U0001f600" * 100_000})
+        ).status_code
+        == 200
+    )
+    service.classify({"a": "refund", "b": [0] * 33_000})
+    body = json.dumps({"items": [{"input": 'refund,["' + "x" * 32_000}] * 256}).encode()
+    packed = gzip.compress(body.ljust(BODY))
+    reply = service.http.post(
+        "/classify/batch", content=packed, headers={"content-encoding": "gzip"}
+    )
+    assert [result["label"] for result in reply.json()["results"]] == ["refund"] * 256
+
+
+async def test_large_requests_leave_places_for_small_ones(service, upstream):
+    answer, released = upstream.respond, []
+
+    async def hold_large(body):
+        while len(body["state"]) > 100 and not released:
+            await asyncio.sleep(0.02)
+        return answer(body)
+
+    upstream.respond = hold_large
+    large = request("/classify", json.dumps({"input": "refund " * 1000}).encode())
+    sent = [asyncio.create_task(exchange(service.url, large)) for _ in range(16)]
+    await asyncio.wait(sent, return_when=asyncio.FIRST_COMPLETED)
+    service.classify("refund")
+    released.append(True)
+    assert statuses(await asyncio.gather(*sent)).keys() == {200, 503}
