@@ -15,12 +15,14 @@ from service.errors import InvalidRequest, TooLarge, UpstreamError
 MAX_NESTING = 32
 # What Jev bills for a request before any of its content.
 REQUEST_TOKENS = 267
+# A longer input is encoded anew for each use, so that it waits in memory only once.
+_KEPT_BYTES = 4096
 
 Input = str | dict[str, Any] | list[Any]
 
 
 class Subject:
-    """One input, checked and encoded once. Backends may remember things for as long as it lives."""
+    """One input, checked once. Backends may remember things for as long as it lives."""
 
     def __init__(self, value: Input) -> None:
         self.value = value
@@ -29,11 +31,16 @@ class Subject:
         if not any(char.isprintable() and not char.isspace() for char in self.text):
             raise InvalidRequest("input is blank")
         try:
-            self.json = msgspec.json.encode(value)
+            encoded = msgspec.json.encode(value)
         except UnicodeEncodeError:
             raise InvalidRequest(
                 "input holds a lone surrogate, which is not Unicode text"
             ) from None
+        self._json = encoded if len(encoded) <= _KEPT_BYTES else None
+
+    @property
+    def json(self) -> bytes:
+        return self._json or msgspec.json.encode(self.value)
 
     @cached_property
     def rendered(self) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ import pytest
 
 from service.backends.embedded.batcher import Batcher
 from service.backends.embedded.encoder import Encoder
+from service.backends.seam import Subject
 from service.backends.slots import QueueFull, Slots
 from service.backends.terms import Terms
 from service.errors import Overloaded
@@ -117,3 +119,13 @@ async def test_long_batches_on_the_embedded_model_wait_as_text_while_others_are_
             finished = sum(item.done() for item in items)
             assert finished < 10
             assert len(read) <= 2 + finished + 2 * 2
+
+
+def test_a_long_input_is_not_held_twice():
+    text = "word " * 20_000
+    tracemalloc.start()
+    subject = Subject(text)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < len(text) / 10
+    assert subject.json == f'"{text}"'.encode()
