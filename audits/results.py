@@ -229,6 +229,10 @@ class Report(Struct, kw_only=True):
     failures: list[Failure] = []
     # Inputs whose answers an earlier run had saved.
     reused: int = 0
+    # Rows of the file that are among the classifier's own examples. No figure covers them.
+    examples_left_out: int = 0
+    # Rows with the same input as an earlier row.
+    repeats: int = 0
     # Decisions in the period that another config or model made, and how many for each cause.
     left_out: int = 0
     left_out_by: dict[str, int] = {}

@@ -19,15 +19,19 @@ class Certificate:
     # The share of the labelled items that the threshold accepts.
     coverage: float
     reason: str
+    # When the newest decision that vouches for the threshold was made, in seconds since 1970.
+    last_checked: float | None = None
+    # That was longer ago than the config allows, so drift could have gone unseen.
+    unwatched: bool = False
 
 
-def looks(max_error: float) -> list[int]:
-    """The numbers of labels at which a threshold is tested. They share the risk equally."""
-    return [ceil(12.5 / max_error) * 2**look for look in range(6)]
+def labels_at_test(number: int, max_error: float) -> int:
+    """How many labels the first test, number 0, and each later one waits for."""
+    return ceil(12.5 / max_error) << number
 
 
 def not_yet(max_error: float) -> Certificate:
-    missing = looks(max_error)[0]
+    missing = labels_at_test(0, max_error)
     return Certificate(None, 0, missing, 0.0, f"the first test needs {missing:,} labels")
 
 
@@ -50,6 +54,8 @@ class Standing:
     certificates: dict[str, dict[str, Certificate]] = field(default_factory=dict)
     # Items that reviewers have passed over, which count as wrong until they are answered.
     passed_over: int = 0
+    # Labelled decisions left out because their input is one of the classifier's examples.
+    examples_left_out: int = 0
 
     def certificate(self, model: str, group: str) -> Certificate | None:
         return self.certificates.get(model, {}).get(group)

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
+from policies.inputs import text_key
+
 Path = tuple[str, ...]
 
 SEPARATOR = " > "
@@ -122,6 +124,11 @@ class Taxonomy:
 
     def branch_of(self, leaf: Node) -> Node:
         return self._by_path[leaf.path[: len(self.top.path) + 1]]
+
+    @cached_property
+    def example_keys(self) -> frozenset[str]:
+        """The `text_key` of every example. A model that was given these can't be tested on them."""
+        return frozenset(text_key(text) for node in self.nodes for text in node.examples)
 
     @cached_property
     def _by_path(self) -> dict[Path, Node]:

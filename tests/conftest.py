@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 from shutil import which
 
@@ -9,9 +8,6 @@ from playwright.sync_api import sync_playwright
 from tests.rig.files import write_config
 from tests.rig.processes import Program, RedisServer, Service
 from tests.rig.upstream import Upstream
-
-# Jobs run at the lowest priority. Beside other tests at the usual one, they would starve.
-os.nice(19)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -99,6 +99,17 @@ def _gaps(report: Report) -> Iterator[str]:
             f"and no figure here covers them. The first, {report.failures[0].ref}: "
             f"{report.failures[0].error}."
         )
+    if report.examples_left_out:
+        yield (
+            f"Left out: {plural(report.examples_left_out, 'row')} that the classifier was given as "
+            "examples. A model can't be tested on what it has seen."
+        )
+    if report.repeats:
+        yield (
+            f"The file has {plural(report.repeats, 'repeat')} of an earlier input. A certificate "
+            "counts each input once; the other figures count every row, so their intervals are "
+            "too narrow."
+        )
     if report.reused:
         yield f"The answers to {plural(report.reused, 'input')} were saved by an earlier run."
     if report.stratified:

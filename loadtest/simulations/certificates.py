@@ -1,4 +1,4 @@
-"""How often a certified threshold breaks its promise, and how much it automates."""
+"""How often a certified threshold breaks its promise, and how soon drift revokes it."""
 
 import warnings
 
@@ -6,38 +6,122 @@ import numpy as np
 from mapie.risk_control import BinaryClassificationController
 
 from loadtest.simulations.scores import smooth_scores, tied_scores
-from policies.thresholds import certify, threshold_for
+from policies.certification import certify
+from policies.thresholds import Check, threshold_for
 
 MAX_ERROR = 0.05
 
 
-def mapie_threshold(scores, right):
+def simulated(kind):
+    return kind(np.random.default_rng(0), 200_000)
+
+
+def sample(rng, population, size, first=0):
+    """Checks of distinct inputs, decided one a second from the time `first`."""
+    scores, chance = population
+    drawn = rng.integers(len(scores), size=size)
+    right = rng.random(size) < chance[drawn]
+    pairs = zip(scores[drawn].tolist(), right.tolist(), strict=True)
+    return [Check(score, hit, at, at) for at, (score, hit) in enumerate(pairs, first)]
+
+
+def outcome(population, threshold):
+    """Whether the true error is too high, the share automated, and whether anything is."""
+    scores, chance = population
+    accepted = scores >= (2 if threshold is None else threshold)
+    invalid = accepted.any() and 1 - chance[accepted].mean() > MAX_ERROR
+    return invalid, accepted.mean(), accepted.any()
+
+
+def mapie_threshold(checks):
     controller = BinaryClassificationController(
         lambda x: np.c_[1 - x, x], "precision", 1 - MAX_ERROR, 0.95, fwer_method="fixed_sequence"
     )
+    scores, right = np.array([check[:2] for check in checks]).T
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return controller.calibrate(scores[:, None], right.astype(int)).best_predict_param
 
 
 def thresholds(population, runs, labels=1000):
-    """By method: the share of runs whose true error is too high, and the mean share automated."""
+    """By method, the mean of `outcome`."""
     rng = np.random.default_rng(1)
-    scores, chance = population
-
-    def outcome(threshold):
-        accepted = scores >= (2 if threshold is None else threshold)
-        return accepted.any() and 1 - chance[accepted].mean() > MAX_ERROR, accepted.mean()
-
-    found = {"one look": [], "as served": [], "MAPIE": []}
+    found = {"one look": [], "as served": [], "MAPIE": [], "at 250": []}
     for _ in range(runs):
-        drawn = rng.integers(len(scores), size=labels)
-        right = rng.random(labels) < chance[drawn]
-        checks = list(zip(scores[drawn].tolist(), right.tolist(), strict=True))
-        found["one look"].append(outcome(threshold_for(checks, MAX_ERROR)))
-        found["as served"].append(outcome(certify(checks, MAX_ERROR).threshold))
-        found["MAPIE"].append(outcome(mapie_threshold(scores[drawn], right)))
-    return {method: np.mean(outcomes, axis=0).tolist() for method, outcomes in found.items()}
+        checks = sample(rng, population, labels)
+        found["one look"].append(threshold_for(checks, MAX_ERROR))
+        found["as served"].append(certify(checks, MAX_ERROR).threshold)
+        found["MAPIE"].append(mapie_threshold(checks))
+        found["at 250"].append(certify(checks[:250], MAX_ERROR).threshold)
+    return {method: _mean_outcome(population, own) for method, own in found.items()}
+
+
+def with_repeats(rng, checks, copies=20):
+    return [checks[at] for at in rng.permutation(len(checks) * copies) // copies]
+
+
+def with_skips(rng, checks):
+    """Reviewers pass over half of the wrong decisions, and one right one in 200."""
+    skips = rng.random(len(checks)) < [0.005 if check.right else 0.5 for check in checks]
+    pairs = zip(checks, skips, strict=True)
+    return [check._replace(right=False, skipped=True) if skip else check for check, skip in pairs]
+
+
+def with_backlog(rng, checks):
+    """Reviewers take the newest first, from a pile that builds up between their shifts."""
+    shifts = np.split(np.arange(len(checks)), np.sort(rng.integers(len(checks), size=4)))
+    return [checks[at] for shift in shifts for at in shift[::-1]]
+
+
+def with_all_three(rng, checks):
+    return with_backlog(rng, with_repeats(rng, with_skips(rng, checks), copies=5))
+
+
+UNTIDY = {
+    "20 copies of each input": with_repeats,
+    "skips": with_skips,
+    "a backlog": with_backlog,
+    "repeats, skips and a backlog": with_all_three,
+}
+
+
+def untidy(population, runs, disturb, labels=1000):
+    """The mean of `outcome` as served, where the labels come as `disturb` has them."""
+    rng = np.random.default_rng(5)
+    streams = (disturb(rng, sample(rng, population, labels)) for _ in range(runs))
+    return _mean_outcome(population, [certify(one, MAX_ERROR).threshold for one in streams])
+
+
+def spot_checks_to_revoke(runs, most=60):
+    """In each run, how many spot checks it takes after the error jumps from 1% to 50%.
+
+    Reviewers label 20 items for each 100 requests: the one new spot check, and 19 of a backlog
+    from before the jump.
+    """
+    rng, counts = np.random.default_rng(6), []
+    before, after = ((np.ones(1), np.array([chance])) for chance in (0.99, 0.5))
+    for _ in range(runs):
+        labelled = sample(rng, before, 500)
+        backlog = sample(rng, before, 19 * most, first=500)
+        if certify(labelled, MAX_ERROR).threshold is None:
+            continue
+        for fresh in sample(rng, after, most, first=10_000):
+            labelled += [fresh, *(backlog.pop() for _ in range(19))]
+            if not fresh.right and certify(labelled, MAX_ERROR).threshold is None:
+                break
+        counts.append((len(labelled) - 500) // 20)
+    return np.array(counts)
+
+
+def needless_revocations(population, runs, spot_checks=2000):
+    """The share of runs in which a certificate from a file is revoked though nothing changes."""
+    rng, revoked = np.random.default_rng(7), 0
+    for _ in range(runs):
+        rows = [row._replace(time=0) for row in sample(rng, population, 1000)]
+        later = sample(rng, population, spot_checks, first=1000)
+        granted, now = (certify(checks, MAX_ERROR, rows) for checks in ([], later))
+        revoked += granted.threshold is not None and "rows of a file" not in now.reason
+    return revoked / runs
 
 
 def best_in_hindsight(population):
@@ -48,16 +132,29 @@ def best_in_hindsight(population):
     return (np.flatnonzero(ends_a_tie & (errors <= MAX_ERROR)).max() + 1) / len(scores)
 
 
-def simulated(kind):
-    return kind(np.random.default_rng(0), 200_000)
+def _mean_outcome(population, found):
+    return np.mean([outcome(population, threshold) for threshold in found], axis=0).tolist()
 
 
 def print_thresholds(name, population, runs):
     print(f"{name}: the best threshold in hindsight automates {best_in_hindsight(population):.1%}")
-    for method, (overshoots, automated) in thresholds(population, runs).items():
-        print(f"  {method:10} error over 5% in {overshoots:.1%} of runs; automates {automated:.1%}")
+    found = thresholds(population, runs)
+    found |= {f"with {how}": untidy(population, runs, UNTIDY[how]) for how in UNTIDY}
+    for method, (invalid, automated, certified) in found.items():
+        print(
+            f"  {method:34} error over 5% in {invalid:.1%} of runs; certifies in {certified:.1%}; "
+            f"automates {automated:.1%}"
+        )
+    revoked = needless_revocations(population, runs)
+    print(f"  revoked within 2,000 spot checks, with no drift, in {revoked:.1%} of runs")
 
 
 def report(runs):
     for name, kind in {"smooth scores": smooth_scores, "tied scores": tied_scores}.items():
         print_thresholds(name, simulated(kind), runs)
+    counts = spot_checks_to_revoke(runs)
+    print(
+        f"drift to 50% error, behind a backlog: revoked within 25 spot checks in "
+        f"{np.mean(counts <= 25):.1%} of {len(counts)} runs; median {np.median(counts):.0f}, "
+        f"most {counts.max()}"
+    )

@@ -26,8 +26,7 @@ class Subject:
 
     def __init__(self, value: Input) -> None:
         self.value = value
-        # The words of the input, without the field names of an object.
-        self.text = value if isinstance(value, str) else "\n".join(_scalars(value, 1))
+        self.text = text_of(value)
         if not any(char.isprintable() and not char.isspace() for char in self.text):
             raise InvalidRequest("input is blank")
         try:
@@ -52,6 +51,11 @@ class Subject:
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(self.rendered)
+
+
+def text_of(value: Input) -> str:
+    """The words of an input, without the field names of an object."""
+    return value if isinstance(value, str) else "\n".join(_scalars(value, 1))
 
 
 def _scalars(value: object, depth: int) -> Iterator[str]:

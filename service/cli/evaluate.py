@@ -3,6 +3,7 @@
 import asyncio
 import random
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,7 @@ from service.cli.output import Output
 from service.cli.workbench import workbench
 from service.config.schema import Config
 from service.engine.classifier import Classifier
-from service.engine.runtime import Runtime, Target
+from service.engine.runtime import Runtime, Target, setup_key
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
 from service.files.datasets import read_labelled
@@ -29,9 +30,9 @@ from service.store.decisions import as_text, labels_changed
 from service.store.opening import find_store, opened
 from service.store.shelves import SEEDS, Seed
 from service.studies.auditing import plan_audit
-from service.studies.evaluation import Evaluator, Row, rows_of
+from service.studies.evaluation import Evaluator, Row, rows_of, unseen
 from service.studies.file_audit import audit_rows
-from service.studies.file_report import report_on
+from service.studies.file_report import repeats_in, report_on
 from service.studies.notebook import Notebook, open_notebook
 from service.studies.patience import Patience
 from service.studies.rows import slice_columns, unify_segments, usual_concurrency, work_through
@@ -64,12 +65,12 @@ class Evaluation:
                 )
             html = html if html or json else Path(f"{target.name}-evaluation.html")
             output = Output(json, html, read=self.data)
-            rows = rows_of(str(self.data), read_labelled(self.data, target.taxonomy), target)
+            given = rows_of(str(self.data), read_labelled(self.data, target.taxonomy), target)
+            rows = unseen(str(self.data), given, target)
             unify_segments([row.example for row in rows], config)
             identity = [
                 target.name,
-                target.versions.setup,
-                [b.url for b in config.backends.values()],
+                target.versions.variant,
             ]
             async with open_notebook(data_dir, [*identity, str(self.data.resolve())]) as notebook:
                 # After a finished run, the next is to measure the model as it is then.
@@ -77,12 +78,13 @@ class Evaluation:
                     await notebook.clear()
                 terms = Patience(config.deadline, link)
                 report, items = await self._study(runtime, targets, rows, notebook, terms)
+                report.examples_left_out = len(given) - len(rows)
                 study.add_changes(report, previous)
                 report.findings = findings(report)
                 inputs = {row.example.ref: as_text(row.example.input) for row in rows}
                 output.write(report, charts.draw(report), inputs, report)
                 if self.adopt:
-                    await _adopt(config, data_dir, target, report, items)
+                    await _adopt(config, data_dir, target, report, items, repeats_in(rows))
                 if report.failed:
                     await notebook.mark_finished()
                     print("Within a day, --retry asks again about only the rows that failed.")
@@ -153,13 +155,18 @@ class Evaluation:
 
 
 async def _adopt(
-    config: Config, data_dir: Path, target: Target, report: Report, items: list[Item]
+    config: Config,
+    data_dir: Path,
+    target: Target,
+    report: Report,
+    items: list[Item],
+    repeats: dict[str, str],
 ) -> None:
     # Files are often sorted by label, and evidence is weighed in the order that it comes.
     shuffled = random.Random(0).sample(items, len(items))
     for item in shuffled:
         item.slices = read_segments(config, item.slices, [])
     async with opened(find_store(config, data_dir)) as store:
-        seed = SEEDS.put(f"{target.name}/{target.versions.setup}", Seed(report.model, shuffled))
-        await store.commit([seed, labels_changed(target.name)])
+        seed = Seed(report.model, shuffled, target.versions.variant, time.time(), repeats)
+        await store.commit([SEEDS.put(setup_key(target), seed), labels_changed(target.name)])
     print(f"Adopted {len(items):,} rows as evidence; see /classifiers/{target.name}.")

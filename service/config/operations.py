@@ -54,6 +54,8 @@ class Review(Section):
     # For each classifier: this many spot checks, and this many other items.
     capacity: NonNegativeInt = 10_000
     lease: Seconds = 600
+    # A certificate counts as unwatched once no decision this recent has been checked against it.
+    unwatched_after: Seconds = 3 * 86400
 
 
 class Key(Section):

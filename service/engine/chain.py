@@ -27,7 +27,8 @@ class Chain:
         steps = [
             [step.name, step.versions.setup, step.versions.policy] for step in self.classifiers
         ]
-        self.versions = versions(self.taxonomy.version, "", steps, Policy())
+        variants = [step.versions.variant for step in self.classifiers]
+        self.versions = versions(self.taxonomy.version, "", steps, Policy(), variants)
 
     def repeats(self) -> list[tuple[str, str]]:
         """Pairs of steps that ask one model, and so will mostly fail on the same inputs."""

@@ -34,7 +34,9 @@ class Route:
     max_error: float | None
 
 
-def versions(taxonomy: str, wording: str, backend: object, policy: Policy) -> Versions:
+def versions(
+    taxonomy: str, wording: str, backend: object, policy: Policy, server: object
+) -> Versions:
     setup = fingerprint([taxonomy, wording, backend])
     whole = policy.model_dump(exclude_defaults=True)
     # Tuning these changes no label, so it must not cost the evidence that has been gathered.
@@ -42,7 +44,9 @@ def versions(taxonomy: str, wording: str, backend: object, policy: Policy) -> Ve
     routing = policy.model_dump(
         exclude_defaults=True, exclude={**tuning, "overrides": {"__all__": tuning}}
     )
-    return Versions(taxonomy, wording, fingerprint(whole), setup, fingerprint([setup, routing]))
+    variant = fingerprint([setup, server, policy.finalists, policy.budget.model_dump()])
+    edition = fingerprint([setup, routing])
+    return Versions(taxonomy, wording, fingerprint(whole), setup, edition, variant)
 
 
 class Classifier:
@@ -63,6 +67,7 @@ class Classifier:
         self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
         self._check_limits()
         policy = self.config.policy
+        self._finalists = min(policy.finalists, limits.options)
         self._usual = self._backend_route()
         self.default_route = self._route(0, policy, self._usual)
         self.overrides = [
@@ -75,7 +80,9 @@ class Classifier:
             self.questionnaire.version,
             [self.backend.kind, self.backend.model, self.backend.temperature],
             policy,
+            [self.backend.url, self.backend.decimals, self._finalists, self.flat_fits],
         )
+        self.unwatched_after = config.review.unwatched_after
         self.probes = self.config.probes
         self.classifiers = [self]
         self.plan = cache(self._plan)
@@ -111,7 +118,7 @@ class Classifier:
             expand_all=expand == "all",
             measure_coherence=coherence,
             flat_fits=self.flat_fits,
-            finalists=min(policy.finalists, self.backend.limits.options),
+            finalists=self._finalists,
             budget=Budget(policy.budget.questions, policy.budget.rounds),
         )
 

@@ -36,6 +36,7 @@ class Gates:
         ]
         used = [classifiers[gate.classifier] for gate in settings.all if gate.classifier]
         self.classifiers = list(dict.fromkeys(used))
+        asked = [config.backends[config.backend_name(g.backend)] for g in settings.all if g.ask]
         self.conditions = [str(gate) for gate in settings.all]
         self.versions = versions(
             self.taxonomy.version,
@@ -45,6 +46,10 @@ class Gates:
                 [classifier.versions.edition for classifier in self.classifiers],
             ],
             Policy(),
+            [
+                [classifier.versions.variant for classifier in self.classifiers],
+                [(backend.url, backend.model) for backend in asked],
+            ],
         )
 
     async def judge(self, case: Case) -> Judgement:

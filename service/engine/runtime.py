@@ -49,8 +49,16 @@ def _check_drop_ins(classifiers: dict[str, Classifier]) -> None:
                 )
 
 
+def setup_key(target: Target) -> str:
+    return f"{target.name}/{target.versions.setup}"
+
+
 def edition_key(target: Target) -> str:
     return f"{target.name}/{target.versions.edition}"
+
+
+def learned_key(target: Target) -> str:
+    return f"{edition_key(target)}/{target.versions.variant}"
 
 
 async def judge_target(target: Target, case: Case) -> Judgement:
@@ -105,7 +113,7 @@ class Runtime:
             target.standings = learned.standings
 
     async def adopt_stored(self, store: Store) -> None:
-        found = await LEARNED.get_all(store, [edition_key(one) for one in self.targets.values()])
+        found = await LEARNED.get_all(store, [learned_key(one) for one in self.targets.values()])
         for name, learned in zip(self.targets, found, strict=True):
             self.adopt(name, learned)
 

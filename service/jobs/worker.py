@@ -15,7 +15,7 @@ from redis.exceptions import RedisError
 from audits.trials import BOTH
 from policies.taxonomy import fingerprint
 from service.config.schema import Config
-from service.engine.runtime import Runtime, Target, edition_key, open_runtime
+from service.engine.runtime import Runtime, Target, learned_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import ledger
 from service.jobs.ledger import LEASE_SECONDS, Hold, LeaseLost, new_job
@@ -72,7 +72,7 @@ class _Crew:
                 return
         url = with_password(self._config.store) if self._config.store else "memory://"
         # In a rolling change, workers with another config must not be handed what we picked.
-        editions = fingerprint([edition_key(target) for target in self._runtime.targets.values()])
+        editions = fingerprint([learned_key(target) for target in self._runtime.targets.values()])
         async with (
             Docket(f"branchwise-jobs-{editions}", url, execution_ttl=timedelta(0)) as docket,
             Worker(
@@ -155,8 +155,8 @@ class _Crew:
                     self._store, f"{task}/{name}", new_job(task, name, BOTH), every
                 )
         if mark := await NEWS.get(self._store, name):
-            key, job = f"learning/{edition_key(target)}", new_job("learning", name)
-            await ledger.schedule(self._store, key, job, 0, mark, target.versions.edition)
+            key, job = f"learning/{learned_key(target)}", new_job("learning", name)
+            await ledger.schedule(self._store, key, job, 0, mark, learned_key(target))
 
     async def _dispatch(self, docket: Docket) -> None:
         now = time.time()
@@ -164,7 +164,7 @@ class _Crew:
             target = self._runtime.targets.get(lease.classifier)
             if lease.until > now:
                 continue
-            if target and lease.edition in (None, target.versions.edition):
+            if target and lease.edition in (None, learned_key(target)):
                 await docket.add(self.run_job, key=job_id)(job_id)
                 await JOBS.trim(self._store, key_at(now - 30 * 86400), _JOBS_KEPT)
             elif now - time_of(job_id) > _ORPHAN_SECONDS and (

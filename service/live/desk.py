@@ -24,7 +24,7 @@ class Desk:
         self.link = link
         self.store = link.store
         self.slots = Slots(config)
-        self.triage = Triage(config.review)
+        self.triage = Triage(config.review, inputs_stored=config.retention.inputs)
         self.archive = Archive(self.store, (one.taxonomy for one in runtime.targets.values()))
         self.queue = ReviewQueue(
             self.store, {n: one.versions for n, one in runtime.targets.items()}, config.review.lease

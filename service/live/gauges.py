@@ -38,6 +38,7 @@ _MEANINGS = {
     "review_oldest_seconds": "Age of the oldest item that is waiting",
     "policy_info": "The rule in force for each route, and the classifier's edition",
     "certified": "How many thresholds are certified for max_error",
+    "certificates_unwatched": "How many of those no recent decision has been checked against",
     "store_up": "1 while this process can write to the store",
 }
 _SLICES_SHOWN = 500
@@ -80,10 +81,9 @@ class Gauges(Collector):
                         "policy_info", 1, **own, rule=route.rule, edition=target.versions.edition
                     )
                     if route.max_error:
-                        found = [*route.certificates.values(), route.certificate]
-                        self._set(
-                            "certified", sum(c.threshold is not None for c in found if c), **own
-                        )
+                        found = [c for c in (*route.certificates.values(), route.certificate) if c]
+                        self._set("certified", sum(c.threshold is not None for c in found), **own)
+                        self._set("certificates_unwatched", sum(c.unwatched for c in found), **own)
 
     def _add_queues(self) -> None:
         for (name, lane), (count, oldest) in self._bulletin.queues.items():

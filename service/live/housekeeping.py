@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from service.engine.runtime import edition_key
+from service.engine.runtime import edition_key, learned_key
 from service.errors import BranchwiseError, StoreUnavailable
 from service.live.desk import Desk
 from service.store import shelves
@@ -35,6 +35,7 @@ class Bulletin:
 
     audits: dict[str, AuditFindings] = field(default_factory=dict)
     learned: dict[str, Learned] = field(default_factory=dict)
+    news: dict[str, str] = field(default_factory=dict)
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
     # The number of items waiting, and when the oldest was decided.
     queues: dict[tuple[str, str], tuple[int, float | None]] = field(default_factory=dict)
@@ -102,7 +103,8 @@ class Housekeeper:
         editions = {name: edition_key(target) for name, target in targets.items()}
         self.bulletin = Bulletin(
             await self._read(shelves.AUDIT_FINDINGS, editions),
-            await self._read(shelves.LEARNED, editions),
+            await self._read(shelves.LEARNED, {n: learned_key(one) for n, one in targets.items()}),
+            await self._read(shelves.NEWS, {name: name for name in targets}),
             await self._read(shelves.JSD, {name: name for name in targets}),
             {key: await self._measure(lane) for key, lane in (await desk.queue.lanes()).items()},
         )

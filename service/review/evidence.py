@@ -3,30 +3,41 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from audits.items import HOUR, LENGTH, NONE_OF_THESE, Item, Pick, branch_slice, length_band
 from audits.results import Labels
 from audits.slices import share
+from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
-from service.engine.runtime import Target
+from service.backends.seam import text_of
+from service.engine.runtime import Target, setup_key
 from service.store.seam import Store
-from service.store.shelves import KEPT, Record
-
-_RUN = 20
-_ANSWERED_IN_RUN = 0.9
+from service.store.shelves import FIRST_VARIANTS, KEPT, Record
 
 
 async def kept_records(store: Store, target: Target) -> list[Record]:
-    """What is labelled or waiting under the present setup, oldest first, without its bulk."""
-    records = []
+    """What is labelled or waiting under the present variant, oldest first, without its bulk."""
+    variants, records = await own_variants(store, target), []
     async for _, record in KEPT.stream(store):
-        if (record.classifier, record.versions.setup) == (target.name, target.versions.setup):
-            record.input = None
-            for transcript in record.transcripts.values():
-                transcript.answers = {}
-            records.append(record)
+        setup = record.classifier, record.versions.setup
+        if setup == (target.name, target.versions.setup) and record.versions.variant in variants:
+            records.append(without_bulk(record))
     return records
+
+
+async def own_variants(store: Store, target: Target) -> set[str]:
+    """The target's variant, and the empty one if what names no variant is taken to be its."""
+    variant = target.versions.variant
+    first = await FIRST_VARIANTS.get(store, setup_key(target))
+    return {variant, ""} if first in (None, variant) else {variant}
+
+
+def without_bulk(record: Record) -> Record:
+    if record.review and record.input is not None:
+        record.review.text_key = text_key(text_of(record.input))
+    record.input = None
+    for transcript in record.transcripts.values():
+        transcript.answers = {}
+    return record
 
 
 def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
@@ -56,26 +67,6 @@ def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
     for models in newest_first:
         latest = {source: m for source, m in models.items() if " + " not in m} | latest
     return latest
-
-
-def admissible(records: Sequence[Record]) -> list[Record]:
-    """Draws that can now count, though the queue did not hand them out.
-
-    Whoever picks what to label may be picking by outcome. That can't matter much in a run of
-    draws that are nearly all answered.
-    """
-    ready = []
-    for reason in ("spot_check", "uncertified", "unsure"):
-        if drawn := [r for r in records if r.review and r.review.reason == reason]:
-            run = np.ones(min(_RUN, len(drawn)))
-            answered = np.convolve([r.feedback is not None for r in drawn], run, "valid")
-            settled = np.convolve(answered >= _ANSWERED_IN_RUN * len(run), run) > 0
-            ready += [
-                record
-                for record, in_run in zip(drawn, settled, strict=True)
-                if in_run and record.review and not record.review.admitted
-            ]
-    return ready
 
 
 def counts(record: Record) -> bool:

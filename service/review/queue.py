@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from heapq import merge
 
 from service.errors import NotFound
 from service.store import shelves
@@ -50,23 +49,29 @@ class ReviewQueue:
         return lanes
 
     async def lease_next(self, only: str | None, reviewer: Reviewer) -> Record | None:
-        """Spot checks first, and the oldest first."""
+        """Spot checks come first, the newest of them first, since only they can show drift. Other
+        items come oldest first."""
         lanes = await self.lanes()
         for lane in (*LANES, OUTDATED):
             own = [
                 s for key in lanes if key[1] == lane and only in (None, key[0]) for s in lanes[key]
             ]
             tried: set[str] = set()
-            while free := list(merge(*[await self._free(one, reviewer, tried) for one in own])):
-                for decision_id in free[:_TRIED_AT_ONCE]:
-                    if record := await self.lease(decision_id, reviewer):
+            while free := await self._free(own, reviewer, tried, newest=lane == "spot_check"):
+                for decision_id in free:
+                    take = partial(self._lease, decision_id, reviewer, its_turn=True)
+                    if record := await transact(self._store, take):
                         return record
                     tried.add(decision_id)
         return None
 
     async def lease(self, decision_id: str, reviewer: Reviewer) -> Record | None:
-        """Take or renew one item. None if it is another's, or is no longer waiting."""
-        return await transact(self._store, partial(self._lease, decision_id, reviewer))
+        """Take or renew one item. None if it is another's, or is no longer waiting.
+
+        The reviewer may have picked it by hand, so this doesn't make it evidence.
+        """
+        take = partial(self._lease, decision_id, reviewer, its_turn=False)
+        return await transact(self._store, take)
 
     async def skip(self, decision_id: str, reviewer: Reviewer) -> None:
         """Leave the item to the others."""
@@ -85,7 +90,7 @@ class ReviewQueue:
         return Ticket(reviewer.token, time.time() + self._lease_seconds, others)
 
     async def _lease(
-        self, decision_id: str, reviewer: Reviewer, transaction: Transaction
+        self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
     ) -> Record | None:
         try:
             record = await find(transaction, decision_id)
@@ -94,20 +99,26 @@ class ReviewQueue:
         ticket = await ticket_of(transaction, record)
         if not (record.review and ticket and reviewer.may_take(ticket)):
             return None
-        record.review.admitted = record.review.admitted or time.time()
-        transaction.make(KEPT.put(record.id, record))
+        if its_turn and not record.review.admitted:
+            record.review.admitted = time.time()
+            transaction.make(KEPT.put(record.id, record))
         put_ticket(transaction, record, self.ticket_for(reviewer, ticket.skipped_by))
         return record
 
-    async def _free(self, shelf: Shelf[Ticket], reviewer: Reviewer, tried: set[str]) -> list[str]:
-        free = []
-        async for decision_id, ticket in shelf.stream(self._store):
-            wanted = reviewer.name not in ticket.skipped_by and decision_id not in tried
-            if wanted and reviewer.may_take(ticket):
-                free.append(decision_id)
-                if len(free) == _TRIED_AT_ONCE:
-                    break
-        return free
+    async def _free(
+        self, lane: list[Shelf[Ticket]], reviewer: Reviewer, tried: set[str], *, newest: bool
+    ) -> list[str]:
+        """The next few items that this reviewer may take."""
+        free: list[str] = []
+        for shelf in lane:
+            enough = len(free) + _TRIED_AT_ONCE
+            async for decision_id, ticket in shelf.stream(self._store, reverse=newest):
+                wanted = reviewer.name not in ticket.skipped_by and decision_id not in tried
+                if wanted and reviewer.may_take(ticket):
+                    free.append(decision_id)
+                    if len(free) == enough:
+                        break
+        return sorted(free, reverse=newest)[:_TRIED_AT_ONCE]
 
 
 async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from audits.items import Item, Pick
+from policies.certification import certify
 from policies.choice import choose
 from policies.rules import Rule
 from policies.standing import Certificate, Choice, Standing
-from policies.thresholds import Check, certify
+from policies.thresholds import Check
 from service.engine.classifier import Classifier, Route
 from service.engine.costs import prices
 from service.review.evidence import item_of
@@ -30,24 +31,35 @@ class _Witness:
     # None for a row of a file.
     reason: Reason | None
     picks: dict[str, Pick]
+    # Equal for repeats of one input.
+    text: str
+    time: float
     # No item before it may still be with a reviewer.
     settled: bool = True
 
     def check(self, rule: Rule) -> Check:
         pick = self.picks.get(rule, self.item.served)
-        return pick.probability or 0, pick.label == self.item.gold
+        gold = self.item.gold
+        return Check(pick.probability or 0, pick.label == gold, self.text, self.time, gold is None)
 
     @property
     def chooses(self) -> bool:
         """Where labels both choose a rule and certify its threshold, each does only one."""
-        return zlib.crc32(self.item.ref.encode()) % 2 == 0
+        return zlib.crc32(self.text.encode()) % 2 == 0
 
 
 def standings(
     classifier: Classifier, records: Sequence[Record], seed: Seed | None
 ) -> list[Standing]:
     from_file = [
-        _Witness(item, seed.model, None, item.reading.picks)
+        _Witness(
+            item,
+            seed.model,
+            None,
+            item.reading.picks,
+            seed.repeats.get(item.ref, item.ref),
+            seed.adopted,
+        )
         for item in (seed.items if seed else [])
         if seed and item.reading
     ]
@@ -64,7 +76,7 @@ def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witne
     true label. It counts against a certificate until it is answered.
     """
     admitted = [
-        (draw.admitted, draw.reason, record)
+        (draw.admitted, draw, record)
         for record in records
         if (draw := record.review)
         and draw.admitted
@@ -74,18 +86,22 @@ def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witne
     ]
     answered_later = sum(record.feedback is not None for *_, record in admitted)
     found, settled = [], True
-    for _, reason, record in sorted(admitted, key=lambda entry: entry[0]):
+    for _, draw, record in sorted(admitted, key=lambda entry: entry[0]):
         if not record.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
             settled = False
             continue
         answered_later -= record.feedback is not None
         item = item_of(record, classifier.taxonomy)
         picks = (record.reading.picks if record.reading else {}) | {record.rule: item.served}
-        found.append(_Witness(item, record.model, reason, picks, settled))
+        text, time = draw.text_key or record.id, record.time.timestamp()
+        found.append(_Witness(item, record.model, draw.reason, picks, text, time, settled))
     return found
 
 
 def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Standing:
+    examples = classifier.taxonomy.example_keys
+    left_out = sum(w.text in examples and w.item.gold is not None for w in witnesses)
+    witnesses = [w for w in witnesses if w.text not in examples]
     split = route.auto and route.max_error is not None
     choice = None
     if route.auto:
@@ -93,24 +109,24 @@ def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -
         uniform = [w for w in witnesses if w.reason != "uncertified"]
         choice = _choose(classifier, route, [w for w in uniform if w.chooses or not split])
     if not route.max_error:
-        return Standing(choice)
+        return Standing(choice, examples_left_out=left_out)
     certifying = [w for w in witnesses if not (split and w.chooses and w.reason != "uncertified")]
     rule = choice.rule if choice else route.rule
     certificates = _certify(classifier, rule, route.max_error, certifying)
-    return Standing(choice, certificates, sum(w.item.gold is None for w in certifying))
+    return Standing(choice, certificates, sum(w.item.gold is None for w in certifying), left_out)
 
 
 def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Choice:
     """A new model version starts with no evidence, from the rule that the last one ended on."""
     costs = prices(classifier, route)
-    by_model = defaultdict(list)
+    by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
     for witness in witnesses:
         if witness.item.gold is not None and witness.picks.keys() >= costs.keys():
             outcome = {rule: witness.picks[rule].label == witness.item.gold for rule in costs}
-            by_model[witness.model].append(outcome)
+            by_model[witness.model].setdefault(witness.text, outcome)
     choice = choose(route.rule, [], costs, 0)
     for model, outcomes in by_model.items():
-        choice = choose(choice.rule, outcomes, costs, classifier.config.policy.margin)
+        choice = choose(choice.rule, [*outcomes.values()], costs, classifier.config.policy.margin)
         choice = replace(choice, reason=f"{choice.reason}, with model {model}")
     return choice
 

@@ -1,5 +1,8 @@
 """What is in force for a classifier, and why."""
 
+import time
+from dataclasses import replace
+
 from msgspec import Struct, structs
 
 from audits.results import Labels, Quality
@@ -21,6 +24,8 @@ class RouteStatus(Struct, kw_only=True):
     certificate: Certificate | None = None
     # Items that reviewers have passed over, which count as wrong until they are answered.
     passed_over: int = 0
+    # Labelled decisions that count for nothing here, since their input is one of the examples.
+    examples_left_out: int = 0
     # By segment value, under `max_error_by`.
     certificates: dict[str, Certificate] = {}
 
@@ -31,18 +36,23 @@ class Status(RouteStatus, kw_only=True):
     model: str | None
     overrides: list[RouteStatus]
     steps: list[str]
+    # Labels have come, or changed, since a worker last counted them.
+    labels_pending: bool
     labels: Labels | None
     quality: Quality | None
 
 
-def status_of(target: Target, learned: Learned | None, model: str | None) -> Status:
-    """`model` is the version that is answering now, where that is known."""
+def status_of(
+    target: Target, learned: Learned | None, model: str | None, mark: str | None = None
+) -> Status:
+    """`model` is the version that is answering now, and `mark` that of the latest label."""
+    pending = mark is not None and mark != (learned and learned.mark)
     model = model or (learned.model if learned else None) or None
     if learned and isinstance(target, Classifier) and learned.model != model:
         learned = None
     steps = []
     if isinstance(target, Classifier):
-        default, *overrides = (_route_status(target, route, model) for route in target.routes)
+        default, *overrides = (_route_status(target, r, model, pending) for r in target.routes)
     else:
         default, overrides = RouteStatus(rule=target.kind), []
         steps = [
@@ -55,12 +65,15 @@ def status_of(target: Target, learned: Learned | None, model: str | None) -> Sta
         model=model,
         overrides=overrides,
         steps=steps,
+        labels_pending=pending,
         labels=learned.labels if learned else None,
         quality=learned.quality if learned else None,
     )
 
 
-def _route_status(classifier: Classifier, route: Route, model: str | None) -> RouteStatus:
+def _route_status(
+    classifier: Classifier, route: Route, model: str | None, pending: bool
+) -> RouteStatus:
     standing = classifier.standings[route.number]
     status = RouteStatus(
         applies=classifier.describe(route),
@@ -68,14 +81,31 @@ def _route_status(classifier: Classifier, route: Route, model: str | None) -> Ro
         choice=standing.choice,
         max_error=route.max_error,
         passed_over=standing.passed_over,
+        examples_left_out=standing.examples_left_out,
     )
     if route.auto:
         status.reason = standing.choice.reason if standing.choice else "auto, with no labels yet"
     if not route.max_error:
         status.threshold = route.min_probability
         return status
-    status.certificates = dict(standing.certificates.get(model or "", {}))
-    if not status.certificates or EVERYONE in status.certificates:
-        status.certificate = status.certificates.pop(EVERYONE, not_yet(route.max_error))
+    certificates = standing.certificates.get(model or "") or {EVERYONE: not_yet(route.max_error)}
+    status.certificates = {
+        group: _as_of_now(certificate, classifier.unwatched_after, pending)
+        for group, certificate in certificates.items()
+    }
+    if EVERYONE in status.certificates:
+        status.certificate = status.certificates.pop(EVERYONE)
         status.threshold = status.certificate.threshold
     return status
+
+
+def _as_of_now(certificate: Certificate, unwatched_after: float, pending: bool) -> Certificate:
+    if certificate.threshold is None and pending:
+        reason = f"a worker has yet to count the latest labels; before them, {certificate.reason}"
+        return replace(certificate, reason=reason)
+    checked = certificate.last_checked
+    if checked is not None and time.time() - checked > unwatched_after:
+        since = time.strftime(" since %Y-%m-%d %H:%M UTC", time.gmtime(checked)) if checked else ""
+        reason = f"{certificate.reason}; no decision made{since} has been checked against it"
+        return replace(certificate, reason=reason, unwatched=True)
+    return certificate

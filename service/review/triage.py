@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 from policies.answers import best, by_node
+from policies.inputs import text_key
 from service.config.operations import Review
 from service.engine.classifier import Classifier
 from service.engine.deciding import Outcome
@@ -14,7 +15,8 @@ CANDIDATES = 6
 
 
 class Triage:
-    def __init__(self, settings: Review) -> None:
+    def __init__(self, settings: Review, *, inputs_stored: bool) -> None:
+        self._inputs_stored = inputs_stored
         self._settings = settings
         # By classifier and lane: the store's last count, and what we have added since.
         self.backlog = Counter[tuple[str, str]]()
@@ -36,6 +38,8 @@ class Triage:
             return None
         certain = not judgement.accepted and self._has_room(name, "unsure")
         draw = Draw(reason, 1.0 if certain else rate, _candidates(outcome))
+        if not self._inputs_stored:
+            draw.text_key = text_key(outcome.case.subject.text)
         self.backlog[name, draw.lane] += 1
         return draw
 

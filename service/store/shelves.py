@@ -46,6 +46,9 @@ class Versions(Struct, frozen=True):
     setup: str
     # Of the setup, and of all in the policy that can change a label or a certificate.
     edition: str
+    # Of the setup, the backend's address and limits, and the search's size. Labels count only for
+    # the variant that decided. Empty where that was not recorded: see FIRST_VARIANTS.
+    variant: str = ""
 
 
 class Draw(Struct):
@@ -54,8 +57,12 @@ class Draw(Struct):
     reason: Reason
     chance: float
     candidates: list[str]
-    # When it became evidence: the queue handed it out, or nearly all around it were answered.
+    # When it became evidence: its turn in the queue came, or nearly all around it were answered.
     admitted: float | None = None
+    # It was the second of those.
+    in_run: bool = False
+    # Stands in for the input, where that may not be stored, so that repeats can be told.
+    text_key: str | None = None
 
     @property
     def lane(self) -> Lane:
@@ -98,6 +105,8 @@ class Record(Struct):
     corrected: list[Feedback] = []
     # Every rule's result against the present label, once a job has completed the questions.
     reading: Reading | None = None
+    # When a job last did that.
+    completed: float = 0
 
     @property
     def models(self) -> dict[str, str]:
@@ -198,6 +207,8 @@ class Learned(Struct):
     labels: Labels
     quality: Quality
     slices: list[Slice]
+    # The mark of NEWS that this takes account of.
+    mark: str | None = None
 
 
 class Seed(Struct):
@@ -205,6 +216,10 @@ class Seed(Struct):
 
     model: str
     items: list[Item]
+    variant: str = ""
+    adopted: float = 0
+    # From each row that repeats an input to the first row that has it.
+    repeats: dict[str, str] = {}
 
 
 class Filed(Struct):
@@ -227,7 +242,7 @@ MEMBERS = Shelf("members", Member)
 # By job id. A job has a lease until it ends.
 JOBS = Shelf("jobs", Job)
 LEASES = Shelf("leases", Lease)
-# By "<task>/<classifier>", and for learning "/<edition>" too.
+# By "<task>/<classifier>", and for learning "/<edition>/<variant>" too.
 SCHEDULE = Shelf("schedule", Appointment)
 # Under the classifier, by "<job id>/<place in its sample>".
 TRIALS = Shelf("trials", Audited)
@@ -241,8 +256,12 @@ NEWS = Shelf("news", str)
 JSD = Shelf("jsd", dict[str, Histogram])
 # By "<classifier>/<setup>".
 SEEDS = Shelf("seeds", Seed)
+# By the same: the variant that records and seeds which name none are taken to have. It is the
+# first that a worker ran with.
+FIRST_VARIANTS = Shelf("first-variants", str)
 # By "<classifier>/<edition>".
 AUDIT_FINDINGS = Shelf("audit-findings", AuditFindings)
+# By "<classifier>/<edition>/<variant>".
 LEARNED = Shelf("learned", Learned)
 
 LANES: tuple[Lane, ...] = ("spot_check", "unsure")

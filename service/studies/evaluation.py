@@ -9,9 +9,10 @@ from statistics import fmean, median
 
 from audits.items import LENGTH, Item, Pick, branch_slice, length_band
 from audits.results import Cost
+from policies.inputs import text_key
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import Node
-from service.backends.seam import Subject
+from service.backends.seam import Subject, text_of
 from service.engine.case import Case
 from service.engine.classifier import Classifier
 from service.engine.costs import Expense, expense, mean_expense
@@ -32,6 +33,7 @@ class Row:
     gold: Node
     gold_gates: dict[str, Verdict]
     number: int
+    text_key: str
 
 
 @dataclass(slots=True)
@@ -61,8 +63,19 @@ def rows_of(where: str, labelled: Sequence[tuple[Example, Node]], target: Target
                 verdicts[gate] = "pass" if cell == "pass" else "fail"
         if contradicts(gold.name, verdicts, gates):
             raise SetupError(f"{where}, {example.ref}: {CONTRADICTION}")
-        rows.append(Row(example, gold, verdicts, number))
+        rows.append(Row(example, gold, verdicts, number, text_key(text_of(example.input))))
     return rows
+
+
+def unseen(where: str, rows: Sequence[Row], target: Target) -> list[Row]:
+    """The rows that are not among the examples, which a model gets right for having seen them."""
+    seen = [classifier.taxonomy.example_keys for classifier in target.classifiers]
+    if kept := [row for row in rows if not any(row.text_key in keys for keys in seen)]:
+        return kept
+    raise SetupError(
+        f'{where}: every row is among the examples of "{target.name}", so none can test it; '
+        "evaluate on rows that it has not been given"
+    )
 
 
 class Evaluator:

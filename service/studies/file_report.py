@@ -8,8 +8,9 @@ from audits import study
 from audits.items import Item
 from audits.results import Failure, Report
 from audits.rules import Scoreboard
+from policies.certification import certify_file
 from policies.standing import EVERYONE, Certificate
-from policies.thresholds import certify_file
+from policies.thresholds import Check
 from service.engine.classifier import Classifier
 from service.engine.costs import prices
 from service.engine.runtime import Target
@@ -36,7 +37,7 @@ def report_on(
             mixed = f"model {own} answered it, and {model} the rest; rerun with --fresh"
             failures.append(Failure(row.example.ref, str(outcome) if own is None else mixed))
     served, *others = zip(*answered, strict=True)
-    items = [result.item for result in served]
+    items, repeats = [result.item for result in served], repeats_in(rows)
     report = Report(
         kind="evaluation",
         classifier=target.name,
@@ -47,6 +48,7 @@ def report_on(
         examples=len(items),
         failed=len(failures),
         failures=failures,
+        repeats=len(repeats),
     )
     study.add_traffic(report, items, items)
     if not isinstance(target, Classifier):
@@ -58,8 +60,15 @@ def report_on(
     add_verdict(report, board, target)
     if others and isinstance(other := targets[1], Classifier):
         study.add_wordings(report, board, target.wording, other.wording, costs_of(others[0]))
-    report.certificates = _certificates(target, items, max_error)
+    report.certificates = _certificates(target, items, repeats, max_error)
     return report, items
+
+
+def repeats_in(rows: Sequence[Row]) -> dict[str, str]:
+    """From each row that repeats an input to the first row that has it."""
+    firsts = {row.text_key: row.example.ref for row in reversed(rows)}
+    pairs = ((row.example.ref, firsts[row.text_key]) for row in rows)
+    return {ref: first for ref, first in pairs if ref != first}
 
 
 def add_verdict(report: Report, board: Scoreboard, classifier: Classifier) -> None:
@@ -75,7 +84,7 @@ def _model(results: list[Result]) -> str:
 
 
 def _certificates(
-    classifier: Classifier, items: Sequence[Item], max_error: float | None
+    classifier: Classifier, items: Sequence[Item], repeats: dict[str, str], max_error: float | None
 ) -> dict[str, Certificate]:
     """For the rule that is served, which these labels had no part in choosing."""
     checks = defaultdict(list)
@@ -85,5 +94,6 @@ def _certificates(
             name = f"{target * 100:g}% error under {classifier.rule_for(route)}"
             name += f" {classifier.describe(route)}" if route.number else ""
             name += "" if group == EVERYONE else f' for "{group}"'
-            checks[name, target].append((item.served.probability or 0, item.right))
+            text = repeats.get(item.ref, item.ref)
+            checks[name, target].append(Check(item.served.probability or 0, item.right, text))
     return {name: certify_file(own, target) for (name, target), own in checks.items()}

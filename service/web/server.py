@@ -34,6 +34,8 @@ _BACKLOG = 4096
 _SOCKETS = 65_536
 # Python's 700 would collect several times a request, and find nothing.
 _ALLOCATIONS_PER_COLLECTION = 50_000
+# Live requests come first, but on a busy core jobs still get a quarter of it. At 19 they starve.
+_JOBS_NICENESS = 5
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -95,7 +97,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 def _run_jobs(config: Config, data_dir: Path) -> None:
-    os.nice(19)  # they share the machine with live requests
+    os.nice(_JOBS_NICENESS)
     # What jobs ask is not live traffic, and stays out of the servers' totals.
     values.ValueClass = values.MutexValue
     from service.jobs.worker import work

@@ -1,5 +1,6 @@
 """Feedback, the review queue and its page, and what labels put in force."""
 
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,9 +16,12 @@ ALL_CHECKED = {"review": {"spot_checks": 1}}
 UNSURE_ONLY = {"review": {"spot_checks": 0}, "policy": {"min_probability": 0.6}}
 
 
+serial = itertools.count()
+
+
 def label_traffic(service, count, text="{leaf} {n}", gold=None, **fields):
     leaves = [LEAVES[n % len(LEAVES)] for n in range(count)]
-    items = [{"input": text.format(leaf=leaf, n=n), **fields} for n, leaf in enumerate(leaves)]
+    items = [{"input": text.format(leaf=leaf, n=next(serial)), **fields} for leaf in leaves]
     for reply, leaf in zip(service.classify_all(items), leaves, strict=True):
         service.label(reply["id"], gold or leaf).raise_for_status()
 
@@ -41,8 +45,8 @@ def test_feedback_is_idempotent_correctable_signed_and_survives_a_kill(serve):
     assert record["corrected"] == [first["feedback"]]
 
 
-def test_a_job_completes_a_labelled_decision(serve):
-    service = serve("--jobs")
+def test_a_job_completes_a_labelled_spot_check(serve):
+    service = serve("--jobs", **ALL_CHECKED)
     decision = service.classify("refund")["id"]
     service.label(decision, "refund")
     eventually(lambda: len(service.get(f"/decisions/{decision}")["answers"]) == 6)
@@ -161,12 +165,13 @@ def test_max_error_accepts_nothing_until_certified_and_is_revoked_and_voided(ser
 
 def test_items_that_reviewers_pass_over_count_against_a_certificate(serve):
     service = serve("--jobs", policy={"max_error": 0.25}, review={"spot_checks": 0})
-    service.classify_all([{"input": "refund"}] * 200)
+    service.classify_all([{"input": f"refund {n}"} for n in range(200)])
     leased = [service.http.post("/review/next").json()["item"]["id"] for _ in range(200)]
     for decision in leased[::2]:
         service.label(decision, "refund")
     status = status_when(service, lambda status: status["passed_over"] == 50)
-    assert (status["threshold"], "out of reach" in status["certificate"]["reason"]) == (None, True)
+    assert status["threshold"] is None
+    assert "skipped count as wrong, and only they" in status["certificate"]["reason"]
     for decision in leased[1::2]:
         service.label(decision, "refund")
     status_when(service, lambda status: status["threshold"])
@@ -221,6 +226,7 @@ def test_a_hole_is_named_in_the_metrics_and_the_report(serve, tmp_path):
     ]
     assert (worse, service.metric("accuracy", segment="hole")) == (["hole"], pytest.approx(1 / 7))
     since = f"{time.time() - started + 60:.0f}s"
+    eventually(lambda: sum(e["questions"] for e in service.events("job_done")) >= 30 * 3)
     printed = branchwise("report", "--config", "config.yaml", "--since", since, cwd=tmp_path).stdout
     assert 'Where customer is "hole", accuracy is 14.3%' in printed
     assert printed.startswith("Serve ")

@@ -1,11 +1,22 @@
 """Certified thresholds. `make simulate` runs the simulations in full."""
 
+from itertools import count
+
+import numpy as np
 import pytest
 
 from loadtest.simulations import certificates as sim
-from policies.thresholds import certify, certify_file, threshold_for
+from policies.certification import certify, certify_file
+from policies.thresholds import Check, threshold_for
 
 RUNS = 100
+
+clock = count(1)
+
+
+def checks(number, right=True, score=0.9, **fields):
+    """Of distinct inputs, each decided after all that were made before."""
+    return [Check(score, right, at := next(clock), at)._replace(**fields) for _ in range(number)]
 
 
 @pytest.mark.parametrize("kind", [sim.smooth_scores, sim.tied_scores])
@@ -15,29 +26,81 @@ def test_a_certified_threshold_keeps_its_error_and_automates_no_less_than_mapie(
     assert found["as served"][0] <= 0.05
     assert found["one look"][1] >= found["MAPIE"][1]
     assert found["as served"][1] > 0.3
+    assert found["at 250"][2] > 0.1
+
+
+@pytest.mark.parametrize("how", sim.UNTIDY)
+def test_repeats_skips_and_a_backlog_leave_the_promise_whole(how):
+    population = sim.simulated(sim.tied_scores)
+    invalid, _, certified = sim.untidy(population, 60, sim.UNTIDY[how], labels=500)
+    assert invalid <= 0.05
+    assert certified > 0.3
+
+
+def test_copies_of_an_input_are_no_evidence():
+    copies = checks(50) * 20
+    assert certify_file(copies, 0.05).threshold is None
+    waiting = certify(copies, 0.05)
+    assert (waiting.labels, waiting.labels_missing) == (50, 200)
+    assert "950 repeats" in waiting.reason
+
+
+def test_one_frequent_input_that_is_wrong_is_not_outvoted_by_rare_ones():
+    assert threshold_for(checks(500) + checks(1, right=False), 0.05) == 0.9
+    assert threshold_for(checks(500) + checks(1, right=False) * 100, 0.05) is None
 
 
 def test_equal_scores_stay_together():
-    checks = [(1.0, True)] * 500 + [(1.0, False)] * 100
-    assert threshold_for(checks, 0.05) is None
-    assert "out of reach" in certify_file(checks, 0.05).reason
+    tied = checks(500, score=1.0) + checks(100, right=False, score=1.0)
+    assert threshold_for(tied, 0.05) is None
+    assert "out of reach" in certify_file(tied, 0.05).reason
 
 
-def test_looks_come_at_preset_sizes_and_say_what_is_missing():
-    sure = [(0.9, True)] * 250
+def test_tests_come_at_preset_sizes_and_say_what_is_missing():
+    sure = checks(250)
     waiting = certify(sure[:-10], 0.05)
-    assert (waiting.threshold, waiting.labels_missing, certify(sure, 0.05).threshold) == (
-        None,
-        10,
-        0.9,
-    )
+    assert (waiting.threshold, waiting.labels_missing) == (None, 10)
+    assert certify(sure, 0.05).threshold == 0.9
 
 
-def test_later_errors_above_the_threshold_revoke_it_and_the_looks_start_again():
-    sure, wrong = [(0.9, True)] * 5000, [(0.9, False)] * 7
-    assert certify(sure + [(0.5, False)] * 50, 0.05).threshold == 0.9
+def test_testing_never_ends():
+    poor = [one for _ in range(500) for one in checks(15) + checks(1, right=False)]
+    assert certify(poor, 0.05).labels_missing == 8000
+    assert certify(poor + checks(8000), 0.05).threshold == 0.9
+
+
+def test_later_errors_above_the_threshold_revoke_it_and_testing_starts_again():
+    sure, wrong = checks(5000), checks(4, right=False)
+    assert certify(sure + checks(50, right=False, score=0.5), 0.05).threshold == 0.9
+    assert certify(sure + wrong[:3], 0.05).threshold == 0.9
     revoked = certify(sure + wrong, 0.05)
     assert (revoked.threshold, revoked.labels_missing) == (None, 250)
     assert "contradicted" in revoked.reason
-    assert certify(sure + wrong + sure[:250], 0.05).threshold == 0.9
+    assert certify(sure + wrong + checks(250), 0.05).threshold == 0.9
     assert certify(wrong, 0.05, from_file=sure).threshold is None
+
+
+def test_an_old_backlog_neither_hides_drift_nor_restores_the_certificate():
+    sure, backlog, wrong = checks(250), checks(1000), checks(4, right=False)
+    mixed = [one for n in range(4) for one in (wrong[n], *backlog[n::4])]
+    revoked = certify(sure + mixed, 0.05)
+    assert (revoked.threshold, revoked.labels) == (None, 0)
+
+
+def test_drift_is_revoked_within_25_spot_checks():
+    counts = sim.spot_checks_to_revoke(40)
+    assert (len(counts), np.mean(counts <= 25)) == (40, 1)
+
+
+def test_a_certificate_dates_from_the_newest_decision_that_was_checked():
+    old, sure, fresh = checks(10), checks(250), checks(1)
+    assert certify(sure + old, 0.05).last_checked == sure[-1].time
+    assert certify(sure + fresh + old, 0.05).last_checked == fresh[0].time
+    assert certify(sure + checks(1, score=0.5), 0.05).last_checked == sure[-1].time
+
+
+def test_skipped_items_are_named_where_only_they_stand_in_the_way():
+    stream = [one for _ in range(50) for one in checks(19) + checks(1, right=False, skipped=True)]
+    withheld = certify(stream, 0.05)
+    assert withheld.threshold is None
+    assert "50 items that reviewers skipped count as wrong, and only they" in withheld.reason

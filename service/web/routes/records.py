@@ -73,7 +73,8 @@ async def classifier_status(request: AnyRequest, name: str) -> Status:
     model = (
         runtime.gateways[target.backend_name].latest[1] if isinstance(target, Classifier) else None
     )
-    return status_of(target, housekeeper.bulletin.learned.get(name), model)
+    bulletin = housekeeper.bulletin
+    return status_of(target, bulletin.learned.get(name), model, bulletin.news.get(name))
 
 
 def signature(request: AnyRequest, name: str | None) -> str:
