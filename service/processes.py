@@ -18,14 +18,19 @@ _RESTART_SECONDS = 1
 
 @contextmanager
 def kept_running(programs: Sequence[Callable[[], None]], grace: float) -> Iterator[None]:
-    """Run each in a process, and restart any that dies. One that can't start stops us all."""
+    """Run each in a process, and restart any that dies.
+
+    One that can't start the first time stops us all. Later, the others are serving, so we go on
+    trying.
+    """
     children = [_start(program) for program in programs]
+    originals = set(children)
     leaving, failed = threading.Event(), threading.Event()
 
     def watch() -> None:
         while not leaving.wait(_RESTART_SECONDS):
             for number, child in enumerate(children):
-                if child.exitcode == _SETUP_FAILED:
+                if child.exitcode == _SETUP_FAILED and child in originals:
                     failed.set()
                     os.kill(os.getpid(), signal.SIGTERM)
                     return

@@ -17,6 +17,7 @@ from audits.report import charts
 from audits.report.findings import findings
 from audits.results import Report
 from audits.trials import BOTH
+from policies.wording import Style
 from service.cli.output import Output
 from service.cli.workbench import workbench
 from service.config.schema import Config
@@ -102,10 +103,8 @@ class Evaluation:
             return [target]
         if not self.wordings:
             return [target]
-        other = Classifier(
-            target.name, runtime.config, "paper" if target.wording != "paper" else "described"
-        )
-        return [target, other]
+        other: Style = "paper" if target.wording != "paper" else "described"
+        return [target, Classifier(target.name, runtime.config, target.taxonomy, other)]
 
     async def _study(
         self,

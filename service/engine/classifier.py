@@ -8,14 +8,13 @@ from policies.questions import Questionnaire
 from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
 from policies.standing import EVERYONE, Standing
-from policies.taxonomy import fingerprint
+from policies.taxonomy import Taxonomy, fingerprint
 from policies.wording import Style, Wording
 from service.backends.packing import fits, takes
 from service.config.operations import OTHER
 from service.config.policy import Expand, Policy, Routing
 from service.config.schema import Config
 from service.errors import InvalidRequest, SetupError
-from service.files.taxonomy.loading import load_taxonomy
 from service.store.shelves import Versions
 
 
@@ -50,14 +49,16 @@ def versions(
 
 
 class Classifier:
-    def __init__(self, name: str, config: Config, wording: Style | None = None) -> None:
+    def __init__(
+        self, name: str, config: Config, taxonomy: Taxonomy, wording: Style | None = None
+    ) -> None:
         self.name = name
         # Names its answers among those of a case.
         self.source = f"{name} in the {wording} wording" if wording else name
         self.config = config.classifiers[name]
         self.backend_name = config.backend_name(self.config.backend)
         self.backend = config.backends[self.backend_name]
-        self.taxonomy = load_taxonomy(self.config.taxonomy, self.config.examples)
+        self.taxonomy = taxonomy
         self.wording = wording or self.config.wording
         limits = self.backend.limits
         self.questionnaire = Questionnaire(

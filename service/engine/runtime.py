@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from policies.taxonomy import Taxonomy
 from service.backends.gateway import Gateway
 from service.backends.seam import Input, Subject
 from service.backends.terms import Terms
@@ -15,6 +16,7 @@ from service.engine.gates import Gates
 from service.engine.judgement import Judgement, judge
 from service.errors import InvalidRequest, NotFound, SetupError
 from service.files.datasets import read_examples
+from service.files.taxonomy.loading import load_taxonomy
 from service.store.link import Link
 from service.store.seam import Store
 from service.store.shelves import LEARNED, Learned, Transcript
@@ -23,18 +25,29 @@ from service.store.shelves import LEARNED, Learned, Transcript
 Target = Classifier | Gates | Chain
 
 
-def load_targets(config: Config) -> dict[str, Target]:
-    classifiers = {name: Classifier(name, config) for name in config.classifiers}
+def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
+    """By classifier. Probe files are checked too, so that a fault in one shows at the start."""
+    probes = [one.probes for one in config.classifiers.values()]
+    for path in filter(None, probes + [one.probes for one in config.pipelines.values()]):
+        read_examples(path, labelled=False)
+    return {
+        name: load_taxonomy(settings.taxonomy, settings.examples)
+        for name, settings in config.classifiers.items()
+    }
+
+
+def load_targets(
+    config: Config, taxonomies: Mapping[str, Taxonomy] | None = None
+) -> dict[str, Target]:
+    """Given the taxonomies, this reads no file."""
+    taxonomies = read_taxonomies(config) if taxonomies is None else taxonomies
+    classifiers = {name: Classifier(name, config, taxonomies[name]) for name in config.classifiers}
     pipelines = {
         name: (Gates if pipeline.all else Chain)(name, config, classifiers)
         for name, pipeline in config.pipelines.items()
     }
     _check_drop_ins(classifiers)
-    targets: dict[str, Target] = {**classifiers, **pipelines}
-    for target in targets.values():
-        if target.probes:
-            read_examples(target.probes, labelled=False)
-    return targets
+    return {**classifiers, **pipelines}
 
 
 def _check_drop_ins(classifiers: dict[str, Classifier]) -> None:
@@ -119,8 +132,10 @@ class Runtime:
 
 
 @asynccontextmanager
-async def open_runtime(config: Config, link: Link | None = None) -> AsyncIterator[Runtime]:
-    runtime = Runtime(config, load_targets(config))
+async def open_runtime(
+    config: Config, link: Link | None = None, taxonomies: Mapping[str, Taxonomy] | None = None
+) -> AsyncIterator[Runtime]:
+    runtime = Runtime(config, load_targets(config, taxonomies))
     async with AsyncExitStack() as stack:
         for name in backends_in_use(config):
             gateway = runtime.gateways[name] = Gateway(name, config.backends[name], link)

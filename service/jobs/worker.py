@@ -4,6 +4,7 @@ import asyncio
 import math
 import signal
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from importlib import import_module
@@ -13,7 +14,7 @@ from docket import Docket, Worker
 from redis.exceptions import RedisError
 
 from audits.trials import BOTH
-from policies.taxonomy import fingerprint
+from policies.taxonomy import Taxonomy, fingerprint
 from service.config.schema import Config
 from service.engine.runtime import Runtime, Target, learned_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
@@ -40,15 +41,15 @@ async def _perform(shift: Shift) -> None:
     await module.run(shift)
 
 
-def work(config: Config, data_dir: Path) -> None:
+def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None = None) -> None:
     logs.capture_libraries()
-    asyncio.run(_work(config, data_dir))
+    asyncio.run(_work(config, data_dir, taxonomies))
 
 
-async def _work(config: Config, data_dir: Path) -> None:
+async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
     link = Link(find_store(config, data_dir))
     try:
-        async with open_runtime(config, link) as runtime:
+        async with open_runtime(config, link, taxonomies) as runtime:
             crew = _Crew(runtime, link)
             for signum in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)

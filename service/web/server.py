@@ -16,8 +16,9 @@ import uvicorn
 import uvloop
 from prometheus_client import values
 
+from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.engine.runtime import load_targets, open_runtime
+from service.engine.runtime import load_targets, open_runtime, read_taxonomies
 from service.errors import SetupError
 from service.live.desk import Desk
 from service.live.housekeeping import Housekeeper
@@ -58,17 +59,21 @@ def serve(config: Config, options: Serving) -> None:
         config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
     )
     guard = Guard(config.access)
-    jobs = [partial(_run_jobs, config, options.data_dir)] if options.jobs else []
+    # Read once, so that a child which restarts after an edit serves what the others do.
+    taxonomies = read_taxonomies(config)
+    jobs = [partial(_run_jobs, config, taxonomies, options.data_dir)] if options.jobs else []
     if options.workers == 1:
-        uvloop.run(_serve(config, options, listener, guard, jobs))
+        uvloop.run(_serve(config, taxonomies, options, listener, guard, jobs))
         return
-    load_targets(config)  # so that a fault is told once, and not by every process
+    load_targets(config, taxonomies)  # so that a fault is told once, and not by every process
     stopping = threading.Event()
     for signum in _STOP_SIGNALS:
         signal.signal(signum, lambda *_: stopping.set())
     with tempfile.TemporaryDirectory(prefix="branchwise-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        servers = [partial(_run_server, config, options, listener, guard)] * options.workers
+        servers = [
+            partial(_run_server, config, taxonomies, options, listener, guard)
+        ] * options.workers
         with kept_running([*servers, *jobs], grace=options.drain + config.deadline + 10):
             stopping.wait()
             listener.close()  # or callers would queue on it once the children had closed theirs
@@ -96,22 +101,29 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _run_jobs(config: Config, data_dir: Path) -> None:
+def _run_jobs(config: Config, taxonomies: dict[str, Taxonomy], data_dir: Path) -> None:
     os.nice(_JOBS_NICENESS)
     # What jobs ask is not live traffic, and stays out of the servers' totals.
     values.ValueClass = values.MutexValue
     from service.jobs.worker import work
 
     logs.set_level(config.log_level)
-    work(config, data_dir)
+    work(config, data_dir, taxonomies)
 
 
-def _run_server(config: Config, options: Serving, listener: socket.socket, guard: Guard) -> None:
-    uvloop.run(_serve(config, options, listener, guard, []))
+def _run_server(
+    config: Config,
+    taxonomies: dict[str, Taxonomy],
+    options: Serving,
+    listener: socket.socket,
+    guard: Guard,
+) -> None:
+    uvloop.run(_serve(config, taxonomies, options, listener, guard, []))
 
 
 async def _serve(
     config: Config,
+    taxonomies: dict[str, Taxonomy],
     options: Serving,
     listener: socket.socket,
     guard: Guard,
@@ -123,7 +135,7 @@ async def _serve(
         stack.enter_context(tracing.exporting())
         link = Link(find_store(config, options.data_dir))
         stack.push_async_callback(link.store.close)
-        runtime = await stack.enter_async_context(open_runtime(config, link))
+        runtime = await stack.enter_async_context(open_runtime(config, link, taxonomies))
         desk = Desk(runtime, link)
         housekeeper = Housekeeper(desk)
         await stack.enter_async_context(housekeeper.at_work())

@@ -1,7 +1,7 @@
 import pytest
 
 from service.config.loading import load_config
-from service.engine.classifier import Classifier
+from service.engine.runtime import load_targets
 from service.errors import SetupError
 from tests.rig.files import write_config
 
@@ -10,7 +10,7 @@ WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(30)] for p in range(10)}
 
 
 def classifier(folder, **config):
-    return Classifier("support", load_config(write_config(folder, URL, **config)))
+    return load_targets(load_config(write_config(folder, URL, **config)))["support"]
 
 
 @pytest.mark.parametrize(
