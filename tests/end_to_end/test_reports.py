@@ -14,7 +14,6 @@ from service.config.loading import load_config
 from service.engine.runtime import Runtime, load_targets
 from service.store.opening import find_store, opened
 from service.studies import period
-from service.studies.quotes import quoted_inputs, read_probes
 from service.studies.traffic import shelve, traffic_report
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise
@@ -150,22 +149,21 @@ def test_a_report_says_which_slice_tests_ran(serve, report):
     assert "No slice was tested for coherence" in findings
 
 
-def test_a_probe_is_quoted_only_while_the_file_holds_the_same_text(serve, report, tmp_path):
+def test_a_probe_is_quoted_only_while_the_file_holds_the_same_text(
+    serve, upstream, report, tmp_path
+):
+    upstream.respond = answering(favouring_first)
     probes = tmp_path / "probes.csv"
     probes.write_text("text\nbiased kept\nbiased edited\n")
-    serve("--jobs", classifier={"probes": "probes.csv"}).audit()
-    found = report()
-    kept, edited = found.stability.flipped = list(read_probes(probes))
-    probes.write_text("text\nnew\nanother\nbiased kept\n")
-
-    async def quote():
-        config = load_config(tmp_path / "config.yaml")
-        async with opened(find_store(config, tmp_path / ".branchwise")) as store:
-            return await quoted_inputs(store, found, load_targets(config)["support"])
-
-    inputs = asyncio.run(quote())
-    assert inputs == {kept: "biased kept"}
-    assert f"not known to hold this input now)<small>{edited}" in render(found, {}, inputs)
+    service = serve("--jobs", classifier={"probes": "probes.csv"})
+    service.audit()
+    report()
+    address = service.get("/reports")["reports"][0]["html"]
+    assert "biased edited" in service.http.get(address).text
+    probes.write_text("text\nintruder\nintruder too\nbiased kept\n")
+    page = service.http.get(address).text
+    assert ("biased kept" in page, "intruder" in page) == (True, False)
+    assert page.count("not known to hold this input now") == 1
 
 
 def test_the_command_needs_a_unit_and_writes_private_files(serve, tmp_path):

@@ -15,7 +15,7 @@ from service.backends.seam import Input
 from service.engine.runtime import edition_key
 from service.engine.segments import Slots, read_segments
 from service.errors import BranchwiseError, NotFound, StoreUnavailable, UpstreamError
-from service.files.datasets import Example, read_examples
+from service.files.datasets import Example
 from service.jobs.shift import POOL_SECONDS, NothingToDo, Shift
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
@@ -24,6 +24,7 @@ from service.store.recent import recent_inputs
 from service.store.shelves import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
 from service.studies.auditing import plan_audit, run_trial
 from service.studies.patience import BudgetSpent
+from service.studies.quotes import read_probes
 from service.studies.rows import unify_segments
 
 _MOST_POOLED = 20_000
@@ -32,11 +33,7 @@ _MOST_POOLED = 20_000
 async def run(shift: Shift) -> None:
     target, settings = shift.target, shift.runtime.config.audits
     plan = plan_audit(target, shift.job.audits, settings.examples, settings.questions)
-    probes = (
-        {row.ref: row for row in read_examples(target.probes, labelled=False)}
-        if target.probes
-        else {}
-    )
+    probes = read_probes(target.probes) if target.probes else {}
     unify_segments(list(probes.values()), shift.runtime.config)
     sample = await shift.sample(lambda: _draw(shift, probes, plan.examples))
     await shift.runtime.prepare(target)
