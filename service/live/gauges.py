@@ -144,7 +144,10 @@ class Gauges(Collector):
 
         add("all", "all", learned.quality, None)
         for one in learned.slices[:_SLICES_SHOWN]:
-            add(one.dimension, one.segment, one.quality, "accuracy" in one.worse)
+            tested = "accuracy" in (one.tested or ())
+            add(
+                one.dimension, one.segment, one.quality, "accuracy" in one.worse if tested else None
+            )
 
     def _estimate(self, name: str, estimate: Estimate | None, labels: dict[str, str]) -> None:
         if estimate:
