@@ -18,7 +18,7 @@ _BRANCHES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
 
 
-def of_labelled(items: Sequence[Item], _strata: Array | None = None) -> CoherenceFigures | None:
+def of_labelled(items: Sequence[Item]) -> CoherenceFigures | None:
     """Of items that were all fully read."""
     readings = [item.reading for item in items if item.reading]
     measured = [reading.coherence for reading in readings if reading.coherence]

@@ -61,7 +61,7 @@ def add_rules(
         wrong = int((~columns["hard"].right).sum())
         report.hard_errors = HardErrors(wrong_parent, wrong - wrong_parent)
     if report.kind == "evaluation":
-        report.coherence = coherence.of_labelled(items, board.strata)
+        report.coherence = coherence.of_labelled(items)
     return board
 
 

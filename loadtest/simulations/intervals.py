@@ -137,7 +137,7 @@ def coherence_coverage(runs, rows, incoherent=0.04):
             Reading({}, Coherence("all", tv, tv / 5, tv, (tv, tv), "", True), -tv) for tv in tvs
         ]
         items = [Item("", Pick("", None), True, reading=reading) for reading in readings]
-        figures = coherence.of_labelled(items, None)
+        figures = coherence.of_labelled(items)
         coverage.add({name: getattr(figures, name) for name in truths}, truths)
     return coverage
 

@@ -54,8 +54,6 @@ class Gateway:
         self._slots = Slots(config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue)
         self._models_seen: dict[str, float] = {}
         self._metrics = metrics.UpstreamSeries(name)
-        # Prometheus sees no increase in a series that is born at 1.
-        metrics.series(metrics.CALLS, name, "bad_answer")
 
     async def call(
         self,

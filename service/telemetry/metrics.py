@@ -125,11 +125,9 @@ def time_decision(classifier: str, seconds: float, waited: float) -> None:
 
 class UpstreamSeries:
     def __init__(self, backend: str) -> None:
-        self._calls = {
-            outcome: CALLS.labels(backend, outcome)
-            for outcome in ("ok", "error", "overloaded", "too_large", "abandoned")
-        }
-        self._duration = CALL_DURATION.labels(backend)
+        for outcome in ("ok", "bad_answer", "error", "overloaded", "too_large", "abandoned"):
+            CALLS.labels(backend, outcome)
+        CALL_DURATION.labels(backend)
         self._questions = QUESTIONS.labels(backend)
         self._tokens = TOKENS.labels(backend)
         self._cuts = CUTS.labels(backend)
@@ -144,10 +142,6 @@ class UpstreamSeries:
 
     def model_changed(self) -> None:
         self._model_changes.inc()
-
-    def called(self, outcome: str, seconds: float) -> None:
-        self._calls[outcome].inc()
-        self._duration.observe(seconds)
 
     def answered(self, questions: int, tokens: int | None, cut: bool, model: str) -> None:
         series(MODELS, self._backend, model).inc()

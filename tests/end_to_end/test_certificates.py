@@ -90,7 +90,7 @@ def test_drift_is_revoked_while_reviewers_work_through_a_backlog(serve):
         service.label(next_item(service)["id"], "refund")
     status_when(service, lambda status: status["threshold"])
     for _ in range(8):
-        (drifted,) = send(service, 1, "crash")
+        (drifted,) = send(service, 1, "invoice")
         assert next_item(service)["id"] == drifted
         service.label(drifted, "refund")
         for _ in range(19):

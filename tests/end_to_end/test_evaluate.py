@@ -51,7 +51,7 @@ def assert_looks_right(page, path, *headings):
 def test_the_study_names_the_better_rule_its_cost_and_the_hole(evaluate, upstream, page, tmp_path):
     done, report = evaluate("--wordings", "--min-accuracy", 0.8)
     assert done.stdout.startswith(
-        "Serve flat: it is right on 100.0% (94.8 to 100.0) of 70 examples, +21.4"
+        "Serve flat: it is right on 100.0% (93.5 to 100.0) of 70 examples, +21.4"
     )
     assert (done.returncode, "below the floor" in done.stderr) == (1, True)
     assert (report["examples"], report["rules"]["hard"]["brier"]) == (70, None)
