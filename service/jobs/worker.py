@@ -30,6 +30,7 @@ from service.telemetry import logs
 
 _TICK_SECONDS = 0.5
 _JOBS_AT_ONCE = 8
+_RECONNECT = "retry_on_error=ReadOnlyError"
 _JOBS_KEPT = 5000
 # A job that no worker's config has a classifier for is given up after this long.
 _ORPHAN_SECONDS = 86400
@@ -58,6 +59,13 @@ async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonom
         await link.store.close()
 
 
+def _queue_url(config: Config) -> str:
+    if not config.store:
+        return "memory://"
+    # After a failover, only a new connection reaches the new primary.
+    return f"{with_password(config.store)}{'&' if '?' in config.store else '?'}{_RECONNECT}"
+
+
 class _Crew:
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self.stopping = asyncio.Event()
@@ -71,11 +79,12 @@ class _Crew:
         while not await self._reach_store():
             if await self._rest():
                 return
-        url = with_password(self._config.store) if self._config.store else "memory://"
         # In a rolling change, workers with another config must not be handed what we picked.
         editions = fingerprint([learned_key(target) for target in self._runtime.targets.values()])
         async with (
-            Docket(f"branchwise-jobs-{editions}", url, execution_ttl=timedelta(0)) as docket,
+            Docket(
+                f"branchwise-jobs-{editions}", _queue_url(self._config), execution_ttl=timedelta(0)
+            ) as docket,
             Worker(
                 docket,
                 concurrency=_JOBS_AT_ONCE,

@@ -11,7 +11,7 @@ from service.backends.proxies import proxy_for
 from service.errors import SetupError, UpstreamError
 from tests.rig.engine import decide_once
 from tests.rig.files import write_config
-from tests.rig.processes import free_port
+from tests.rig.processes import Program, free_port
 from tests.rig.relay import Relay
 from tests.rig.upstream import Upstream
 
@@ -129,9 +129,12 @@ async def test_https_to_a_plain_server_is_named(upstream, tmp_path):
 
 
 def test_a_propagator_that_is_not_installed_is_left_out_with_a_warning(serve):
-    service = serve(env={"OTEL_PROPAGATORS": "b3, absent,tracecontext"})
+    service = serve(env=(env := {"OTEL_PROPAGATORS": "b3, absent,tracecontext"}))
     trace = "0af7651916cd43dd8448eb211c80319c"
     headers = {"traceparent": f"00-{trace}-b7ad6b7169203331-01"}
     service.http.post("/classify", json={"input": "refund"}, headers=headers).raise_for_status()
     assert service.wait_for("decision")["trace_id"] == trace
     assert "absent" in service.wait_for("propagators_missing")["names"]
+    worker = Program(service.folder, ["worker", "--config", "config.yaml"], env)
+    worker.wait_for("working")
+    assert worker.stop() == 0
