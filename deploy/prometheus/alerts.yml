@@ -130,6 +130,14 @@ groups:
           summary: Reviewers find many accepted decisions wrong
           runbook: docs/runbook.md#branchwisespotcheckerrors
 
+      - alert: BranchwiseCertificateUnwatched
+        expr: max by (classifier, route) (branchwise_certificates_unwatched) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Decisions are accepted under a certificate that no recent spot check has tested
+          runbook: docs/runbook.md#branchwisecertificateunwatched
+
       - alert: BranchwiseReviewFallingBehind
         expr: |
           sum by (classifier) (increase(branchwise_review_arrivals_total[1d]))

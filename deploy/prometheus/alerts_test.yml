@@ -287,3 +287,18 @@ tests:
             exp_annotations:
               summary: The review queue is turning items away
               runbook: docs/runbook.md#branchwisereviewqueuefull
+
+  - name: A certificate needs watching
+    interval: 1m
+    input_series:
+      - {series: 'branchwise_certificates_unwatched{classifier="idle", route="0"}', values: 0x5 1x25}
+      - {series: 'branchwise_certificates_unwatched{classifier="watched", route="0"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: BranchwiseCertificateUnwatched, eval_time: 10m, exp_alerts: []}
+      - alertname: BranchwiseCertificateUnwatched
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: ticket, classifier: idle, route: "0"}
+            exp_annotations:
+              summary: Decisions are accepted under a certificate that no recent spot check has tested
+              runbook: docs/runbook.md#branchwisecertificateunwatched

@@ -59,7 +59,9 @@ def test_the_dashboards_are_those_that_their_spec_gives():
 
 def test_every_query_and_rule_finds_data_in_a_real_prometheus(serve, tmp_path):
     segments = {"customer": {"max_values": 5}}
-    service = serve("--jobs", segments=segments, audits={"every": "2s"}, review={"spot_checks": 1})
+    settings = {"audits": {"every": "2s"}, "review": {"spot_checks": 1}}
+    policy = {"overrides": [{"when": {"customer": "other"}, "max_error": 0.05}]}
+    service = serve("--jobs", segments=segments, policy=policy, **settings)
     port, settings = free_port(), load("prometheus.yml")
     settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     settings["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in settings["rule_files"]]
@@ -87,7 +89,8 @@ def test_every_query_and_rule_finds_data_in_a_real_prometheus(serve, tmp_path):
     with running(command, port), httpx.Client(base_url=f"http://127.0.0.1:{port}") as prometheus:
 
         def without_data():
-            label_traffic(service, 20, segments={"customer": "acme"})
+            for customer in ("acme", "apex"):
+                label_traffic(service, 10, segments={"customer": customer})
             replies = {
                 q: prometheus.get("/api/v1/query", params={"query": q}).json() for q in queries
             }
