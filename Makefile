@@ -6,7 +6,7 @@ READY := .venv/.ready
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-litellm simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-litellm bench-memory simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -31,6 +31,9 @@ bench: $(READY) ## Measure the request path; DATA is the folder with CLINC150 (n
 
 bench-litellm: $(READY) .venv-litellm/.ready ## Compare with LiteLLM's proxy
 	$(BIN)/python -m loadtest.benchmark $(DATA) --only litellm --litellm .venv-litellm/bin/litellm
+
+bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
+	$(BIN)/python -m loadtest.memory $(ARGS)
 
 simulate: $(READY) ## Run the statistical simulations at full size
 	$(BIN)/python -m loadtest.simulations $(ARGS)
