@@ -6,7 +6,7 @@ from heapq import nlargest
 
 import numpy as np
 
-from audits.items import BRANCH, Item
+from audits.observations import BRANCH, Item
 from audits.results import Branch, CoherenceFigures, Spread
 from audits.rules import CONFIDENT
 from audits.stats.intervals import Array, bounded_mean, unit_mean

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
-from audits.items import Item, readings_of
+from audits.observations import Item, readings_of
 from audits.results import Correlation, PipelineFigures, StepFigures
 from audits.stats.estimate import Estimate, Z, wilson
 from audits.stats.intervals import Array

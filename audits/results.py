@@ -11,8 +11,8 @@ from msgspec import Struct
 from audits.flips import Stability
 from audits.stats.estimate import Estimate
 from policies.coherence import Scope
+from policies.learned import Certificate
 from policies.pipelines import Kind
-from policies.standing import Certificate
 
 Measure = Literal["accuracy", "coherence", "review"]
 # The samples behind a traffic report's figures.

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from audits.items import NONE_OF_THESE, Pick
+from audits.observations import NONE_OF_THESE, Pick
 from audits.results import Bin, Comparison, Confusion, Fraction, Recommendation, Score
 from audits.stats import scores
 from audits.stats.bootstrap import RESAMPLES, Draws, bootstrap, can_stratify
 from audits.stats.estimate import Estimate, wilson
 from audits.stats.intervals import Array, bounded_mean
-from policies.choice import SAME_COST
+from policies.auto import SAME_COST
 from policies.rules import Rule
 
 CONFIDENT = 0.8

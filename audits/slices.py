@@ -7,7 +7,7 @@ from heapq import nlargest
 import numpy as np
 from scipy.stats import hypergeom, pearson3
 
-from audits.items import COARSE, Item
+from audits.observations import COARSE, Item
 from audits.results import Measure, Quality, Slice
 from audits.rules import BINS
 from audits.sequential import anytime_p_value

@@ -11,9 +11,9 @@ from statistics import fmean
 
 import typer
 
-from service.backends.terms import Terms
+from service.backends.context import Terms
 from service.config.loading import load_config
-from service.engine.deciding import decide
+from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
 from service.engine.runtime import open_runtime
 from service.files.datasets import read_examples

@@ -17,7 +17,7 @@ from redis import Redis
 from loadtest.bench import OTHER_CORES, SERVER_CORE, Bench, interleaved, ratio, typical
 from policies.questions import Questionnaire
 from policies.wording import Wording
-from service.backends.embedded.encoder import Encoder
+from service.backends.local.encoder import Encoder
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import typer
 
-from audits import study
-from audits.items import Item, Pick, Reading
+from audits import report_builder
+from audits.observations import Item, Pick, Reading
 from audits.results import Cost, Report
 from policies.coherence import Coherence
 from policies.rules import RULES
@@ -45,7 +45,7 @@ def main(rows: int = 1000):
         examples=rows,
     )
     started = time.perf_counter()
-    study.add_rules(report, taxonomy, items, dict.fromkeys(RULES, Cost(1, 1, None, None)))
+    report_builder.add_rules(report, taxonomy, items, dict.fromkeys(RULES, Cost(1, 1, None, None)))
     seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
     print(f"{rows:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 1000:.0f} MB at the peak")
 

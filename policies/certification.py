@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf, log
 from operator import attrgetter
 
-from policies.standing import Certificate, labels_at_test
+from policies.learned import Certificate, labels_at_test
 from policies.thresholds import (
     ALLOWED_ERRORS,
     RISK,

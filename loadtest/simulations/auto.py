@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policies.choice import choose
+from policies.auto import choose
 
 # By rule: accuracy, and tokens a decision.
 JEV_LIKE = {"hard": (0.65, 1), "marginal": (0.68, 1), "flat": (0.88, 1), "runoff": (0.78, 2)}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binom
 
 from audits import coherence, pipelines
-from audits.items import Item, Pick, Reading
+from audits.observations import Item, Pick, Reading
 from audits.rules import Column, Scoreboard
 from audits.slices import quality
 from audits.stats.estimate import wilson
@@ -15,7 +15,7 @@ from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
 from policies.pipelines import PASS_OR_FAIL, Step
 from service.review.evidence import weigh
-from service.store.shelves import Draw, Feedback, Record
+from service.store.layout import Draw, Feedback, Record
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.
 SAMPLES = [
@@ -154,7 +154,7 @@ def pipeline_coverage(runs, rows, accuracy, correlation):
         "tetrachoric": correlation,
     }
     for _ in range(runs):
-        figures = pipelines.study("all", [], list(map(_gated, rng.choice(right, rows))))
+        figures = pipelines.report_builder("all", [], list(map(_gated, rng.choice(right, rows))))
         found = figures.accuracy, figures.any_right, figures.steps[0].accuracy
         estimates = zip(truths, [*found, figures.correlations[0].tetrachoric], strict=True)
         coverage.add(dict(estimates), truths)

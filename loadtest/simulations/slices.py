@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from audits.items import Item, Pick
+from audits.observations import Item, Pick
 from audits.slices import compare, significant, slice_up
 
 _DIMENSIONS = {"customer": 50, "hour": 24, "branch": 10, "length": 4}

@@ -6,14 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from service.backends.base import Backend, Errand, Receipt
 from service.backends.breaker import Breaker
+from service.backends.context import Terms
 from service.backends.failures import BodyTooLarge
 from service.backends.laya import LayaBackend
-from service.backends.quota import Quota
-from service.backends.seam import Backend, Errand, Receipt
-from service.backends.slots import QueueFull, Slots
+from service.backends.rate_limit import Quota
+from service.backends.semaphore import QueueFull, Slots
 from service.backends.systemone import SystemOneBackend
-from service.backends.terms import Terms
 from service.config.backends import BackendConfig
 from service.errors import (
     BranchwiseError,
@@ -23,7 +23,7 @@ from service.errors import (
     UpstreamOverloaded,
     UpstreamUnavailable,
 )
-from service.store.link import Link
+from service.store.resilient import Link
 from service.telemetry import logs, metrics, tracing
 
 _Errand = TypeVar("_Errand", bound=Errand)
@@ -175,7 +175,7 @@ class Gateway:
 
 def _open(name: str, config: BackendConfig) -> Backend:
     if config.kind == "local":
-        from service.backends.embedded.backend import (
+        from service.backends.local.backend import (
             LocalBackend,
         )  # onnxruntime is 40 MB that others spare
 

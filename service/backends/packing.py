@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from policies.questions import Question
-from service.backends.seam import REQUEST_TOKENS, Subject
+from service.backends.base import REQUEST_TOKENS, Subject
 from service.config.backends import Limits
 
 

@@ -9,8 +9,8 @@ from msgspec.json import encode
 
 from policies.answers import BadAnswer
 from policies.questions import Question, Questionnaire, Seed, YesOrNo
+from service.backends.base import Call, Reply
 from service.backends.connection import Connection
-from service.backends.seam import Call, Reply
 from service.config.backends import BackendConfig
 from service.errors import UpstreamError
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from audits.results import Report
 from audits.trials import BOTH
 from service.cli.output import Output
-from service.cli.workbench import workbench
+from service.cli.runtime import workbench
 from service.config.schema import Config
 from service.files.datasets import read_examples
+from service.offline.auditing import plan_audit
+from service.offline.background import Patience
+from service.offline.file_audit import audit_rows
+from service.offline.rows import unify_segments, usual_concurrency
 from service.store.decisions import as_text
-from service.studies.auditing import plan_audit
-from service.studies.file_audit import audit_rows
-from service.studies.patience import Patience
-from service.studies.rows import unify_segments, usual_concurrency
 
 
 async def audit_file(

@@ -16,7 +16,7 @@ from service.engine.costs import expected_expense
 from service.engine.gates import Gates
 from service.engine.runtime import Target, backends_in_use, load_targets
 from service.errors import SetupError
-from service.studies.auditing import plan_audit
+from service.offline.auditing import plan_audit
 from service.web.access import Guard
 
 _BRANCHES_SHOWN = 8
@@ -105,7 +105,7 @@ def _warnings(config: Config, targets: list[Target]) -> Iterator[str]:
     for name in backends_in_use(config):
         backend = config.backends[name]
         if backend.kind == "local" and Path(backend.model).is_absolute():
-            from service.backends.embedded.encoder import model_files
+            from service.backends.local.encoder import model_files
 
             model_files(backend.model)
         # A config is often checked where its secrets are not, so their absence is no error.

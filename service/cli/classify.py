@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from policies.rules import Rule
-from service.backends.terms import Terms
-from service.cli.workbench import workbench
+from service.backends.context import Terms
+from service.cli.runtime import workbench
 from service.config.schema import Config
-from service.engine.deciding import decide
+from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
 from service.errors import InvalidRequest
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import msgspec
 
-from audits import study
-from audits.items import Item
+from audits import report_builder
+from audits.observations import Item
 from audits.report import charts
 from audits.report.findings import findings
 from audits.results import Report
 from audits.trials import BOTH
 from policies.wording import Style
 from service.cli.output import Output
-from service.cli.workbench import workbench
+from service.cli.runtime import workbench
 from service.config.schema import Config
 from service.engine.classifier import Classifier
 from service.engine.runtime import Runtime, Target, setup_key
@@ -27,16 +27,16 @@ from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
 from service.files.datasets import read_labelled
 from service.files.text import read_text
+from service.offline.auditing import plan_audit
+from service.offline.background import Patience
+from service.offline.checkpoint import Notebook, open_notebook
+from service.offline.evaluation import Evaluator, Row, rows_of, unseen
+from service.offline.file_audit import audit_rows
+from service.offline.file_report import repeats_in, report_on
+from service.offline.rows import slice_columns, unify_segments, usual_concurrency, work_through
 from service.store.decisions import as_text, labels_changed
+from service.store.layout import SEEDS, Seed
 from service.store.opening import find_store, opened
-from service.store.shelves import SEEDS, Seed
-from service.studies.auditing import plan_audit
-from service.studies.evaluation import Evaluator, Row, rows_of, unseen
-from service.studies.file_audit import audit_rows
-from service.studies.file_report import repeats_in, report_on
-from service.studies.notebook import Notebook, open_notebook
-from service.studies.patience import Patience
-from service.studies.rows import slice_columns, unify_segments, usual_concurrency, work_through
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ class Evaluation:
                 terms = Patience(config.deadline, link)
                 report, items = await self._study(runtime, targets, rows, notebook, terms)
                 report.examples_left_out = len(given) - len(rows)
-                study.add_changes(report, previous)
+                report_builder.add_changes(report, previous)
                 report.findings = findings(report)
                 inputs = {row.example.ref: as_text(row.example.input) for row in rows}
                 output.write(report, charts.draw(report), inputs, report)

@@ -10,9 +10,9 @@ from service.config.schema import Config
 from service.config.values import Seconds
 from service.engine.runtime import Runtime, load_targets
 from service.errors import SetupError
+from service.offline.quotes import quoted_inputs
+from service.offline.traffic import shelve, traffic_report
 from service.store.opening import find_store, opened
-from service.studies.quotes import quoted_inputs
-from service.studies.traffic import shelve, traffic_report
 
 
 async def report_traffic(

@@ -6,9 +6,9 @@ from itertools import combinations
 from policies.pipelines import Kind, Step, StepOutcome, answering_step, merge
 from service.config.policy import Policy
 from service.config.schema import Config
-from service.engine.case import Case
 from service.engine.classifier import Classifier, versions
-from service.engine.judgement import Judgement, judge
+from service.engine.context import Case
+from service.engine.prediction import Judgement, judge
 from service.errors import BranchwiseError, SetupError
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from policies.learned import EVERYONE, Standing
 from policies.questions import Questionnaire
 from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
-from policies.standing import EVERYONE, Standing
 from policies.taxonomy import Taxonomy, fingerprint
 from policies.wording import Style, Wording
 from service.backends.packing import fits, takes
@@ -15,7 +15,7 @@ from service.config.operations import OTHER
 from service.config.policy import Expand, Policy, Routing
 from service.config.schema import Config
 from service.errors import InvalidRequest, SetupError
-from service.store.shelves import Versions
+from service.store.layout import Versions
 
 
 @dataclass(frozen=True, slots=True)

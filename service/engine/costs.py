@@ -9,8 +9,8 @@ from policies.answers import Answer
 from policies.questions import Question
 from policies.rules import Ask, Plan, Rule, step
 from policies.taxonomy import Node
+from service.backends.base import REQUEST_TOKENS
 from service.backends.packing import pack
-from service.backends.seam import REQUEST_TOKENS
 from service.config.backends import Limits
 from service.engine.classifier import Classifier, Route
 

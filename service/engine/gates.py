@@ -12,10 +12,10 @@ from policies.taxonomy import UnknownLabel
 from service.config.pipelines import GateConfig
 from service.config.policy import Policy
 from service.config.schema import Config
-from service.engine.case import Case
 from service.engine.classifier import Classifier, versions
-from service.engine.inquiry import Inquiry
-from service.engine.judgement import Judgement
+from service.engine.context import Case
+from service.engine.prediction import Judgement
+from service.engine.session import Inquiry
 from service.errors import BranchwiseError, SetupError, TooLarge
 
 # RE2 takes time in proportion to the text, so this bounds it.

@@ -5,21 +5,21 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from policies.taxonomy import Taxonomy
+from service.backends.base import Input, Subject
+from service.backends.context import Terms
 from service.backends.gateway import Gateway
-from service.backends.seam import Input, Subject
-from service.backends.terms import Terms
 from service.config.schema import Config
-from service.engine.case import Case
 from service.engine.chain import Chain
 from service.engine.classifier import Classifier
+from service.engine.context import Case
 from service.engine.gates import Gates
-from service.engine.judgement import Judgement, judge
+from service.engine.prediction import Judgement, judge
 from service.errors import InvalidRequest, NotFound, SetupError
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
-from service.store.link import Link
-from service.store.seam import Store
-from service.store.shelves import LEARNED, Learned, Transcript
+from service.store.base import Store
+from service.store.layout import LEARNED, Learned, Transcript
+from service.store.resilient import Link
 
 # Whatever `/classify` can be asked for by name.
 Target = Classifier | Gates | Chain

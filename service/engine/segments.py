@@ -7,10 +7,10 @@ from contextlib import suppress
 from service.config.operations import OTHER
 from service.config.schema import Config
 from service.errors import StoreUnavailable
+from service.store.base import Store
 from service.store.documents import Transaction, transact
-from service.store.link import Link
-from service.store.seam import Store
-from service.store.shelves import SLOTS
+from service.store.layout import SLOTS
+from service.store.resilient import Link
 
 
 def read_segments(config: Config, given: Mapping[str, str], warnings: list[str]) -> dict[str, str]:

@@ -18,18 +18,24 @@ from policies.taxonomy import Taxonomy, fingerprint
 from service.config.schema import Config
 from service.engine.runtime import Runtime, Target, learned_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
-from service.jobs import ledger
-from service.jobs.ledger import LEASE_SECONDS, Hold, LeaseLost, new_job
-from service.jobs.shift import NothingToDo, Shift
+from service.jobs import job_store
+from service.jobs.context import NothingToDo, Shift
+from service.jobs.job_store import LEASE_SECONDS, Hold, LeaseLost, new_job
+from service.offline.background import Patience
 from service.store.ids import key_at, time_of
-from service.store.link import Link
+from service.store.layout import JOBS, LEASES, NEWS, Task
 from service.store.opening import find_store, with_password
-from service.store.shelves import JOBS, LEASES, NEWS, Task
-from service.studies.patience import Patience
+from service.store.resilient import Link
 from service.telemetry import logs
 
 _TICK_SECONDS = 0.5
 _JOBS_AT_ONCE = 8
+_MODULES = {
+    "audit": "audit",
+    "completion": "backfill",
+    "learning": "policy_update",
+    "report": "report",
+}
 _RECONNECT = "retry_on_error=ReadOnlyError"
 _JOBS_KEPT = 5000
 # A job that no worker's config has a classifier for is given up after this long.
@@ -38,7 +44,9 @@ _ORPHAN_SECONDS = 86400
 
 async def _perform(shift: Shift) -> None:
     """Each task is a module with a `run`. An idle worker so never loads SciPy or Matplotlib."""
-    module = await asyncio.to_thread(import_module, f"service.jobs.tasks.{shift.job.task}")
+    module = await asyncio.to_thread(
+        import_module, f"service.jobs.tasks.{_MODULES[shift.job.task]}"
+    )
     await module.run(shift)
 
 
@@ -161,12 +169,12 @@ class _Crew:
         }
         for task, every in periods.items():
             if every:
-                await ledger.schedule(
+                await job_store.schedule(
                     self._store, f"{task}/{name}", new_job(task, name, BOTH), every
                 )
         if mark := await NEWS.get(self._store, name):
             key, job = f"learning/{learned_key(target)}", new_job("learning", name)
-            await ledger.schedule(self._store, key, job, 0, mark, learned_key(target))
+            await job_store.schedule(self._store, key, job, 0, mark, learned_key(target))
 
     async def _dispatch(self, docket: Docket) -> None:
         now = time.time()

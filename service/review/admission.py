@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from service.store.shelves import Draw, Record
+from service.store.layout import Draw, Record
 
 _RUN = 20
 _ANSWERED_IN_RUN = 0.9

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from audits.items import HOUR, LENGTH, NONE_OF_THESE, Item, Pick, branch_slice, length_band
+from audits.observations import HOUR, LENGTH, NONE_OF_THESE, Item, Pick, branch_slice, length_band
 from audits.results import Labels
 from audits.slices import share
 from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
-from service.backends.seam import text_of
+from service.backends.base import text_of
 from service.engine.runtime import Target, setup_key
-from service.store.seam import Store
-from service.store.shelves import FIRST_VARIANTS, KEPT, Record
+from service.store.base import Store
+from service.store.layout import FIRST_VARIANTS, KEPT, Record
 
 
 async def kept_records(store: Store, target: Target) -> list[Record]:

@@ -7,10 +7,10 @@ from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import UnknownLabel
 from service.errors import Conflict, InvalidRequest
 from service.review.queue import Reviewer, ReviewQueue, put_ticket, ticket_of
+from service.store.base import Store
 from service.store.decisions import Archive, find, labels_changed
 from service.store.documents import Transaction, transact
-from service.store.seam import Store
-from service.store.shelves import KEPT, Feedback, Record
+from service.store.layout import KEPT, Feedback, Record
 from service.telemetry import metrics
 
 _CORRECTIONS_KEPT = 20

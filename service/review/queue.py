@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from service.errors import NotFound
-from service.store import shelves
+from service.store import layout
+from service.store.base import Store
 from service.store.decisions import find
 from service.store.documents import Shelf, Transaction, transact
-from service.store.seam import Store
-from service.store.shelves import KEPT, LANES, QUEUE, Record, Ticket, Versions
+from service.store.layout import KEPT, LANES, QUEUE, Record, Ticket, Versions
 
 OUTDATED = "outdated"
 
@@ -37,7 +37,7 @@ class ReviewQueue:
         """By classifier and lane, in the order that they are worked. What was decided under
         another setup comes last, since its labels certify nothing now."""
         lanes: dict[tuple[str, str], list[Shelf[Ticket]]] = {
-            (name, lane): [shelves.queue(name, versions, lane)]
+            (name, lane): [layout.queue(name, versions, lane)]
             for lane in LANES
             for name, versions in self._present.items()
         }
@@ -125,12 +125,12 @@ async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:
     if not record.review:
         return None
     return await transaction.get(
-        shelves.queue(record.classifier, record.versions, record.review.lane), record.id
+        layout.queue(record.classifier, record.versions, record.review.lane), record.id
     )
 
 
 def put_ticket(transaction: Transaction, record: Record, ticket: Ticket | None) -> None:
     """With no ticket, the record leaves the queue."""
     if record.review:
-        shelf = shelves.queue(record.classifier, record.versions, record.review.lane)
+        shelf = layout.queue(record.classifier, record.versions, record.review.lane)
         transaction.make(shelf.put(record.id, ticket) if ticket else shelf.drop(record.id))

@@ -6,11 +6,11 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from audits.results import Labels, Quality
-from policies.standing import EVERYONE, Certificate, Choice, not_yet
+from policies.learned import EVERYONE, Certificate, Choice, not_yet
 from service.engine.classifier import Classifier, Route
 from service.engine.gates import Gates
 from service.engine.runtime import Target
-from service.store.shelves import Learned, Versions
+from service.store.layout import Learned, Versions
 
 
 class RouteStatus(Struct, kw_only=True):

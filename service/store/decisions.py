@@ -9,11 +9,11 @@ from policies.questions import Questionnaire
 from policies.taxonomy import Taxonomy
 from policies.wording import Wording
 from service.errors import NotFound, StoreUnavailable
-from service.store import shelves
+from service.store import layout
+from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
 from service.store.ids import is_id, new_id
-from service.store.seam import Entry, Store
-from service.store.shelves import DECISIONS, KEPT, NEWS, TAXONOMIES, Record, Transcript
+from service.store.layout import DECISIONS, KEPT, NEWS, TAXONOMIES, Record, Transcript
 
 _TAXONOMIES_REMEMBERED = 16
 
@@ -62,9 +62,7 @@ async def erase(store: Store, decision_id: str) -> None:
         transaction.make(DECISIONS.drop(record.id), KEPT.drop(record.id))
         if record.review:
             transaction.make(
-                shelves.queue(record.classifier, record.versions, record.review.lane).drop(
-                    record.id
-                )
+                layout.queue(record.classifier, record.versions, record.review.lane).drop(record.id)
             )
         if record.feedback:
             transaction.make(labels_changed(record.classifier))

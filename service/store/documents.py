@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from service.errors import StoreUnavailable
-from service.store.seam import END, Entry, Store
+from service.store.base import END, Entry, Store
 
 _Document = TypeVar("_Document")
 _Result = TypeVar("_Result")

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from service.config.schema import Config
 from service.errors import SetupError
-from service.store.seam import Store
+from service.store.base import Store
 from service.store.sqlite import SqliteStore
 
 DATABASE = "branchwise.db"

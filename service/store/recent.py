@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 
 from msgspec import Raw, Struct
 
+from service.store.base import END, Store
 from service.store.documents import Shelf
 from service.store.ids import key_at
-from service.store.seam import END, Store
-from service.store.shelves import DECISIONS, Versions
+from service.store.layout import DECISIONS, Versions
 
 # Jobs and reports look at this many of the latest decisions, which bounds their time and memory.
 MOST_DECISIONS = 200_000

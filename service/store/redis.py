@@ -9,7 +9,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, ConnectionError, ReadOnlyError, RedisError
 
 from service.errors import SetupError, StoreUnavailable
-from service.store.seam import FORMAT, Entry, check_format
+from service.store.base import FORMAT, Entry, check_format
 
 _TIMEOUT = 5
 _DOCUMENTS, _KEYS = "branchwise:documents:", "branchwise:keys:"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from service.errors import SetupError, StoreUnavailable
-from service.store.seam import FORMAT, Entry, check_format
+from service.store.base import FORMAT, Entry, check_format
 
 _Result = TypeVar("_Result")
 

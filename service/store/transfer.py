@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 import msgspec
 
 from service.errors import SetupError
-from service.store import shelves
+from service.store import layout
+from service.store.base import FORMAT, Entry, Store, check_format
 from service.store.documents import Shelf, Transaction, transact
-from service.store.seam import FORMAT, Entry, Store, check_format
 
 _AT_ONCE = 200
 _SHELVES: dict[str, Shelf[Any]] = {
-    shelf.name: shelf for shelf in vars(shelves).values() if isinstance(shelf, Shelf)
+    shelf.name: shelf for shelf in vars(layout).values() if isinstance(shelf, Shelf)
 }
 
 
@@ -48,7 +48,7 @@ async def export_store(store: Store, file: BinaryIO) -> int:
     write(_Header(FORMAT))
     count = 0
     for collection in await store.collections():
-        if collection != shelves.MEMBERS.name:
+        if collection != layout.MEMBERS.name:
             async for key, document in Shelf(collection, msgspec.Raw).stream(store):
                 write(_Line(collection, key, document))
                 count += 1

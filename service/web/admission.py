@@ -8,7 +8,7 @@ from typing import Any
 
 from service.config.schema import Config
 from service.errors import Overloaded
-from service.live.shapes import Shape, ShapeLimits
+from service.serving.shapes import Shape, ShapeLimits
 from service.web.capacity import Capacity
 
 # Where a request's scope holds its `Claims`.

@@ -15,11 +15,11 @@ from litestar.static_files import create_static_files_router
 
 from service import VERSION
 from service.errors import NotFound
-from service.live.desk import Desk
-from service.live.dropin import DropIn
-from service.live.housekeeping import Housekeeper
+from service.serving.decisions import Desk
+from service.serving.dropin import DropIn
+from service.serving.sync import Housekeeper
 from service.web import problems
-from service.web.routes import audits, classify, dropin, records, review, status
+from service.web.routes import audits, classify, decisions, dropin, review, status
 
 
 @get("/", include_in_schema=False)
@@ -47,7 +47,7 @@ def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], b
     serves_drop_in = desk.config.serves_drop_in
     handlers = [
         handler
-        for module in (classify, records, review, audits, dropin, status)
+        for module in (classify, decisions, review, audits, dropin, status)
         if module is not dropin or serves_drop_in
         for handler in vars(module).values()
         if isinstance(handler, HTTPRouteHandler)

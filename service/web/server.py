@@ -20,16 +20,16 @@ from policies.taxonomy import Taxonomy
 from service.config.schema import Config
 from service.engine.runtime import load_targets, open_runtime, read_taxonomies
 from service.errors import SetupError
-from service.live.desk import Desk
-from service.live.housekeeping import Housekeeper
 from service.processes import kept_running
-from service.store.link import Link
+from service.serving.decisions import Desk
+from service.serving.sync import Housekeeper
 from service.store.opening import find_store
+from service.store.resilient import Link
 from service.telemetry import logs, tracing
 from service.web.access import Guard, check_exposure
 from service.web.app import create_app
 from service.web.connections import BoundedProtocol
-from service.web.door import Door
+from service.web.middleware import Door
 
 _BACKLOG = 4096
 _SOCKETS = 65_536

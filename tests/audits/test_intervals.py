@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from audits.items import Item, Pick
+from audits.observations import Item, Pick
 from audits.report.words import decimal
 from audits.rules import Column, Scoreboard
 from audits.slices import quality, share

@@ -6,7 +6,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import jensenshannon
 from sklearn import metrics
 
-from audits.items import read
+from audits.observations import read
 from audits.pipelines import tetrachoric
 from audits.rules import Column, Scoreboard, strata_of
 from audits.stats.bootstrap import Statistic, bootstrap

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from audits.items import Item, Pick
+from audits.observations import Item, Pick
 from audits.sequential import anytime_p_value
 from audits.slices import slice_up
 from loadtest.simulations import slices as sim

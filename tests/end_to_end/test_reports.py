@@ -12,9 +12,9 @@ from audits.report.page import render
 from audits.results import Report
 from service.config.loading import load_config
 from service.engine.runtime import Runtime, load_targets
+from service.offline import period
+from service.offline.traffic import shelve, traffic_report
 from service.store.opening import find_store, opened
-from service.studies import period
-from service.studies.traffic import shelve, traffic_report
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise
 from tests.rig.upstream import answering, favouring_first

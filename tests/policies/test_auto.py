@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from loadtest.simulations import auto as sim
-from policies.choice import choose
+from policies.auto import choose
 
 RUNS = 100
 

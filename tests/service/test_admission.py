@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from service.errors import Overloaded
-from service.live import shapes
+from service.serving import shapes
 from service.web.capacity import Capacity
 
 TEXT = st.text('\\"[]{},a ', max_size=6)

@@ -9,8 +9,8 @@ import httpx
 import pytest
 from aiohttp import web
 
+from service.backends.context import Terms
 from service.backends.failures import retry_after
-from service.backends.terms import Terms
 from service.engine.runtime import judge_target
 from service.errors import (
     BranchwiseError,

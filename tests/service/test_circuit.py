@@ -9,7 +9,7 @@ from aiohttp import web
 from prometheus_client import REGISTRY
 
 from service.backends import breaker
-from service.backends.terms import Terms
+from service.backends.context import Terms
 from service.errors import BranchwiseError
 from tests.rig.deciding import deciding
 from tests.rig.files import write_config

@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
-from service.backends.embedded.batcher import Batcher
-from service.backends.embedded.encoder import Encoder
-from service.backends.seam import Subject
-from service.backends.slots import QueueFull, Slots
-from service.backends.terms import Terms
+from service.backends.base import Subject
+from service.backends.context import Terms
+from service.backends.local.batcher import Batcher
+from service.backends.local.encoder import Encoder
+from service.backends.semaphore import QueueFull, Slots
 from service.errors import Overloaded
 from tests.rig.deciding import deciding
 from tests.rig.files import write_config

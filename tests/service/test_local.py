@@ -12,9 +12,9 @@ from huggingface_hub import constants, hf_hub_download
 from ruamel.yaml import YAML
 
 from loadtest import accuracy
-from service.backends.embedded.batcher import Batcher
-from service.backends.embedded.cpus import usable_cpus
-from service.backends.embedded.encoder import WINDOW_TOKENS, Encoder
+from service.backends.local.batcher import Batcher
+from service.backends.local.cpus import usable_cpus
+from service.backends.local.encoder import WINDOW_TOKENS, Encoder
 from service.config.loading import load_config
 from service.engine.runtime import open_runtime
 from service.errors import SetupError, UpstreamError
@@ -109,7 +109,7 @@ async def test_a_load_that_failed_or_was_given_up_on_is_not_the_last(monkeypatch
     async with open_runtime(load_config(None)) as runtime:
         target = runtime.target(None)
         with monkeypatch.context() as patch:
-            patch.setattr("service.backends.embedded.encoder.model_files", lambda _: (ROOT, ROOT))
+            patch.setattr("service.backends.local.encoder.model_files", lambda _: (ROOT, ROOT))
             with pytest.raises(SetupError, match="could not be loaded"):
                 await runtime.prepare(target)
         impatient, patient = (asyncio.create_task(runtime.prepare(target)) for _ in range(2))
@@ -136,7 +136,7 @@ def test_telemetry_is_off_before_onnxruntime_is_imported():
                 print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
                 os._exit(0)
         sys.addaudithook(stop_there)
-        import service.backends.embedded.encoder"""
+        import service.backends.local.encoder"""
     assert python(code) == "1"
 
 
@@ -144,7 +144,7 @@ def test_on_one_cpu_the_bundled_model_starts_no_thread_and_needs_no_download(enc
     code = f"""if True:
         import os
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        from service.backends.embedded.encoder import Encoder
+        from service.backends.local.encoder import Encoder
         before = len(os.listdir("/proc/self/task"))
         encoder = Encoder("{MODEL}")
         encoder.embed(encoder.windows("word " * 20000)[:2])

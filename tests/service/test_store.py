@@ -11,11 +11,11 @@ import pytest
 from redis import Redis
 
 from service.errors import SetupError, StoreUnavailable
+from service.store.base import END, FORMAT, Entry
 from service.store.documents import Shelf, transact
-from service.store.link import Link
 from service.store.opening import opened
 from service.store.redis import RedisStore
-from service.store.seam import END, FORMAT, Entry
+from service.store.resilient import Link
 from service.store.sqlite import SqliteStore
 from tests.rig.files import ROOT
 from tests.rig.processes import RedisServer, eventually

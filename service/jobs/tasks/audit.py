@@ -11,21 +11,21 @@ from msgspec.structs import replace
 from audits import stability
 from audits.stats.sampling import covering_sample
 from audits.trials import Trial
-from service.backends.seam import Input
+from service.backends.base import Input
 from service.engine.runtime import edition_key
 from service.engine.segments import Slots, read_segments
 from service.errors import BranchwiseError, NotFound, StoreUnavailable, UpstreamError
 from service.files.datasets import Example
-from service.jobs.shift import POOL_SECONDS, NothingToDo, Shift
+from service.jobs.context import POOL_SECONDS, NothingToDo, Shift
+from service.offline.auditing import plan_audit, run_trial
+from service.offline.background import BudgetSpent
+from service.offline.quotes import read_probes
+from service.offline.rows import unify_segments
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
 from service.store.ids import key_at, time_of
+from service.store.layout import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
 from service.store.recent import recent_inputs
-from service.store.shelves import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
-from service.studies.auditing import plan_audit, run_trial
-from service.studies.patience import BudgetSpent
-from service.studies.quotes import read_probes
-from service.studies.rows import unify_segments
 
 _MOST_POOLED = 20_000
 

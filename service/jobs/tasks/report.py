@@ -1,7 +1,7 @@
 """The scheduled report, on the decisions since the last one."""
 
-from service.jobs.shift import Shift
-from service.studies.traffic import shelve, traffic_report
+from service.jobs.context import Shift
+from service.offline.traffic import shelve, traffic_report
 
 
 async def run(shift: Shift) -> None:

@@ -13,16 +13,16 @@ from audits.report.page import render
 from audits.trials import BOTH
 from service.engine.messages import Short
 from service.errors import NotFound
-from service.jobs import ledger
+from service.jobs import job_store
+from service.offline.quotes import quoted_inputs
+from service.store.base import Store
 from service.store.documents import Shelf
 from service.store.ids import is_id
-from service.store.seam import Store
-from service.store.shelves import JOBS, REPORTS, Filed, Job
-from service.studies.quotes import quoted_inputs
-from service.web.attending import desk_of
+from service.store.layout import JOBS, REPORTS, Filed, Job
 from service.web.bodies import AnyRequest, parse, read_body, takes
 from service.web.pages import html, page
 from service.web.problems import documented
+from service.web.request_scope import desk_of
 
 
 class AuditRequest(Struct, forbid_unknown_fields=True):
@@ -63,8 +63,8 @@ class _Covered(Struct):
 async def start_audit(request: AnyRequest) -> AuditReply:
     desk, asked = desk_of(request), parse(await read_body(request), AuditRequest)
     target = desk.runtime.target(asked.classifier)
-    job = ledger.new_job("audit", target.name, [asked.kind] if asked.kind else BOTH)
-    await ledger.request(desk.store, job)
+    job = job_store.new_job("audit", target.name, [asked.kind] if asked.kind else BOTH)
+    await job_store.request(desk.store, job)
     return _reply(job)
 
 

@@ -7,16 +7,16 @@ from typing import Annotated
 import msgspec
 from litestar import post
 
-from service.backends.terms import Terms
+from service.backends.context import Terms
 from service.engine.messages import Classification, ClassifyRequest
 from service.errors import BranchwiseError, TooLarge
-from service.live.desk import Desk
-from service.live.shapes import Shape, measure
+from service.serving.decisions import Desk
+from service.serving.shapes import Shape, measure
 from service.telemetry import metrics
 from service.web.admission import SMALL_BYTES, Claims, is_small
-from service.web.attending import attend, desk_of, log_failure
 from service.web.bodies import AnyRequest, parse, split_items, takes
 from service.web.problems import Problem, documented, problem
+from service.web.request_scope import attend, desk_of, log_failure
 
 MAX_BATCH = 256
 

@@ -7,16 +7,16 @@ import msgspec
 from litestar import Response, get, post
 
 from service.backends.connection import VIA
-from service.backends.terms import Terms
+from service.backends.context import Terms
 from service.engine.messages import Segments
 from service.errors import InvalidRequest, LoopDetected
-from service.live.desk import Desk
-from service.live.dropin import DropIn
-from service.live.shapes import Shape, measure
+from service.serving.decisions import Desk
+from service.serving.dropin import DropIn
+from service.serving.shapes import Shape, measure
 from service.web.admission import Claims, claims_of, is_small
-from service.web.attending import attend, desk_of
 from service.web.bodies import AnyRequest, parse, takes
 from service.web.problems import documented
+from service.web.request_scope import attend, desk_of
 
 
 class SystemOneRequest(msgspec.Struct):

@@ -21,11 +21,11 @@ from service.review.queue import Reviewer
 from service.store.decisions import as_text, find
 from service.store.documents import Transaction
 from service.store.ids import is_id, new_id
-from service.web.attending import desk_of
 from service.web.bodies import AnyRequest, parse, read_body, takes
 from service.web.pages import page
 from service.web.problems import documented
-from service.web.routes.records import signature
+from service.web.request_scope import desk_of
+from service.web.routes.decisions import signature
 
 _COOKIE = "branchwise_reviewer"
 _MATCHES_SHOWN = 12

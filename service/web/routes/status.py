@@ -7,9 +7,9 @@ from prometheus_client import generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from service import VERSION
-from service.live.gauges import Gauges
-from service.web.attending import desk_of
+from service.serving.gauges import Gauges
 from service.web.bodies import AnyRequest
+from service.web.request_scope import desk_of
 
 
 @get("/healthz", summary="Liveness")

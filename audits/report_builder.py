@@ -1,0 +1,149 @@
+"""Filling a report with everything that its items can show."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from audits import coherence, pipelines, slices
+from audits.observations import COARSE, NONE_OF_THESE, Item, Reading, readings_of
+from audits.results import Change, Cost, Extent, HardErrors, Part, Report
+from audits.rules import Column, Scoreboard
+from audits.stats.estimate import Estimate
+from policies.pipelines import Kind
+from policies.taxonomy import Taxonomy
+
+# With fewer spot checks, a verdict on the rules would be noise.
+LEAST_TO_COMPARE = 30
+
+
+def add_traffic(report: Report, traffic: Sequence[Item], labelled: Sequence[Item]) -> None:
+    report.review_share = slices.share([not item.accepted for item in traffic])
+    report.quality = slices.quality(labelled) if labelled else None
+    report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
+    report.slices_unlisted = slices.count(traffic, labelled) - len(report.slices)
+    report.branches = coherence.least_coherent_branches(traffic)
+
+
+def add_completions(report: Report, traffic: Sequence[Item], completed: Sequence[Item]) -> None:
+    """What needs no labels: coherence, and how often another rule would route elsewhere."""
+    report.coherence = coherence.of_traffic(traffic, completed)
+    differs: dict[str, list[bool]] = {}
+    for item, reading in zip(completed, readings_of(completed), strict=True):
+        for rule, pick in reading.picks.items():
+            differs.setdefault(rule, []).append(pick.label != item.served.label)
+    report.would_differ = {
+        rule: found for rule in differs if rule != COARSE and (found := slices.share(differs[rule]))
+    }
+
+
+def add_rules(
+    report: Report,
+    taxonomy: Taxonomy,
+    items: Sequence[Item],
+    costs: Mapping[str, Cost],
+    other_wording: Sequence[Item] = (),
+) -> Scoreboard:
+    """Score every rule on a uniform, labelled and fully read sample."""
+    gold = [item.gold or NONE_OF_THESE for item in items]
+    readings = readings_of(items)
+    columns = _columns(taxonomy, readings, gold)
+    if other_wording:
+        others = _columns(taxonomy, readings_of(other_wording), gold)
+        columns |= {f"other {name}": column for name, column in others.items()}
+    board = Scoreboard(columns, gold)
+    report.scored, report.stratified = len(items), board.strata is not None
+    report.rules = {rule: board.score(rule) for rule in costs}
+    for rule, score in report.rules.items():
+        score.cost = costs[rule]
+    report.comparisons = [board.compare(*pair) for pair in combinations(costs, 2)]
+    if COARSE in columns:
+        report.coarse = board.score(COARSE)
+        wrong_parent = int((~columns[COARSE].right).sum())
+        wrong = int((~columns["hard"].right).sum())
+        report.hard_errors = HardErrors(wrong_parent, wrong - wrong_parent)
+    if report.kind == "evaluation":
+        report.coherence = coherence.of_labelled(items)
+    return board
+
+
+def add_wordings(
+    report: Report, board: Scoreboard, served: str, other: str, costs: Mapping[str, Cost]
+) -> None:
+    scores = {rule: board.score(f"other {rule}") for rule in report.rules}
+    report.wordings = {served: report.rules, other: scores}
+    for rule, score in scores.items():
+        score.cost = costs[rule]
+        comparison = board.compare(rule, f"other {rule}")
+        comparison.first, comparison.second = f"{rule}, {served}", f"{rule}, {other}"
+        report.wording_comparisons.append(comparison)
+
+
+def add_pipeline(
+    report: Report, kind: Kind, sample: Sequence[Item], labelled: Sequence[Item]
+) -> None:
+    if sample or labelled:
+        report.pipeline = pipelines.study(kind, sample, labelled)
+
+
+def add_changes(report: Report, previous: Report | None) -> None:
+    for figure, (estimate, part) in _headline(report).items():
+        if estimate:
+            report.headline[figure] = estimate
+            if extent := report.covers.get(part):
+                report.headline_covers[figure] = extent
+    if not previous:
+        return
+    report.previous = previous.created
+    same = {
+        "model": previous.model == report.model or not (previous.model and report.model),
+        "config": previous.version == report.version,
+        "file": previous.source == report.source or report.kind == "traffic",
+    }
+    report.differences = [name for name in same if not same[name]]
+    for figure, after in report.headline.items():
+        before = previous.headline.get(figure)
+        then, now = previous.headline_covers.get(figure), report.headline_covers.get(figure)
+        if not before:
+            report.not_compared[figure] = "not measured then"
+        elif report.kind == "traffic" and not (then and now):
+            report.not_compared[figure] = "its period was not recorded"
+        elif then and now and _overlap(then, now, same["config"]):
+            report.not_compared[figure] = "the two samples overlap"
+        else:
+            moved = after.differs_from(before)
+            report.changes.append(Change(figure, before, after, moved, then, now))
+    for figure in previous.headline:
+        if figure not in report.headline:
+            report.not_compared[figure] = "not measured now"
+
+
+def _columns(taxonomy: Taxonomy, readings: list[Reading], gold: list[str]) -> dict[str, Column]:
+    columns = {}
+    for name in readings[0].picks:
+        picks = [reading.picks[name] for reading in readings]
+        if name == COARSE:
+            parents = [label and taxonomy.branch_of(taxonomy.leaf(label)).name for label in gold]
+            columns[name] = Column(picks, parents, len(taxonomy.branches), calibrated=True)
+        else:
+            columns[name] = Column(picks, gold, len(taxonomy.leaves), calibrated=name != "hard")
+    return columns
+
+
+def _overlap(then: Extent, now: Extent, same_config: bool) -> bool:
+    """No sample spans two configs or two models, so across those, none is shared."""
+    shared_models = set(then.model.split(" + ")) & set(now.model.split(" + "))
+    return same_config and bool(shared_models) and now.first <= then.last
+
+
+def _headline(report: Report) -> dict[str, tuple[Estimate | None, Part]]:
+    figures: dict[str, tuple[Estimate | None, Part]] = {
+        "accuracy": (report.quality.accuracy if report.quality else None, "labels"),
+        "accuracy in the period": (report.period_accuracy, "period_labels"),
+        "share sent to review": (report.review_share, "decisions"),
+    }
+    if measured := report.coherence:
+        among = "" if measured.scope == "all" else " among finalists"
+        figures[f"parent TV{among}"] = measured.parent_tv, "coherence"
+        figures[f"JSD{among}"] = measured.jsd, "completions"
+    for audit, found in (report.stability.audits() if report.stability else {}).items():
+        figures[f"{audit} flips"] = found["served"].flip_ratio, "audit"
+    return figures

@@ -1,0 +1,119 @@
+"""The embedded backend: an option is as likely as its closest meaning is to the input."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.questions import Question, Questionnaire
+from policies.wording import Meaning
+from service.backends.base import Call, Reply, Subject
+from service.backends.local.batcher import Batcher
+from service.backends.local.encoder import Encoder, Vectors, unit
+from service.backends.semaphore import Slots
+from service.config.backends import BackendConfig
+from service.errors import UpstreamUnavailable
+from service.telemetry import logs
+
+# Below these sizes, the work takes less time than handing it to a thread.
+_QUICK_CHARACTERS = 1000
+_QUICK_PRODUCTS = 1000
+# How many long inputs are held as tokens at once, each for another request. The rest wait as text.
+_LONG_INPUTS = 16
+
+_Result = TypeVar("_Result")
+
+
+class LocalBackend:
+    """Answers questions with a sentence encoder, which reads each input once."""
+
+    def __init__(self, config: BackendConfig) -> None:
+        self._config = config
+        self._thread = ThreadPoolExecutor(1, "encoder")
+        self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
+        self._long_inputs = Slots(_LONG_INPUTS, reserved=_LONG_INPUTS)
+        self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
+        self._meanings: dict[Meaning, Vectors] = {}
+        self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
+        self._readings = WeakKeyDictionary[Subject, Vectors]()
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._config.model)
+
+    async def prepare(self, questionnaire: Questionnaire) -> None:
+        meanings = (m for option in questionnaire.options.values() for m in option.meanings)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, meanings)
+
+    async def answer(self, call: Call) -> Reply:
+        try:
+            return await self._answer(call)
+        except Exception as error:  # neither library has an error type of its own to catch
+            logs.crash(error)
+            raise UpstreamUnavailable(
+                f"the embedded model failed ({type(error).__name__})"
+            ) from None
+
+    async def close(self) -> None:
+        self._tokenizer_thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)
+
+    async def _answer(self, call: Call) -> Reply:
+        tokens = 0
+        if (reading := self._readings.get(call.subject)) is None:
+            reading, tokens = await self._read(call.subject.text, call.origin)
+            self._readings[call.subject] = reading
+        rows = sum(len(option.meanings) for q in call.questions for option in q.options)
+        answers = await _run(
+            lambda: [self._score(question, reading) for question in call.questions],
+            rows * len(reading) < _QUICK_PRODUCTS,
+        )
+        return Reply(self._encoder.version, tokens, False, list(answers))
+
+    async def _read(self, text: str, origin: int) -> tuple[Vectors, int]:
+        """A vector for each window of the text, and how many tokens they hold."""
+        if len(text) < _QUICK_CHARACTERS:
+            windows = self._encoder.windows(text)
+            return await self._batcher.embed(windows, origin), sum(map(len, windows))
+        await self._long_inputs.acquire(origin)
+        try:
+            windows = await asyncio.get_running_loop().run_in_executor(
+                self._tokenizer_thread, self._encoder.windows, text
+            )
+            return await self._batcher.embed(windows, origin), sum(map(len, windows))
+        finally:
+            self._long_inputs.release(origin)
+
+    def _learn(self, meanings: Iterable[Meaning]) -> None:
+        """A meaning's vector is the mean over the windows of its texts."""
+        new = {
+            meaning: [window for text in meaning for window in self._encoder.windows(text)]
+            for meaning in dict.fromkeys(meanings)
+            if meaning not in self._meanings
+        }
+        vectors = iter(self._encoder.embed([w for windows in new.values() for w in windows]))
+        for meaning, windows in new.items():
+            self._meanings[meaning] = unit(np.mean([next(vectors) for _ in windows], axis=0))
+
+    def _score(self, question: Question, reading: Vectors) -> dict[str, float]:
+        matrix, starts = self._matrices.get(question) or self._build_matrix(question)
+        closeness = np.maximum.reduceat((matrix @ reading.T).max(axis=1), starts).astype(float)
+        weights = np.exp((closeness - closeness.max()) / self._config.temperature)
+        probabilities = (weights / weights.sum()).round(self._config.decimals)
+        return dict(zip(question.keys, probabilities.tolist(), strict=True))
+
+    def _build_matrix(self, question: Question) -> tuple[Vectors, NDArray[np.intp]]:
+        """A row for each meaning, and the row at which each option starts."""
+        rows = [self._meanings[m] for option in question.options for m in option.meanings]
+        starts = np.cumsum([0, *(len(option.meanings) for option in question.options[:-1])])
+        self._matrices[question] = np.stack(rows), starts
+        return self._matrices[question]
+
+
+async def _run(work: Callable[[], _Result], quick: bool) -> _Result:
+    return work() if quick else await asyncio.to_thread(work)

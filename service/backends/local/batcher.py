@@ -1,0 +1,89 @@
+"""Embedding for many callers at once, on one thread."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from service.backends.local.encoder import Vectors, Window
+
+# A turn is a few tens of milliseconds, which is as long as a newcomer waits.
+_TURN_TOKENS = 512
+# Each window puts an input this far back in the line, so short inputs overtake long ones but
+# can't starve them.
+_SECONDS_PER_WINDOW = 0.5
+# Each token also puts the later inputs of the same request this far back, so that a batch takes
+# its turns among other requests and not before them.
+_SECONDS_PER_TOKEN = 0.004
+
+
+@dataclass(order=True)
+class _Request:
+    due: float
+    windows: list[Window] = field(compare=False)
+    done: asyncio.Future[Vectors] = field(compare=False)
+    vectors: list[Vectors] = field(compare=False, default_factory=list)
+
+
+class Batcher:
+    """Inputs finish one after another, so that a deadline costs only the last of them."""
+
+    def __init__(
+        self, embed: Callable[[Sequence[Window]], list[Vectors]], thread: Executor
+    ) -> None:
+        self._embed = embed
+        self._thread = thread
+        self._line: list[_Request] = []
+        # By origin, the time from which its next input's place is counted.
+        self._booked: dict[int, float] = {}
+        self._runner: asyncio.Task[None] | None = None
+
+    async def embed(self, windows: list[Window], origin: int) -> Vectors:
+        loop = asyncio.get_running_loop()
+        start = max(loop.time(), self._booked.get(origin, 0))
+        self._booked[origin] = start + len(windows) * len(windows[0]) * _SECONDS_PER_TOKEN
+        request = _Request(
+            start + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
+        )
+        self._line.append(request)
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run())
+        return await request.done
+
+    async def _run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while turn := self._next_turn():
+            windows = [window for _, own in turn for window in own]
+            try:
+                vectors = iter(await loop.run_in_executor(self._thread, self._embed, windows))
+            except Exception as error:
+                for request, _ in turn:
+                    if not request.done.done():
+                        request.done.set_exception(error)
+                continue
+            for request, own in turn:
+                request.vectors += [next(vectors) for _ in own]
+                if len(request.vectors) < len(request.windows):
+                    self._line.append(request)
+                elif not request.done.done():
+                    request.done.set_result(np.stack(request.vectors))
+            now = loop.time()
+            self._booked = {origin: end for origin, end in self._booked.items() if end > now}
+        self._booked.clear()
+
+    def _next_turn(self) -> list[tuple[_Request, list[Window]]]:
+        """The first in line, and those whose windows are as long, since only they can share a run.
+        The others wait, and so gather into larger runs of their own."""
+        waiting = sorted(request for request in self._line if not request.done.cancelled())
+        self._line, turn, room = [], [], _TURN_TOKENS
+        for request in waiting:
+            length = len(request.windows[0])
+            if room >= length and length == len(waiting[0].windows[0]):
+                taken = request.windows[len(request.vectors) :][: room // length]
+                turn.append((request, taken))
+                room -= len(taken) * length
+            else:
+                self._line.append(request)
+        return turn

@@ -1,0 +1,31 @@
+"""The engine for a command that can do without the store."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from service.config.schema import Config
+from service.engine.runtime import Runtime, open_runtime
+from service.errors import StoreUnavailable
+from service.store.opening import DATABASE, find_store
+from service.store.resilient import Link
+
+
+@asynccontextmanager
+async def workbench(config: Config, data_dir: Path) -> AsyncIterator[tuple[Runtime, Link | None]]:
+    """Where there is a store, the fleet's rate limits and what labels have established apply."""
+    async with AsyncExitStack() as stack:
+        link = None
+        if config.store or (data_dir / DATABASE).exists():
+            link = Link(find_store(config, data_dir))
+            stack.push_async_callback(link.store.close)
+        runtime = await stack.enter_async_context(open_runtime(config, link))
+        if link:
+            try:
+                await link.store.open()
+                await runtime.adopt_stored(link.store)
+            except StoreUnavailable as error:
+                link.healthy = False
+                print(f"warning: going on without the store: {error}", file=sys.stderr)
+        yield runtime, link

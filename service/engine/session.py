@@ -1,0 +1,182 @@
+"""The driver: runs a plan against a backend, and asks no question twice."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from policies.answers import Answer, BadAnswer, check, normalise
+from policies.questions import Question, shuffle_seed
+from policies.rules import Ask, Decision, Plan, step
+from service.backends.base import Call, Reply, Subject
+from service.backends.context import Terms
+from service.backends.gateway import Gateway
+from service.backends.packing import pack
+from service.errors import (
+    BranchwiseError,
+    Overloaded,
+    TooLarge,
+    UpstreamError,
+    UpstreamOverloaded,
+    first_error,
+)
+from service.store.layout import Transcript, Usage
+
+# The share of the time left that a call may take, if it holds a question that can be done without.
+_OPTIONAL_SHARE = 0.6
+
+
+class Inquiry:
+    """All that one backend is asked about one input, with its options in one order."""
+
+    def __init__(
+        self,
+        gateway: Gateway,
+        subject: Subject,
+        terms: Terms,
+        permutation: int,
+        usage: Usage,
+        known: Transcript | None,
+        on_answers: Callable[[], Awaitable[None]] | None,
+    ) -> None:
+        if len(subject.rendered) > (limit := gateway.config.limits.characters):
+            raise TooLarge(
+                f"input has {len(subject.rendered):,} characters, "
+                f'and backend "{gateway.name}" takes {limit:,}; shorten it'
+            )
+        self.gateway = gateway
+        self.subject = subject
+        self.terms = terms
+        self.raw: dict[str, Answer] = dict(known.answers) if known else {}
+        self.models = known.model.split(" + ") if known else []
+        self.cut = known.cut if known else False
+        self.waited = 0.0
+        # How many answers the last decision rested on, whether or not they were new.
+        self.consulted = 0
+        # Why coherence went unmeasured, if it did.
+        self.optional_failure: BranchwiseError | None = None
+        self._usage = usage
+        self._on_answers = on_answers
+        self._seed = shuffle_seed(subject.json, permutation)
+
+    @property
+    def model(self) -> str:
+        """One version, unless it changed between calls."""
+        return " + ".join(self.models)
+
+    def answers(self) -> dict[str, Answer]:
+        return {question: normalise(raw) for question, raw in self.raw.items()}
+
+    async def decide(self, plan: Plan) -> Decision:
+        """A plan sees only the answers that it asked for, so it runs as it would alone."""
+        answers: dict[str, Answer] = {}
+        ask, rounds = plan.opening, 0
+        while isinstance(ask, Ask):
+            await self.ask(ask.needed, ask.optional)
+            rounds += 1
+            for question in (*ask.needed, *ask.optional):
+                if question.id in self.raw:
+                    answers[question.id] = normalise(self.raw[question.id])
+                else:
+                    plan = replace(plan, measure_coherence=False)
+            ask = step(plan, answers, rounds)
+        self.consulted = len(answers)
+        return ask
+
+    async def ask(self, needed: Sequence[Question], optional: Sequence[Question] = ()) -> None:
+        """One round. Every good answer is kept in `raw`, also where this raises."""
+        questions = [q for q in (*needed, *optional) if q.id not in self.raw]
+        if not questions:
+            return
+        terms = await self.terms.for_round(self.gateway.name, len(questions))
+        optional = () if terms.background else optional
+        calls = pack(questions, self.gateway.config.limits, self.subject)
+        started = time.perf_counter()
+        try:
+            if len(calls) == 1:
+                await self._send(calls[0], optional, terms)
+            else:
+                await self._send_together(calls, optional, terms)
+        finally:
+            self.waited += time.perf_counter() - started
+
+    async def _send_together(
+        self, calls: list[list[Question]], optional: Sequence[Question], terms: Terms
+    ) -> None:
+        with first_error():
+            async with asyncio.TaskGroup() as group:
+                for questions in calls:
+                    group.create_task(self._send(questions, optional, terms))
+
+    async def _send(
+        self, questions: list[Question], optional: Sequence[Question], terms: Terms
+    ) -> None:
+        """One call. Whatever an optional question does, it can't cost us a needed answer."""
+        needed = [q for q in questions if q not in optional] if optional else questions
+        if len(needed) == len(questions):
+            await self._call(questions, needed, terms, retry=True)
+            return
+        try:
+            await self._call(questions, needed, terms.share(_OPTIONAL_SHARE), retry=bool(needed))
+        except BranchwiseError as error:
+            if needed and not _may_pass_without_optional(error):
+                raise
+            self.optional_failure = error
+            if needed:
+                await self._call(needed, needed, terms, retry=False, again=True)
+
+    async def _call(
+        self,
+        questions: list[Question],
+        needed: list[Question],
+        terms: Terms,
+        *,
+        retry: bool,
+        again: bool = False,
+    ) -> None:
+        usage = self._usage
+        usage.calls += 1
+        usage.questions += len(questions)
+        call = Call(self.subject, questions, self._seed, {}, again or bool(self.raw), terms.origin)
+        reply = await self.gateway.call(partial(self._answer, needed), call, terms, retry=retry)
+        self.cut |= reply.cut
+        if reply.model not in self.models:
+            self.models.append(reply.model)
+        if reply.input_tokens is not None:
+            usage.input_tokens = (usage.input_tokens or 0) + reply.input_tokens
+        if self._on_answers:
+            await self._on_answers()
+        if reply.bad_answer and not reply.usable:
+            raise reply.bad_answer
+
+    async def _answer(self, needed: list[Question], call: Call) -> Reply:
+        """Answers are checked within the gateway's call, so that it knows how the call went."""
+        gateway = self.gateway
+        reply = await gateway.backend.answer(call)
+        for question, answer in zip(call.questions, reply.answers, strict=True):
+            try:
+                if isinstance(answer, BadAnswer):
+                    raise answer
+                self.raw[question.id] = check(question, answer, gateway.config.decimals)
+            except BadAnswer as problem:
+                error = _FailedCheck(
+                    f'backend "{gateway.name}" gave a bad answer to the question '
+                    f'"{question.id[:40]}": {problem}'
+                )
+                if question in needed or not needed:
+                    reply.bad_answer, reply.usable = error, False
+                else:
+                    reply.bad_answer = reply.bad_answer or error
+                    self.optional_failure = error
+        return reply
+
+
+class _FailedCheck(UpstreamError):
+    """The call worked, but an answer in it failed its check."""
+
+
+def _may_pass_without_optional(error: BranchwiseError) -> bool:
+    if isinstance(error, UpstreamOverloaded):
+        return not error.retry_after
+    return not isinstance(error, Overloaded | _FailedCheck)

@@ -1,0 +1,49 @@
+"""What every task works with."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from service.engine.runtime import Runtime, Target
+from service.errors import BranchwiseError
+from service.jobs.job_store import Hold
+from service.offline.background import Patience
+from service.store.base import Entry, Store
+from service.store.documents import Transaction
+from service.store.layout import JOBS, Job, Sampled
+
+# Audits pool this much of the past, and draw their inputs from it.
+POOL_SECONDS = 7 * 86400
+
+
+class NothingToDo(BranchwiseError):
+    pass
+
+
+@dataclass(slots=True)
+class Shift:
+    runtime: Runtime
+    target: Target
+    hold: Hold
+    terms: Patience
+
+    @property
+    def store(self) -> Store:
+        return self.hold.store
+
+    @property
+    def job(self) -> Job:
+        return self.hold.job
+
+    async def commit(
+        self, *changes: Entry, also: Callable[[Transaction], Awaitable[None]] | None = None
+    ) -> None:
+        self.hold.lease.questions = self.terms.questions
+        await self.hold.commit(*changes, also=also)
+
+    async def sample(self, draw: Callable[[], Awaitable[list[Sampled]]]) -> dict[str, Sampled]:
+        """The job's sample, drawn once, by the key that each one's result goes under."""
+        job, edition = self.job, self.target.versions.edition
+        if job.sample is None or job.edition != edition:
+            job.sample, job.edition = await draw(), edition
+            await self.commit(JOBS.put(job.id, job))
+        return {f"{job.id}/{edition}/{place:05}": one for place, one in enumerate(job.sample)}

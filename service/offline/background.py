@@ -1,0 +1,79 @@
+"""The terms of work that nobody is waiting for: a budget of questions, and live requests first."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from opentelemetry.trace import INVALID_SPAN
+
+from service.backends.context import Terms
+from service.errors import BranchwiseError, Overloaded, StoreUnavailable
+from service.store.base import Store
+from service.store.layout import MEMBER_SECONDS, MEMBERS
+from service.store.resilient import Link
+
+_Result = TypeVar("_Result")
+
+# A round here holds the whole tree, which is several live rounds' worth of questions.
+_DEADLINES_PER_ROUND = 4
+_NEWS_SECONDS = 1.0
+_OVERLOADS_ENDURED = 6
+_LONGEST_WAIT = 120
+
+
+class BudgetSpent(BranchwiseError):
+    pass
+
+
+class Patience(Terms):
+    def __init__(self, deadline: float, link: Link | None, budget: float = math.inf) -> None:
+        super().__init__(math.inf, INVALID_SPAN, background=True)
+        self.questions = 0
+        self._seconds = deadline * _DEADLINES_PER_ROUND
+        self._link = link
+        self._budget = budget
+        self._strained: set[str] = set()
+        self._heard_at = -math.inf
+
+    def share(self, fraction: float) -> Terms:
+        return self
+
+    async def for_round(self, backend: str, questions: int) -> Terms:
+        if self.questions + questions > self._budget:
+            raise BudgetSpent(f"the budget of {self._budget:,} questions is spent")
+        self.questions += questions
+        while await self._is_strained(backend):  # noqa: ASYNC110 (another process's state)
+            await asyncio.sleep(_NEWS_SECONDS)
+        return Terms(time.monotonic() + self._seconds, background=True)
+
+    async def _is_strained(self, backend: str) -> bool:
+        if self._link and time.monotonic() - self._heard_at >= _NEWS_SECONDS:
+            self._heard_at, self._strained = time.monotonic(), set()
+            with suppress(StoreUnavailable):
+                self._strained = await self._link.promptly(_strained_backends)
+        return backend in self._strained
+
+
+async def _strained_backends(store: Store) -> set[str]:
+    return {
+        backend
+        async for _, member in MEMBERS.stream(store)
+        if time.time() - member.seen < MEMBER_SECONDS
+        for backend in member.strained
+    }
+
+
+async def outlast_overload(work: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Wait as long as a rate limit asks. `work` must keep the answers that it already has."""
+    for attempt in range(_OVERLOADS_ENDURED):
+        try:
+            return await work()
+        except Overloaded as error:
+            wait = error.retry_after or 2.0**attempt / 4
+            if wait > _LONGEST_WAIT or isinstance(error, StoreUnavailable):
+                raise
+        await asyncio.sleep(wait)
+    return await work()

@@ -1,0 +1,71 @@
+"""An evaluation's answers so far, on disk, so that an interruption costs none of them."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from policies.taxonomy import fingerprint
+from service.store.base import END, Store
+from service.store.documents import Shelf
+from service.store.layout import Transcript
+from service.store.opening import opened, private_folder
+from service.store.sqlite import SqliteStore
+
+# A model's alias moves, so older answers may be another model's.
+_FRESH_SECONDS = 86400
+_FINISHED = "finished"
+
+
+class Timing(Struct):
+    rule: str
+    input_tokens: int | None
+    seconds: float
+
+
+class Page(Struct):
+    """About one input, which it doesn't hold."""
+
+    transcripts: dict[str, Transcript] = {}
+    # By source: of the one rule that was asked before anything was known.
+    timings: dict[str, Timing] = {}
+    written: float = 0
+
+
+class Notebook:
+    def __init__(self, store: Store, shelf: Shelf[Page]) -> None:
+        self._store = store
+        self._shelf = shelf
+        self.reused: set[str] = set()
+        self._written: set[str] = set()
+
+    async def read(self, key: str) -> Page:
+        page = await self._shelf.get(self._store, key)
+        if not page or time.time() - page.written > _FRESH_SECONDS:
+            return Page()
+        if key not in self._written:
+            self.reused.add(key)
+        return page
+
+    async def write(self, key: str, page: Page) -> None:
+        page.written = time.time()
+        self._written.add(key)
+        await self._store.commit([self._shelf.put(key, page)])
+
+    async def mark_finished(self) -> None:
+        await self.write(_FINISHED, Page())
+
+    async def is_finished(self) -> bool:
+        return await self._shelf.get(self._store, _FINISHED) is not None
+
+    async def clear(self) -> None:
+        await self._shelf.trim(self._store, END, 0)
+
+
+@asynccontextmanager
+async def open_notebook(data_dir: Path, identity: object) -> AsyncIterator[Notebook]:
+    """`identity` is all that shapes the answers."""
+    async with opened(SqliteStore(private_folder(data_dir) / "evaluations.db")) as store:
+        yield Notebook(store, Shelf(fingerprint(identity), Page))

@@ -1,0 +1,176 @@
+"""`branchwise evaluate`: asking all that the study needs about each row of a labelled file."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from audits.observations import LENGTH, Item, Pick, branch_slice, length_band
+from audits.results import Cost
+from policies.inputs import text_key
+from policies.pipelines import CONTRADICTION, Verdict, contradicts
+from policies.taxonomy import Node
+from service.backends.base import Subject, text_of
+from service.engine.classifier import Classifier
+from service.engine.context import Case
+from service.engine.costs import Expense, expense, mean_expense
+from service.engine.gates import Gates
+from service.engine.runtime import Runtime, Target, judge_target
+from service.engine.segments import read_segments
+from service.errors import SetupError
+from service.files.datasets import Example
+from service.files.tables import column_name
+from service.offline.backfill import read_case
+from service.offline.background import Patience, outlast_overload
+from service.offline.checkpoint import Notebook, Page, Timing
+
+
+@dataclass(slots=True)
+class Row:
+    example: Example
+    gold: Node
+    gold_gates: dict[str, Verdict]
+    number: int
+    text_key: str
+
+
+@dataclass(slots=True)
+class Result:
+    """Of one row, in one wording."""
+
+    item: Item
+    model: str
+    expenses: dict[str, Expense]
+    timing: Timing | None
+
+
+def rows_of(where: str, labelled: Sequence[tuple[Example, Node]], target: Target) -> list[Row]:
+    """For gates, a column with a gate's name says whether that gate should pass."""
+    gates = [gate.name for gate in target.gates] if isinstance(target, Gates) else []
+    rows = []
+    for number, (example, gold) in enumerate(labelled):
+        verdicts: dict[str, Verdict] = {}
+        for gate in gates:
+            cell = example.segments.pop(column_name(gate), "").casefold()
+            if cell not in ("", "pass", "fail"):
+                raise SetupError(
+                    f'{where}, {example.ref}: column "{gate}" says whether that gate should '
+                    'pass; write "pass" or "fail", or leave it empty'
+                )
+            if cell:
+                verdicts[gate] = "pass" if cell == "pass" else "fail"
+        if contradicts(gold.name, verdicts, gates):
+            raise SetupError(f"{where}, {example.ref}: {CONTRADICTION}")
+        rows.append(Row(example, gold, verdicts, number, text_key(text_of(example.input))))
+    return rows
+
+
+def unseen(where: str, rows: Sequence[Row], target: Target) -> list[Row]:
+    """The rows that are not among the examples, which a model gets right for having seen them."""
+    seen = [classifier.taxonomy.example_keys for classifier in target.classifiers]
+    if kept := [row for row in rows if not any(row.text_key in keys for keys in seen)]:
+        return kept
+    raise SetupError(
+        f'{where}: every row is among the examples of "{target.name}", so none can test it; '
+        "evaluate on rows that it has not been given"
+    )
+
+
+class Evaluator:
+    def __init__(
+        self, runtime: Runtime, notebook: Notebook, terms: Patience, slices: set[str]
+    ) -> None:
+        self._runtime = runtime
+        self._notebook = notebook
+        self._terms = terms
+        self._slices = slices
+        self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def evaluate(self, targets: Sequence[Target], row: Row) -> list[Result]:
+        """`targets` is one classifier in each wording, or a pipeline."""
+        key = hashlib.sha256(Subject(row.example.input).json).hexdigest()
+        async with self._asking[key]:  # rows that repeat an input share its answers
+            page = await self._notebook.read(key)
+            return [await self._evaluate(target, row, key, page) for target in targets]
+
+    async def _evaluate(self, target: Target, row: Row, key: str, page: Page) -> Result:
+        segments = read_segments(self._runtime.config, row.example.segments, [])
+        case = self._runtime.case(row.example.input, segments, self._terms, known=page.transcripts)
+
+        async def save() -> None:
+            page.transcripts = case.transcripts()
+            await self._notebook.write(key, page)
+
+        case.on_answers = save
+        return await outlast_overload(lambda: self._result(target, case, row, page))
+
+    async def _result(self, target: Target, case: Case, row: Row, page: Page) -> Result:
+        taxonomy = target.taxonomy
+        gold = taxonomy.label(taxonomy.leaf(row.gold.path))
+        expenses, timing = {}, None
+        if isinstance(target, Classifier):
+            timing = await _time_one_rule(target, case, row.number, page)
+        reading = await read_case(target, case, gold)
+        if isinstance(target, Classifier):
+            expenses = await _expenses(target, case)
+        judgement = await judge_target(target, case)
+        leaf = taxonomy.leaf(judgement.leaf.path)
+        item = Item(
+            row.example.ref,
+            Pick(taxonomy.label(leaf), judgement.probability),
+            judgement.accepted,
+            self._slices_of(row, case) | branch_slice(taxonomy, leaf),
+            reading.coherence,
+            reading,
+            gold,
+            row.gold_gates,
+        )
+        return Result(item, case.model, expenses, timing)
+
+    def _slices_of(self, row: Row, case: Case) -> dict[str, str]:
+        extra = {name: cell for name, cell in row.example.segments.items() if name in self._slices}
+        return {**case.segments, **extra, LENGTH: length_band(len(case.subject.text))}
+
+
+async def _time_one_rule(
+    classifier: Classifier, case: Case, number: int, page: Page
+) -> Timing | None:
+    """The rules take turns to go first. That one is timed and billed as if it ran alone, and no
+    question is asked twice for it."""
+    inquiry = case.about(classifier)
+    if not inquiry.raw:
+        rule = classifier.rules[number % len(classifier.rules)]
+        await inquiry.decide(classifier.plan(rule, classifier.route(case.segments).expand, False))
+        page.timings[classifier.source] = Timing(
+            rule, case.usage.input_tokens or None, inquiry.waited
+        )
+    return page.timings.get(classifier.source)
+
+
+async def _expenses(classifier: Classifier, case: Case) -> dict[str, Expense]:
+    inquiry, expand = case.about(classifier), classifier.route(case.segments).expand
+    plans = {rule: classifier.plan(rule, expand, False) for rule in classifier.rules}
+    for plan in plans.values():
+        await inquiry.decide(plan)
+    answers = inquiry.answers()
+    return {
+        rule: expense(plan, classifier.backend.limits, lambda question: answers[question.id])
+        for rule, plan in plans.items()
+    }
+
+
+def costs_of(results: Sequence[Result]) -> dict[str, Cost]:
+    costs = {}
+    for rule in results[0].expenses:
+        spent = mean_expense([result.expenses[rule] for result in results])
+        timings = [r.timing for r in results if r.timing and r.timing.rule == rule]
+        tokens = [timing.input_tokens for timing in timings if timing.input_tokens]
+        costs[rule] = Cost(
+            spent.questions,
+            spent.calls,
+            fmean(tokens) if tokens else None,
+            median(timing.seconds for timing in timings) * 1000 if timings else None,
+        )
+    return costs

@@ -1,0 +1,81 @@
+"""The stored decisions of a report's period, and what is missing from them."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from audits.observations import Item
+from audits.results import CutShort
+from service.config.operations import Retention
+from service.engine.classifier import Classifier
+from service.engine.runtime import Target
+from service.review.evidence import item_of, latest_models
+from service.store.base import Store
+from service.store.ids import key_at, time_of
+from service.store.layout import DECISIONS, Versions
+from service.store.recent import MOST_DECISIONS
+
+
+@dataclass(slots=True)
+class PeriodTraffic:
+    """The decisions of the present edition and the latest model versions, newest first."""
+
+    items: list[Item] = field(default_factory=list)
+    models: dict[str, str] = field(default_factory=dict)
+    # The other decisions, by what was different.
+    left_out: Counter[str] = field(default_factory=Counter)
+    cut_short: CutShort | None = None
+
+
+async def read_period(
+    store: Store, target: Target, since: float, until: float, retention: Retention
+) -> PeriodTraffic:
+    """Coherence is kept only where it has the latest scope."""
+    period, scope = PeriodTraffic(), None
+    async for _, record in DECISIONS.stream(store, key_at(since), key_at(until), reverse=True):
+        if record.classifier != target.name:
+            continue
+        if len(period.items) == MOST_DECISIONS:
+            period.cut_short = CutShort("cap", utc(time_of(period.items[-1].ref)))
+            return period
+        if record.versions.edition != target.versions.edition:
+            period.left_out[_difference(record.versions, target)] += 1
+            continue
+        period.models = latest_models([period.models, record.models])
+        if not record.models.items() <= period.models.items():
+            period.left_out["model version"] += 1
+            continue
+        if record.coherence:
+            scope = scope or record.coherence.scope
+            record.coherence = record.coherence if record.coherence.scope == scope else None
+        period.items.append(item_of(record, target.taxonomy))
+    period.cut_short = await _cut_by_retention(store, since, retention)
+    return period
+
+
+def utc(moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, UTC)
+
+
+def _difference(then: Versions, target: Target) -> str:
+    """The first that applies, since each of these versions takes in those before it."""
+    now = target.versions
+    if then.taxonomy != now.taxonomy:
+        return "taxonomy"
+    if then.wording != now.wording:
+        return "wording"
+    if then.setup != now.setup:
+        return "backend" if isinstance(target, Classifier) else "step or backend"
+    return "policy"
+
+
+async def _cut_by_retention(store: Store, since: float, retention: Retention) -> CutShort | None:
+    first = await DECISIONS.first(store)
+    oldest = time_of(first[0]) if first else time.time()
+    if oldest <= since:
+        return None
+    if await store.count(DECISIONS.name) >= retention.decisions:
+        return CutShort("retention.decisions", utc(oldest))
+    expiry = time.time() - retention.days * 86400
+    return CutShort("retention.days", utc(min(expiry, oldest))) if since < expiry else None

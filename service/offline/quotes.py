@@ -1,0 +1,39 @@
+"""The inputs that a stored report quotes, fetched when it is viewed."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from audits.report.page import references
+from audits.results import Report
+from service.engine.runtime import Target
+from service.errors import SetupError
+from service.files.datasets import Example, read_examples
+from service.store.base import Store
+from service.store.decisions import as_text, inputs_of
+from service.store.ids import is_id
+
+
+def read_probes(path: Path) -> dict[str, Example]:
+    """By reference: the line, and a digest of the input, since the file may be edited later."""
+    return {f"{row.ref} #{_digest(row)}": row for row in read_examples(path, labelled=False)}
+
+
+async def quoted_inputs(store: Store, report: Report, target: Target | None) -> dict[str, str]:
+    refs = references(report)
+    inputs = await inputs_of(store, refs)
+    if target and target.probes and not all(map(is_id, refs)):
+        with suppress(SetupError):  # the page says of each probe that it could not be quoted
+            probes = await asyncio.to_thread(read_probes, target.probes)
+            rows = {ref.partition("#")[2]: row for ref, row in probes.items()}
+            for ref in refs:
+                if row := rows.get(ref.partition("#")[2]):
+                    inputs[ref] = as_text(row.input)
+    return inputs
+
+
+def _digest(row: Example) -> str:
+    return hashlib.sha256(msgspec.json.encode(row.input)).hexdigest()[:12]

@@ -1,0 +1,68 @@
+"""Which live decisions go to the review queue."""
+
+import random
+from collections import Counter
+
+from policies.answers import best, by_node
+from policies.inputs import text_key
+from service.config.operations import Review
+from service.engine.classifier import Classifier
+from service.engine.classify import Outcome
+from service.store.layout import Draw, Lane, Reason
+from service.telemetry import metrics
+
+CANDIDATES = 6
+
+
+class Triage:
+    def __init__(self, settings: Review, *, inputs_stored: bool) -> None:
+        self._inputs_stored = inputs_stored
+        self._settings = settings
+        # By classifier and lane: the store's last count, and what we have added since.
+        self.backlog = Counter[tuple[str, str]]()
+
+    def draw(self, outcome: Outcome) -> Draw | None:
+        """Spot checks come from all decisions alike, whatever their action."""
+        name, judgement = outcome.target.name, outcome.judgement
+        if not self._settings.capacity:
+            return None
+        rate = self._settings.spot_checks
+        spot_check = random.random() < rate and self._admits(name, "spot_check")
+        if judgement.accepted and not spot_check:
+            return None
+        reason: Reason = "uncertified" if judgement.uncertified else "unsure"
+        if spot_check:
+            reason = "spot_check"
+        elif not self._admits(name, "unsure"):
+            judgement.warnings.append("the review queue is full, so this decision is not in it")
+            return None
+        certain = not judgement.accepted and self._has_room(name, "unsure")
+        draw = Draw(reason, 1.0 if certain else rate, _candidates(outcome))
+        if not self._inputs_stored:
+            draw.text_key = text_key(outcome.case.subject.text)
+        self.backlog[name, draw.lane] += 1
+        return draw
+
+    def _has_room(self, classifier: str, lane: Lane) -> bool:
+        return self.backlog[classifier, lane] < self._settings.capacity
+
+    def _admits(self, classifier: str, lane: Lane) -> bool:
+        if not (room := self._has_room(classifier, lane)):
+            metrics.series(metrics.TURNED_AWAY, classifier, lane).inc()
+        return room
+
+
+def _candidates(outcome: Outcome) -> list[str]:
+    """A lazy search sees one branch, so the flat answer lends the others where it was asked."""
+    target, judgement = outcome.target, outcome.judgement
+    if not judgement.decision:
+        return ["pass", "fail"]
+    masses = dict(judgement.masses)
+    if isinstance(target, Classifier):
+        flat = target.questionnaire.flat
+        if answer := outcome.case.about(target).raw.get(flat.id):
+            masses = {
+                leaf: max(p, masses.get(leaf, 0)) for leaf, p in by_node(flat, answer).items()
+            }
+    ranked = dict.fromkeys([judgement.leaf, *best(masses, CANDIDATES)])
+    return [str(leaf) for leaf in ranked][:CANDIDATES]

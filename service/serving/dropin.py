@@ -1,0 +1,243 @@
+"""The System One wire, served: a classifier's Choice is routed, and the rest is relayed."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from policies.answers import Masses
+from policies.search import explore
+from policies.taxonomy import Node
+from service.backends.base import REQUEST_TOKENS, Input, Receipt
+from service.backends.context import Terms
+from service.backends.gateway import Gateway
+from service.backends.systemone import SystemOneBackend
+from service.engine.classifier import Classifier
+from service.engine.classify import Outcome, conclude
+from service.engine.prediction import judge
+from service.engine.segments import read_segments
+from service.errors import BranchwiseError, InvalidRequest, first_error
+from service.serving.decisions import Desk
+from service.serving.shapes import ShapeLimits, measure
+
+# What the SDKs send when the application names no model.
+DEFAULT_MODEL = "jev-latest"
+
+_MOST_QUESTIONS = 2000
+# The upstream's verdicts on the request itself, which its sender is entitled to as they are.
+_RELAYED_STATUSES = (200, 400, 404, 413, 422)
+_BYTES_PER_TOKEN = 3
+# Before a longer question is decoded, other requests have a turn.
+_QUICK_BYTES = 1024
+
+
+class _Choice(msgspec.Struct):
+    type: str
+    criteria: dict[str, object]
+
+
+@dataclass(slots=True)
+class _Relay:
+    body: bytes
+    state: bytes
+    size: int
+    headers: dict[str, str] = field(default_factory=dict)
+    follows_up: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return REQUEST_TOKENS + len(self.body) // _BYTES_PER_TOKEN
+
+
+@dataclass(slots=True)
+class _Relayed(Receipt):
+    status: int
+    body: bytes
+
+
+class DropIn:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._limits = ShapeLimits(desk.config)
+        runtime = desk.runtime
+        self._gateway: Gateway | None = runtime.gateways.get(runtime.config.relay_backend or "")
+        self._classifiers = {
+            target: {text: leaf for leaf in target.taxonomy.leaves for text in _names(target, leaf)}
+            for target in runtime.targets.values()
+            if isinstance(target, Classifier) and target.config.drop_in
+        }
+
+    async def answer(
+        self, fields: dict[str, Raw], segments: Mapping[str, str], terms: Terms
+    ) -> tuple[int, bytes]:
+        questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
+        if len(questions) > _MOST_QUESTIONS:
+            raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
+        ours = {name: found for name, raw in questions.items() if (found := await self._match(raw))}
+        if not ours:
+            relayed = await self._relay(fields, questions, terms)
+            return relayed.status, relayed.body
+
+        started = time.perf_counter()
+        if len(raw_state := fields.get("state", Raw())) > self._limits.values:
+            self._limits.check_input(await measure(memoryview(raw_state)))
+        state = _decode(fields, "state", Input, "text, an object or an array")
+        rest = {name: raw for name, raw in questions.items() if name not in ours}
+        with first_error():
+            async with asyncio.TaskGroup() as group:
+                relaying = group.create_task(self._relay(fields, rest, terms)) if rest else None
+                deciding = {
+                    classifier: group.create_task(self._decide(classifier, state, segments, terms))
+                    for classifier in {classifier for classifier, _ in ours.values()}
+                }
+        # Only what the caller will receive is recorded as a decision.
+        if relaying and (relayed := relaying.result()).status != 200:
+            return relayed.status, relayed.body
+        outcomes = {classifier: task.result() for classifier, task in deciding.items()}
+        for outcome in outcomes.values():
+            await self._desk.settle(outcome, terms, started)
+        answers = {name: _choice(one, outcomes[one], keys) for name, (one, keys) in ours.items()}
+        theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
+        return 200, _merge(theirs, answers, list(outcomes.values()), list(questions))
+
+    async def models(self, terms: Terms) -> bytes:
+        """The upstream's list, or what we know where it has none."""
+        if self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend):
+            with suppress(BranchwiseError, TimeoutError, ValueError):
+                async with asyncio.timeout_at(terms.share(0.5).deadline):
+                    listed = msgspec.json.decode(await backend.connection.get("models"))
+                if isinstance(listed, dict) and isinstance(listed.get("models"), list):
+                    return msgspec.json.encode(listed)
+        model = {"name": DEFAULT_MODEL, "description": "The backend in Branchwise's config"}
+        return msgspec.json.encode({"models": [model | {"release_date": ""}]})
+
+    async def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
+        """The classifier whose leaves the options are, by their keys or else their descriptions."""
+        if not self._classifiers:
+            return None
+        if len(raw) > self._limits.values:
+            self._limits.check_values(await measure(memoryview(raw)), "a question")
+        if len(raw) > _QUICK_BYTES:
+            await asyncio.sleep(0)
+        try:
+            question = msgspec.json.decode(raw, type=_Choice)
+        except (ValueError, RecursionError):
+            return None
+        criteria = question.criteria
+        for classifier, leaves in self._classifiers.items():
+            if question.type == "choice" and len(criteria) == len(classifier.taxonomy.leaves):
+                for texts in (criteria.keys(), criteria.values()):
+                    found = [
+                        leaves[text] for text in texts if isinstance(text, str) and text in leaves
+                    ]
+                    if len(set(found)) == len(criteria):
+                        return classifier, dict(zip(criteria, found, strict=True))
+        return None
+
+    async def _decide(
+        self, classifier: Classifier, state: Input, given: Mapping[str, str], terms: Terms
+    ) -> Outcome:
+        warnings: list[str] = []
+        case = self._desk.runtime.case(
+            state, read_segments(self._desk.config, given, warnings), terms
+        )
+        rule = classifier.rule_for(classifier.route(case.segments))
+        # A Choice's answer is the top of its distribution, which the hard label need not be.
+        judgement = await judge(classifier, case, "marginal" if rule == "hard" else rule, "all")
+        judgement.warnings += warnings
+        return conclude(classifier, case, judgement, top_k=0)
+
+    async def _relay(
+        self, fields: dict[str, Raw], questions: dict[str, Raw], terms: Terms
+    ) -> _Relayed:
+        if not (self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend)):
+            raise InvalidRequest(
+                "a question is not a Choice among the leaves of a classifier with drop_in, "
+                "and the config names no drop_in.backend for other questions"
+            )
+        request: dict[str, object] = {**fields, "questions": questions}
+        if _is_default_model(fields.get("model", Raw())):
+            request["model"] = backend.config.model
+
+        async def send(relay: _Relay) -> _Relayed:
+            status, body = await backend.connection.post(
+                relay.body, relay.headers, _RELAYED_STATUSES
+            )
+            tokens = backend.decode(body).input_tokens if status == 200 else None
+            return _Relayed("", tokens, False, status, body)
+
+        relay = _Relay(
+            msgspec.json.encode(request), bytes(fields.get("state", b"")), len(questions)
+        )
+        # The SDKs retry by themselves.
+        return await self._gateway.call(send, relay, terms, retry=False)
+
+
+def _is_default_model(raw: Raw) -> bool:
+    try:
+        return len(raw) < _QUICK_BYTES and msgspec.json.decode(raw, type=str) == DEFAULT_MODEL
+    except ValueError:
+        return False
+
+
+def _names(classifier: Classifier, leaf: Node) -> tuple[str, str]:
+    return classifier.taxonomy.label(leaf), str(leaf)
+
+
+def _decode(fields: dict[str, Raw], name: str, kind: Any, expected: str) -> Any:
+    try:
+        return msgspec.json.decode(fields.get(name, b"null"), type=kind)
+    except (ValueError, RecursionError):
+        raise InvalidRequest(f'"{name}" must be {expected}') from None
+
+
+def _choice(classifier: Classifier, outcome: Outcome, keys: dict[str, Node]) -> dict[str, object]:
+    reply, masses = outcome.reply, _distribution(classifier, outcome)
+    top = masses[outcome.judgement.leaf]
+    return {
+        "type": "choice",
+        "choice": next(key for key, leaf in keys.items() if leaf is outcome.judgement.leaf),
+        "probabilities": {key: masses.get(leaf, 0.0) for key, leaf in keys.items()},
+        # Jev's formula, which is what the application's thresholds were set by.
+        "confidence": max((len(keys) * top - 1) / (len(keys) - 1), 0.0),
+        "x_branchwise": {
+            name: getattr(reply, name)
+            for name in ("id", "classifier", "rule", "action", "coherence", "warnings", "stored")
+        },
+    }
+
+
+def _distribution(classifier: Classifier, outcome: Outcome) -> Masses:
+    """Where the tree is over the question budget, an unopened node's leaves share its mass."""
+    masses, taxonomy = dict(outcome.judgement.masses), classifier.taxonomy
+    if outcome.judgement.rule == "marginal":
+        answers = outcome.case.about(classifier).answers()
+        for node, mass in explore(classifier.questionnaire, answers, taxonomy.top).unopened.items():
+            under = taxonomy.leaves[node.start : node.stop]
+            masses |= dict.fromkeys(under, mass / len(under))
+    return masses
+
+
+def _merge(
+    theirs: dict[str, Any], ours: Mapping[str, object], outcomes: list[Outcome], order: list[str]
+) -> bytes:
+    answers = {**theirs.get("answers", {}), **ours}
+    usage = theirs.get("usage") or {}
+    tokens = sum(outcome.reply.usage.input_tokens or 0 for outcome in outcomes)
+    return msgspec.json.encode(
+        theirs
+        | {
+            "model": theirs.get("model") or outcomes[0].reply.model,
+            "answers": {name: answers[name] for name in order if name in answers},
+            "usage": usage
+            | {
+                "input_tokens": int(usage.get("input_tokens") or 0) + tokens,
+                "output_tokens": usage.get("output_tokens") or 0,
+            },
+        }
+    )

@@ -1,0 +1,165 @@
+"""The series that come from the store. Every replica shows the same, so dashboards take `max`.
+
+What has not been measured is absent, never 0.
+"""
+
+import time
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from audits.results import Quality
+from audits.stats.estimate import Estimate
+from audits.trials import same_model
+from service.engine.classifier import Classifier
+from service.engine.gates import Gates
+from service.review.status import status_of
+from service.serving.decisions import Desk
+from service.serving.sync import Bulletin
+from service.store.layout import AuditFindings, Learned
+from service.telemetry import metrics
+
+_MEANINGS = {
+    "audit_flip_ratio": "Share of reruns whose top label changed",
+    "audit_tv": "Mean total variation between a rerun and its baseline",
+    "audit_examples": "Inputs behind an audit's figures",
+    "audit_segment_worse": "1 where order changes significantly more labels than in the rest",
+    "audit_last_success_timestamp_seconds": "When an audit last finished",
+    "schedule_interval_seconds": "How often a job is meant to run",
+    "accuracy": "Accuracy of the served output, weighted to the traffic",
+    "calibration_gap": "Mean probability less accuracy",
+    "labelled_decisions": "Labels behind the accuracy",
+    "slice_worse": "1 where a slice's accuracy is significantly below the rest",
+    "review_backlog": "Items waiting for review",
+    "review_capacity": "Items that one lane of the queue can hold",
+    "review_oldest_seconds": "Age of the oldest item that is waiting",
+    "policy_info": "The rule in force for each route, and the classifier's edition",
+    "certified": "How many thresholds are certified for max_error",
+    "certificates_unwatched": "How many of those no recent decision has been checked against",
+    "store_up": "1 while this process can write to the store",
+}
+_SLICES_SHOWN = 500
+
+
+class Gauges(Collector):
+    """The process's own series, and then the store's."""
+
+    def __init__(self, desk: Desk, bulletin: Bulletin) -> None:
+        self._desk = desk
+        self._bulletin = bulletin
+        self._families: dict[str, Metric] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        for family in metrics.registry().collect():
+            self._families[family.name] = family
+        self._add_settings()
+        self._add_queues()
+        self._add_jsd()
+        for name, findings in self._bulletin.audits.observations():
+            self._add_audits(name, findings)
+        for name, learned in self._bulletin.learned.items():
+            self._add_accuracy(name, learned)
+        return (family for family in self._families.values() if family.samples)
+
+    def _add_settings(self) -> None:
+        desk = self._desk
+        self._set("store_up", desk.link.healthy)
+        self._set("review_capacity", desk.config.review.capacity)
+        for name, target in desk.runtime.targets.items():
+            audited = desk.config.retention.inputs or target.probes
+            if audited and (every := desk.config.audits.every):
+                self._set("schedule_interval_seconds", every, classifier=name, task="audit")
+            if isinstance(target, Classifier):
+                model = desk.runtime.gateways[target.backend_name].latest[1]
+                status = status_of(target, self._bulletin.learned.get(name), model)
+                for number, route in enumerate([status, *status.overrides]):
+                    own = {"classifier": name, "route": str(number)}
+                    self._set(
+                        "policy_info", 1, **own, rule=route.rule, edition=target.versions.edition
+                    )
+                    if route.max_error:
+                        found = [c for c in (*route.certificates.values(), route.certificate) if c]
+                        self._set("certified", sum(c.threshold is not None for c in found), **own)
+                        self._set("certificates_unwatched", sum(c.unwatched for c in found), **own)
+
+    def _add_queues(self) -> None:
+        for (name, lane), (count, oldest) in self._bulletin.queues.items():
+            self._set("review_backlog", count, classifier=name, lane=lane)
+            age = max(time.time() - oldest, 0) if oldest else 0
+            self._set("review_oldest_seconds", round(age), classifier=name, lane=lane)
+
+    def _add_jsd(self) -> None:
+        name = "branchwise_jsd_bits"
+        meaning = metrics.JSD.describe()[0].documentation  # type: ignore[index]
+        family = self._families.setdefault(name, Metric(name, meaning, "histogram"))
+        for classifier, scopes in self._bulletin.jsd.items():
+            for scope, histogram in scopes.items():
+                labels = {"classifier": classifier, "scope": scope, "source": "job"}
+                counts = [*accumulate(histogram.counts), sum(histogram.counts)]
+                for edge, count in zip([*metrics.SHARES, float("inf")], counts, strict=True):
+                    bucket = labels | {"le": floatToGoString(edge)}  # type: ignore[no-untyped-call]
+                    family.add_sample(f"{name}_bucket", bucket, count)
+                family.add_sample(f"{name}_count", labels, counts[-1])
+                family.add_sample(f"{name}_sum", labels, histogram.total)
+
+    def _add_audits(self, name: str, findings: AuditFindings) -> None:
+        for audit, moment in findings.succeeded.items():
+            self._set("audit_last_success_timestamp_seconds", moment, classifier=name, audit=audit)
+        if not same_model(findings.stability.model, self._present_model(name)):
+            return
+        for one in findings.stability.segments:
+            if one.worse is not None:
+                where = {"classifier": name, "dimension": one.dimension, "segment": one.segment}
+                self._set("audit_segment_worse", one.worse, **where)
+        for part in (findings.stability, *findings.stability.segments):
+            for audit, distributions in part.audits().items():
+                for distribution, figures in distributions.items():
+                    labels = {"classifier": name, "audit": audit, "distribution": distribution}
+                    labels |= {"dimension": part.dimension, "segment": part.segment}
+                    self._estimate("audit_flip_ratio", figures.flip_ratio, labels)
+                    self._estimate("audit_tv", figures.tv, labels)
+                    self._set("audit_examples", figures.examples, **labels)
+
+    def _present_model(self, name: str) -> str:
+        """The versions with which the target's backends last answered, as far as any has."""
+        runtime, config = self._desk.runtime, self._desk.config
+        target = runtime.targets[name]
+        backends = {classifier.backend_name for classifier in target.classifiers}
+        if isinstance(target, Gates):
+            gates = config.pipelines[name].all
+            backends |= {config.backend_name(gate.backend) for gate in gates if gate.ask}
+        return " + ".join(runtime.gateways[backend].latest[1] for backend in backends)
+
+    def _add_accuracy(self, name: str, learned: Learned) -> None:
+        def add(dimension: str, segment: str, quality: Quality, worse: bool | None) -> None:
+            labels = {"classifier": name, "dimension": dimension, "segment": segment}
+            self._set("labelled_decisions", quality.labelled, **labels)
+            self._estimate("accuracy", quality.accuracy, labels)
+            self._estimate("calibration_gap", quality.calibration_gap, labels)
+            if worse is not None:
+                self._set("slice_worse", worse, **labels)
+
+        add("all", "all", learned.quality, None)
+        for one in learned.slices[:_SLICES_SHOWN]:
+            tested = "accuracy" in (one.tested or ())
+            add(
+                one.dimension, one.segment, one.quality, "accuracy" in one.worse if tested else None
+            )
+
+    def _estimate(self, name: str, estimate: Estimate | None, labels: dict[str, str]) -> None:
+        if estimate:
+            self._set(name, estimate.value, **labels)
+        if estimate and estimate.has_interval:
+            self._set(f"{name}_low", estimate.low, **labels)
+            self._set(f"{name}_high", estimate.high, **labels)
+
+    def _set(self, name: str, value: float, /, **labels: str) -> None:
+        full = f"branchwise_{name}"
+        if full not in self._families:
+            figure, _, end = name.rpartition("_")
+            meaning = _MEANINGS.get(name) or f"{_MEANINGS[figure]}: {end} end of the 95% interval"
+            self._families[full] = Metric(full, meaning, "gauge")
+        self._families[full].add_sample(full, labels, float(value))

@@ -1,0 +1,94 @@
+"""What surrounds a live request: its deadline, its span, its count, and its caller's patience."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from service.backends.context import Terms
+from service.errors import BranchwiseError, DeadlineExceeded, HungUp
+from service.serving.decisions import Desk
+from service.telemetry import logs, metrics, tracing
+from service.web.admission import Claims, claims_of, is_small
+from service.web.bodies import AnyRequest, Incoming, receive_body
+
+_Result = TypeVar("_Result")
+
+# Most requests are over by then, and so never pay for a task that watches the connection.
+_WATCH_AFTER = 0.25
+
+
+def desk_of(request: AnyRequest) -> Desk:
+    desk: Desk = request.app.state["desk"]
+    return desk
+
+
+async def attend(
+    desk: Desk,
+    route: str,
+    request: Incoming,
+    work: Callable[[Desk, bytes, Terms, Claims], Awaitable[_Result]],
+) -> _Result:
+    status = 500
+    span = tracing.start_request(route, request.scope["headers"])
+    terms = Terms.within(desk.config.deadline, span)
+    try:
+        with _Watchdog(request, terms) as watchdog:
+            body = await receive_body(request, terms.deadline, watchdog.body_read.set)
+            claims = claims_of(request.scope)
+            claims.take_place(small=is_small(body) and route != "/classify/batch")
+            result = await work(desk, body, terms, claims)
+        status = getattr(result, "status_code", None) or 200
+        return result
+    except BranchwiseError as error:
+        status = error.status
+        log_failure(error, terms)
+        raise
+    finally:
+        metrics.series(metrics.REQUESTS, route, str(status)).inc()
+        span.set_attribute("http.response.status_code", status)
+        tracing.end(span, error=str(status) if status >= 500 else None)
+
+
+def log_failure(error: BranchwiseError, terms: Terms) -> None:
+    if error.status >= 500:
+        trace_id = tracing.trace_id(terms.span)
+        logs.event("failure", "error", status=error.status, detail=str(error), trace_id=trace_id)
+
+
+class _Watchdog:
+    """Cancels the work inside it, upstream calls included, if the body is late or the caller
+    goes away."""
+
+    def __init__(self, request: Incoming, terms: Terms) -> None:
+        self.body_read = asyncio.Event()
+        self._request = request
+        self._terms = terms
+        self._watcher: asyncio.Task[None] | None = None
+        self._error: BranchwiseError | None = None
+
+    def __enter__(self) -> "_Watchdog":
+        task = asyncio.current_task()
+        assert task
+        self._task = task
+        self._timer = task.get_loop().call_later(_WATCH_AFTER, self._start_watching)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        if self._watcher:
+            self._watcher.cancel()
+        if self._error and self._task.uncancel() == 0:
+            raise self._error from None
+
+    def _start_watching(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        try:
+            async with asyncio.timeout_at(self._terms.deadline):
+                await self.body_read.wait()
+            await self._request.receive()  # after the body, this can only be the end
+            self._error = HungUp("the caller closed the connection")
+        except TimeoutError:
+            self._error = DeadlineExceeded("the body did not arrive before the deadline")
+        self._task.cancel()

@@ -1,0 +1,83 @@
+"""Decisions and their labels, and what the labels have put in force."""
+
+from typing import Annotated, Any
+
+from litestar import delete, get, post
+from msgspec import Meta, Struct
+
+from policies.pipelines import Verdict
+from service.engine.classifier import Classifier
+from service.engine.messages import Short
+from service.review.status import Status, status_of
+from service.serving.sync import Housekeeper
+from service.store.decisions import erase, find
+from service.store.documents import Transaction
+from service.store.layout import Feedback
+from service.web.bodies import AnyRequest, parse, read_body, takes
+from service.web.middleware import KEY_NAME
+from service.web.problems import documented
+from service.web.request_scope import desk_of
+
+
+class FeedbackRequest(Struct, forbid_unknown_fields=True):
+    id: Short
+    label: Annotated[
+        str | list[str] | None,
+        Meta(description="A leaf's name or path; null where the input fits none"),
+    ]
+    gates: Annotated[
+        dict[Short, Verdict | bool], Meta(description="For a pipeline: whether each should pass")
+    ] = {}
+    by: Annotated[Short | None, Meta(description="Who gives the label")] = None
+
+
+class FeedbackReply(Struct):
+    id: str
+    feedback: Feedback
+
+
+@get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
+async def read_decision(request: AnyRequest, decision_id: str) -> dict[str, Any]:
+    desk = desk_of(request)
+    return await desk.archive.show(await find(Transaction(desk.store), decision_id))
+
+
+@delete("/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503))
+async def erase_decision(request: AnyRequest, decision_id: str) -> None:
+    await erase(desk_of(request).store, decision_id)
+
+
+@post(
+    "/feedback",
+    status_code=200,
+    summary="Give or correct a decision's true label",
+    operation_class=takes(FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}),
+    responses=documented(400, 404, 422, 503),
+)
+async def feedback(request: AnyRequest) -> FeedbackReply:
+    given = parse(await read_body(request), FeedbackRequest)
+    gates: dict[str, Verdict] = {
+        name: "pass" if due in (True, "pass") else "fail" for name, due in given.gates.items()
+    }
+    by = signature(request, given.by)
+    return FeedbackReply(
+        given.id, await desk_of(request).labeller.label(given.id, given.label, by, gates)
+    )
+
+
+@get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
+async def classifier_status(request: AnyRequest, name: str) -> Status:
+    runtime = desk_of(request).runtime
+    target = runtime.target(name)
+    housekeeper: Housekeeper = request.app.state["housekeeper"]
+    model = (
+        runtime.gateways[target.backend_name].latest[1] if isinstance(target, Classifier) else None
+    )
+    bulletin = housekeeper.bulletin
+    return status_of(target, bulletin.learned.get(name), model, bulletin.news.get(name))
+
+
+def signature(request: AnyRequest, name: str | None) -> str:
+    """Anyone can claim a name, so the key that vouches for it goes with it."""
+    key = request.scope.get(KEY_NAME)
+    return f"{name} (key {key})" if name and key else str(name or key or "anonymous")
