@@ -6,7 +6,7 @@ from heapq import nlargest
 
 import numpy as np
 
-from audits.observations import BRANCH, Item
+from audits.observations import BRANCH, Observation
 from audits.results import Branch, CoherenceFigures, Spread
 from audits.rules import CONFIDENT
 from audits.stats.intervals import Array, bounded_mean, unit_mean
@@ -18,7 +18,7 @@ _BRANCHES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
 
 
-def of_labelled(items: Sequence[Item]) -> CoherenceFigures | None:
+def of_labelled(items: Sequence[Observation]) -> CoherenceFigures | None:
     """Of items that were all fully read."""
     readings = [item.reading for item in items if item.reading]
     measured = [reading.coherence for reading in readings if reading.coherence]
@@ -51,7 +51,9 @@ def of_labelled(items: Sequence[Item]) -> CoherenceFigures | None:
     return whole
 
 
-def of_traffic(items: Sequence[Item], completed: Sequence[Item]) -> CoherenceFigures | None:
+def of_traffic(
+    items: Sequence[Observation], completed: Sequence[Observation]
+) -> CoherenceFigures | None:
     """The JSD comes from the completed sample alone: live bounds meet only on easy decisions."""
     exact = [
         item.reading.coherence for item in completed if item.reading and item.reading.coherence
@@ -66,7 +68,7 @@ def of_traffic(items: Sequence[Item], completed: Sequence[Item]) -> CoherenceFig
     return _figures(scope, columns)
 
 
-def least_coherent_branches(items: Sequence[Item]) -> list[Branch]:
+def least_coherent_branches(items: Sequence[Observation]) -> list[Branch]:
     members = defaultdict(list)
     for item in items:
         if item.coherence and BRANCH in item.slices:

@@ -10,34 +10,37 @@ from audits.stats.estimate import Estimate
 Audit = Literal["order", "repeat"]
 
 
-class Figures(Struct):
+class FlipStats(Struct):
     flip_ratio: Estimate
     tv: Estimate
     examples: int
     comparisons: int
 
 
-class Steadiness(Struct):
+class SegmentStability(Struct):
     """Both audits by distribution, for the whole traffic or for one segment."""
 
     dimension: str
     segment: str
-    order: dict[str, Figures] | None
-    repeat: dict[str, Figures] | None
+    order: dict[str, FlipStats] | None
+    repeat: dict[str, FlipStats] | None
 
-    def audits(self) -> dict[Audit, dict[str, Figures]]:
-        both: dict[Audit, dict[str, Figures] | None] = {"order": self.order, "repeat": self.repeat}
+    def audits(self) -> dict[Audit, dict[str, FlipStats]]:
+        both: dict[Audit, dict[str, FlipStats] | None] = {
+            "order": self.order,
+            "repeat": self.repeat,
+        }
         return {audit: figures for audit, figures in both.items() if figures}
 
 
-class Segment(Steadiness):
+class Segment(SegmentStability):
     """One segment's figures, and how they stand against the other inputs'."""
 
     # Whether order changes its served label significantly more often. None where not tested.
     worse: bool | None = None
 
 
-class Stability(Steadiness):
+class Stability(SegmentStability):
     """The figures for the whole traffic, with the model, inputs and period that they cover."""
 
     examples: int

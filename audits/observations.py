@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from policies.answers import TIED, Answers, Masses, by_node, winner
 from policies.coherence import Coherence
-from policies.pipelines import Step, Verdict
+from policies.pipelines import StepResult, Verdict
 from policies.questions import Questionnaire
-from policies.rules import Decision, Rule
+from policies.rules import Rule, RuleResult
 from policies.search import explore
 from policies.taxonomy import Node, Taxonomy
 
@@ -28,7 +28,7 @@ class Pick(Struct, omit_defaults=True):
     tied: bool = False
 
 
-class Reading(Struct, omit_defaults=True):
+class RuleScores(Struct, omit_defaults=True):
     """What every rule, or every step of a pipeline, makes of one input."""
 
     # By rule, and `COARSE` for the top-level question.
@@ -36,17 +36,17 @@ class Reading(Struct, omit_defaults=True):
     coherence: Coherence | None = None
     # q - p at the true label.
     gold_shift: float | None = None
-    steps: list[Step] = []
+    steps: list[StepResult] = []
 
 
-class Item(Struct, omit_defaults=True):
+class Observation(Struct, omit_defaults=True):
     # A decision's id, or a line of a file.
     ref: str
     served: Pick
     accepted: bool
     slices: dict[str, str] = {}
     coherence: Coherence | None = None
-    reading: Reading | None = None
+    reading: RuleScores | None = None
     gold: str | None = None
     gold_gates: dict[str, Verdict] = {}
     # How many decisions this one stands for, and whether it was drawn without regard to them.
@@ -60,10 +60,10 @@ class Item(Struct, omit_defaults=True):
 
 def read(
     questionnaire: Questionnaire,
-    decisions: Mapping[Rule, Decision],
+    decisions: Mapping[Rule, RuleResult],
     answers: Answers,
     gold: str | None,
-) -> Reading:
+) -> RuleScores:
     """Reduce every rule's decision on one input, and the answers behind them."""
     taxonomy = questionnaire.taxonomy
     truth = taxonomy.leaf(gold) if gold else None
@@ -83,10 +83,10 @@ def read(
     marginal, shift = decisions["marginal"], None
     if truth and complete and "flat" in decisions and taxonomy.levels > 1:
         shift = marginal.masses[truth] - decisions["flat"].masses[truth]
-    return Reading(picks, marginal.coherence, shift)
+    return RuleScores(picks, marginal.coherence, shift)
 
 
-def readings_of(items: Sequence[Item]) -> list[Reading]:
+def readings_of(items: Sequence[Observation]) -> list[RuleScores]:
     """For items that are known to have been read."""
     return [item.reading for item in items if item.reading is not None]
 

@@ -7,16 +7,18 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
-from audits.observations import Item, readings_of
+from audits.observations import Observation, readings_of
 from audits.results import Correlation, PipelineFigures, StepFigures
 from audits.stats.estimate import Estimate, Z, wilson
 from audits.stats.intervals import Array
-from policies.pipelines import Kind, Step, answering_step, verdict
+from policies.pipelines import PipelineKind, StepResult, answering_step, verdict
 
 _ALMOST_ONE = 1 - 1e-9
 
 
-def study(kind: Kind, sample: Sequence[Item], labelled: Sequence[Item]) -> PipelineFigures:
+def study(
+    kind: PipelineKind, sample: Sequence[Observation], labelled: Sequence[Observation]
+) -> PipelineFigures:
     """Both are uniform samples on which every step was run."""
     runs = [reading.steps for reading in readings_of(labelled or sample)]
     passed = np.array([[step.outcome in ("pass", "accept") for step in run] for run in runs])
@@ -87,10 +89,12 @@ def _both_below(h: float, k: float, rho: float) -> float:
     return float((ndtr(h) + ndtr(k)) / 2 - tails - (0.5 if h * k < 0 else 0))
 
 
-def _score_output(figures: PipelineFigures, runs: list[list[Step]], items: Sequence[Item]) -> None:
+def _score_output(
+    figures: PipelineFigures, runs: list[list[StepResult]], items: Sequence[Observation]
+) -> None:
     """Score the pipeline cut short after each step; the last cut is the pipeline itself."""
 
-    def output(steps: list[Step]) -> str | None:
+    def output(steps: list[StepResult]) -> str | None:
         if figures.kind == "all":
             return verdict(steps)
         return step.label if (step := answering_step(steps)) else None
@@ -107,7 +111,10 @@ def _score_output(figures: PipelineFigures, runs: list[list[Step]], items: Seque
 
 
 def _score_steps(
-    figures: PipelineFigures, runs: list[list[Step]], items: Sequence[Item], passed: Array
+    figures: PipelineFigures,
+    runs: list[list[StepResult]],
+    items: Sequence[Observation],
+    passed: Array,
 ) -> None:
     """1 where a step was right, 0 where wrong, and NaN for a gate with no label of its own."""
     right = np.array(
@@ -136,7 +143,7 @@ def _score_steps(
     figures.accuracy_if_independent = independent(right, passed)
 
 
-def _is_right(step: Step, item: Item, kind: Kind) -> bool | None:
+def _is_right(step: StepResult, item: Observation, kind: PipelineKind) -> bool | None:
     if kind == "first":
         return step.label == item.gold
     gold = item.gold_gates.get(step.name)

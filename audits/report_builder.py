@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from audits import coherence, pipelines, slices
-from audits.observations import COARSE, NONE_OF_THESE, Item, Reading, readings_of
+from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, readings_of
 from audits.results import Change, Cost, Extent, HardErrors, Part, Report
 from audits.rules import Column, Scoreboard
 from audits.stats.estimate import Estimate
-from policies.pipelines import Kind
+from policies.pipelines import PipelineKind
 from policies.taxonomy import Taxonomy
 
 # With fewer spot checks, a verdict on the rules would be noise.
 LEAST_TO_COMPARE = 30
 
 
-def add_traffic(report: Report, traffic: Sequence[Item], labelled: Sequence[Item]) -> None:
+def add_traffic(
+    report: Report, traffic: Sequence[Observation], labelled: Sequence[Observation]
+) -> None:
     report.review_share = slices.share([not item.accepted for item in traffic])
     report.quality = slices.quality(labelled) if labelled else None
     report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
@@ -23,7 +25,9 @@ def add_traffic(report: Report, traffic: Sequence[Item], labelled: Sequence[Item
     report.branches = coherence.least_coherent_branches(traffic)
 
 
-def add_completions(report: Report, traffic: Sequence[Item], completed: Sequence[Item]) -> None:
+def add_completions(
+    report: Report, traffic: Sequence[Observation], completed: Sequence[Observation]
+) -> None:
     """What needs no labels: coherence, and how often another rule would route elsewhere."""
     report.coherence = coherence.of_traffic(traffic, completed)
     differs: dict[str, list[bool]] = {}
@@ -38,9 +42,9 @@ def add_completions(report: Report, traffic: Sequence[Item], completed: Sequence
 def add_rules(
     report: Report,
     taxonomy: Taxonomy,
-    items: Sequence[Item],
+    items: Sequence[Observation],
     costs: Mapping[str, Cost],
-    other_wording: Sequence[Item] = (),
+    other_wording: Sequence[Observation] = (),
 ) -> Scoreboard:
     """Score every rule on a uniform, labelled and fully read sample."""
     gold = [item.gold or NONE_OF_THESE for item in items]
@@ -78,7 +82,10 @@ def add_wordings(
 
 
 def add_pipeline(
-    report: Report, kind: Kind, sample: Sequence[Item], labelled: Sequence[Item]
+    report: Report,
+    kind: PipelineKind,
+    sample: Sequence[Observation],
+    labelled: Sequence[Observation],
 ) -> None:
     if sample or labelled:
         report.pipeline = pipelines.study(kind, sample, labelled)
@@ -116,7 +123,7 @@ def add_changes(report: Report, previous: Report | None) -> None:
             report.not_compared[figure] = "not measured now"
 
 
-def _columns(taxonomy: Taxonomy, readings: list[Reading], gold: list[str]) -> dict[str, Column]:
+def _columns(taxonomy: Taxonomy, readings: list[RuleScores], gold: list[str]) -> dict[str, Column]:
     columns = {}
     for name in readings[0].picks:
         picks = [reading.picks[name] for reading in readings]

@@ -12,7 +12,7 @@ from audits.flips import Stability
 from audits.stats.estimate import Estimate
 from policies.coherence import Scope
 from policies.learned import Certificate
-from policies.pipelines import Kind
+from policies.pipelines import PipelineKind
 
 Measure = Literal["accuracy", "coherence", "review"]
 # The samples behind a traffic report's figures.
@@ -156,7 +156,7 @@ class Correlation(Struct):
 
 
 class PipelineFigures(Struct):
-    kind: Kind
+    kind: PipelineKind
     examples: int
     steps: list[StepFigures]
     # Each measured figure stands beside what independent steps would give.
@@ -211,7 +211,7 @@ class Change(Struct):
     after_covers: Extent | None = None
 
 
-class Failure(Struct):
+class FailedRow(Struct):
     ref: str
     error: str
 
@@ -226,7 +226,7 @@ class Report(Struct, kw_only=True):
     findings: list[str] = []
     examples: int
     failed: int = 0
-    failures: list[Failure] = []
+    failures: list[FailedRow] = []
     # Inputs whose answers an earlier run had saved.
     reused: int = 0
     # Rows of the file that are among the classifier's own examples. No figure covers them.

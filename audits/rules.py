@@ -8,7 +8,7 @@ import numpy as np
 from audits.observations import NONE_OF_THESE, Pick
 from audits.results import Bin, Comparison, Confusion, Fraction, Recommendation, Score
 from audits.stats import scores
-from audits.stats.bootstrap import RESAMPLES, Draws, bootstrap, can_stratify
+from audits.stats.bootstrap import RESAMPLES, Resamples, bootstrap, can_stratify
 from audits.stats.estimate import Estimate, wilson
 from audits.stats.intervals import Array, bounded_mean
 from policies.auto import SAME_COST
@@ -115,7 +115,7 @@ def strata_of(gold: Sequence[str]) -> Array | None:
     return strata if can_stratify(strata) else None
 
 
-def _f1_estimate(draws: Draws, column: Column, least: float) -> Estimate:
+def _f1_estimate(draws: Resamples, column: Column, least: float) -> Estimate:
     step = scores.macro_f1_step(column.gold[column.gold != NONE_OF_THESE], column.declared)
     return Estimate(draws.value) if step is None else draws.estimate(step, least, 1.0)
 

@@ -7,7 +7,7 @@ from heapq import nlargest
 import numpy as np
 from scipy.stats import hypergeom, pearson3
 
-from audits.observations import COARSE, Item
+from audits.observations import COARSE, Observation
 from audits.results import Measure, Quality, Slice
 from audits.rules import BINS
 from audits.sequential import anytime_p_value
@@ -25,7 +25,7 @@ _MATERIAL: dict[Measure, float] = {"accuracy": 0.0, "coherence": 0.05, "review":
 _Key = tuple[str, str]
 
 
-def quality(labelled: Sequence[Item], heaviest: float | None = None) -> Quality:
+def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Quality:
     """Reviewed items alone misstate accuracy, so there is no estimate without uniform ones."""
     if sum(item.uniform for item in labelled) < min(_LEAST_ITEMS, len(labelled) or 1):
         return Quality(len(labelled), None, None, None)
@@ -42,7 +42,7 @@ def quality(labelled: Sequence[Item], heaviest: float | None = None) -> Quality:
 
 
 def slice_up(
-    traffic: Sequence[Item], labelled: Sequence[Item], *, one_look: bool = False
+    traffic: Sequence[Observation], labelled: Sequence[Observation], *, one_look: bool = False
 ) -> list[Slice]:
     """Every slice of some size, the worst first.
 
@@ -87,12 +87,12 @@ def slice_up(
     return [slices[key] for key in sorted(slices, key=concern)]
 
 
-def count(*samples: Sequence[Item]) -> int:
+def count(*samples: Sequence[Observation]) -> int:
     """How many slices there are, whatever their size."""
     return len({key for items in samples for item in items for key in item.slices.items()})
 
 
-def _members(items: Sequence[Item]) -> dict[_Key, list[int]]:
+def _members(items: Sequence[Observation]) -> dict[_Key, list[int]]:
     members = defaultdict(list)
     for position, item in enumerate(items):
         for key in item.slices.items():
@@ -109,7 +109,9 @@ def _large_enough(decided: dict[_Key, list[int]], judged: dict[_Key, list[int]])
     return [key for found in sizes.values() for _, key in nlargest(_MOST_PER_DIMENSION, found)]
 
 
-def _describe(key: _Key, traffic: list[Item], labelled: list[Item], heaviest: float) -> Slice:
+def _describe(
+    key: _Key, traffic: list[Observation], labelled: list[Observation], heaviest: float
+) -> Slice:
     tvs = [item.coherence.parent_tv for item in traffic if item.coherence]
     by_rule = defaultdict(list)
     for item in labelled:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import hypergeom
 
-from audits.flips import Audit, Figures, Segment, Stability
+from audits.flips import Audit, FlipStats, Segment, Stability
 from audits.report.words import percent, plural
 from audits.stats.intervals import unit_mean
 from audits.trials import Trial, same_model
@@ -59,11 +59,13 @@ def _latest_model(trials: Sequence[Trial]) -> str:
     return latest
 
 
-def _both(trials: Sequence[Trial]) -> tuple[dict[str, Figures] | None, dict[str, Figures] | None]:
+def _both(
+    trials: Sequence[Trial],
+) -> tuple[dict[str, FlipStats] | None, dict[str, FlipStats] | None]:
     return _figures(trials, "order"), _figures(trials, "repeat")
 
 
-def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, Figures] | None:
+def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, FlipStats] | None:
     """Means over comparisons, weighted to the traffic.
 
     An input that several runs drew counts once towards the sample size, with all their weight.
@@ -77,7 +79,7 @@ def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, Figures] | None
         refs, weights, *counts = zip(*own, strict=True)
         inputs = np.unique(refs, return_inverse=True)[1]
         compared, flips, tv = (np.bincount(inputs, np.multiply(weights, one)) for one in counts)
-        figures[name] = Figures(
+        figures[name] = FlipStats(
             unit_mean(flips / compared, compared),
             unit_mean(tv / compared, compared),
             examples=len(compared),

@@ -11,7 +11,7 @@ from statistics import fmean
 
 import typer
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.config.loading import load_config
 from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
@@ -49,7 +49,7 @@ async def decide_all(config_path, rows):
         for first in range(0, len(rows), 200):
             requests = [ClassifyRequest(row.input) for row in rows[first : first + 200]]
             outcomes += await asyncio.gather(
-                *(decide(runtime, r, Terms.within(60)) for r in requests)
+                *(decide(runtime, r, CallContext.within(60)) for r in requests)
             )
         return outcomes
 

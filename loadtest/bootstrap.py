@@ -8,11 +8,11 @@ import numpy as np
 import typer
 
 from audits import report_builder
-from audits.observations import Item, Pick, Reading
+from audits.observations import Observation, Pick, RuleScores
 from audits.results import Cost, Report
 from policies.coherence import Coherence
 from policies.rules import RULES
-from policies.taxonomy import Outline, Taxonomy
+from policies.taxonomy import NodeSpec, Taxonomy
 
 
 def synthetic_item(rng, leaves, gold):
@@ -23,17 +23,17 @@ def synthetic_item(rng, leaves, gold):
 
     picks = {rule: pick(gold.name) for rule in RULES} | {"coarse": Pick(gold.path[0], 0.9, 0.1)}
     coherence = Coherence("all", *rng.random(3), (0, 1), "", True)
-    reading = Reading(picks, coherence, rng.random())
-    return Item("", picks["marginal"], True, reading=reading, gold=gold.name)
+    reading = RuleScores(picks, coherence, rng.random())
+    return Observation("", picks["marginal"], True, reading=reading, gold=gold.name)
 
 
 def main(rows: int = 1000):
     """ROWS examples with 150 labels, four rules and the coarse question, with 10,000 resamples."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     tree = {
-        f"p{p}": Outline(children={f"{p}x{n}": Outline() for n in range(15)}) for p in range(10)
+        f"p{p}": NodeSpec(children={f"{p}x{n}": NodeSpec() for n in range(15)}) for p in range(10)
     }
-    taxonomy, rng = Taxonomy(Outline(children=tree)), np.random.default_rng(0)
+    taxonomy, rng = Taxonomy(NodeSpec(children=tree)), np.random.default_rng(0)
     items = [synthetic_item(rng, taxonomy.leaves, taxonomy.leaves[n % 150]) for n in range(rows)]
     report = Report(
         kind="evaluation",

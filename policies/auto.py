@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from policies.learned import Choice
+from policies.learned import RuleChoice
 from policies.rules import Rule
 
 _RISK = 0.05
@@ -27,7 +27,7 @@ def choose(
     outcomes: Sequence[Mapping[Rule, bool]],
     costs: Mapping[Rule, float],
     margin: float,
-) -> Choice:
+) -> RuleChoice:
     """`outcomes` says whether each rule was right on each item, in the order of labelling.
 
     A dearer rule must be better by `margin`; a cheaper one may be worse by as much.
@@ -52,7 +52,7 @@ def choose(
         )
         seen += 1
     accuracy = {name: float(hits.mean()) for name, hits in right.items() if len(hits)}
-    return Choice(rule, reason, len(outcomes), accuracy)
+    return RuleChoice(rule, reason, len(outcomes), accuracy)
 
 
 def _handicap(rival: float, holder: float, margin: float) -> float:

@@ -36,7 +36,7 @@ def not_yet(max_error: float) -> Certificate:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class RuleChoice:
     rule: Rule
     reason: str
     # Items on which every rule was scored, and each rule's accuracy on them.
@@ -45,11 +45,11 @@ class Choice:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class LearnedPolicy:
     """For one route: the policy's default, or one of its overrides."""
 
     # None unless the rule is `auto`.
-    choice: Choice | None = None
+    choice: RuleChoice | None = None
     # For the rule in force: by model version, and then by segment value.
     certificates: dict[str, dict[str, Certificate]] = field(default_factory=dict)
     # Items that reviewers have passed over, which count as wrong until they are answered.

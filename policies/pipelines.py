@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from policies.answers import TIED
-from policies.taxonomy import SEPARATOR, Outline, Path, Taxonomy
+from policies.taxonomy import SEPARATOR, NodeSpec, Path, Taxonomy
 
-Kind = Literal["all", "first"]
+PipelineKind = Literal["all", "first"]
 Verdict = Literal["pass", "fail"]
 StepOutcome = Literal["pass", "fail", "accept", "review", "skipped", "error"]
 
-PASS_OR_FAIL = Taxonomy(Outline(children={"pass": Outline(), "fail": Outline()}))
+PASS_OR_FAIL = Taxonomy(NodeSpec(children={"pass": NodeSpec(), "fail": NodeSpec()}))
 CONTRADICTION = 'the label contradicts the gates: it is "pass" exactly when every gate is'
 
 
 @dataclass(slots=True)
-class Step:
+class StepResult:
     """What one gate, or one classifier of a chain, came to."""
 
     name: str
@@ -35,7 +35,7 @@ def passes(probability: float, above: float | None, below: float | None) -> bool
     )
 
 
-def verdict(gates: Iterable[Step]) -> Verdict:
+def verdict(gates: Iterable[StepResult]) -> Verdict:
     """A gate that errors never passes."""
     return "pass" if all(gate.outcome == "pass" for gate in gates) else "fail"
 
@@ -47,7 +47,7 @@ def contradicts(label: str, gates: Mapping[str, Verdict], names: Sequence[str]) 
     return label == "fail" and len(gates) == len(names) > 0
 
 
-def answering_step(chain: Sequence[Step]) -> Step | None:
+def answering_step(chain: Sequence[StepResult]) -> StepResult | None:
     """The first step that accepts; failing that, the last that gave a label."""
     labelled = [step for step in chain if step.label is not None]
     accepting = (step for step in labelled if step.outcome == "accept")
@@ -57,7 +57,7 @@ def answering_step(chain: Sequence[Step]) -> Step | None:
 def merge(taxonomies: Sequence[Taxonomy]) -> Taxonomy:
     """Every label that a chain can give."""
     leaves: set[Path] = {leaf.path for taxonomy in taxonomies for leaf in taxonomy.leaves}
-    root = Outline()
+    root = NodeSpec()
     for path in sorted(leaves):
         outline = root
         for depth, name in enumerate(path):
@@ -66,5 +66,5 @@ def merge(taxonomies: Sequence[Taxonomy]) -> Taxonomy:
                     f'"{SEPARATOR.join(path[:depth])}" is a label in one step and a parent in '
                     "another; rename one"
                 )
-            outline = outline.children.setdefault(name, Outline())
+            outline = outline.children.setdefault(name, NodeSpec())
     return Taxonomy(root)

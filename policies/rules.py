@@ -28,7 +28,7 @@ class Plan:
     budget: Budget = Budget()  # noqa: RUF009 (frozen)
 
     @cached_property
-    def opening(self) -> "Ask | Decision":
+    def opening(self) -> "Ask | RuleResult":
         """The first step, which is the same for every input."""
         return step(self, {}, 0)
 
@@ -50,7 +50,7 @@ class Ask:
 
 
 @dataclass(slots=True)
-class Decision:
+class RuleResult:
     leaf: Node
     # The rule's probability for every leaf that it has reached.
     masses: Masses
@@ -67,7 +67,7 @@ class Decision:
         return [leaf for leaf in others[:count] if self.masses[leaf] > 0]
 
 
-def step(plan: Plan, answers: Answers, rounds: int) -> Ask | Decision:
+def step(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
     """What follows from these answers, after this many rounds."""
     position = _Position(plan, answers, rounds)
     needed = position.needed_by(plan.rule)
@@ -112,13 +112,13 @@ class _Position:
             return missing + self._unanswered(self.questions.flat)
         return self._needed_by_final(missing)
 
-    def decision(self) -> Decision:
+    def decision(self) -> RuleResult:
         rule = self.plan.rule
         if rule in ("hard", "marginal"):
             leaf = self._routed()
             path = [self.frontier.mass(node) for node in self.taxonomy.lineage(leaf)]
             exact = rule == "hard" or not self.frontier.contenders()
-            return Decision(leaf, self.frontier.leaves, path, exact)
+            return RuleResult(leaf, self.frontier.leaves, path, exact)
         direct = rule == "flat" or self.taxonomy.levels == 1
         masses = self._answer_to(self.questions.flat if direct else self._final())
         leaf = winner(masses)
@@ -126,9 +126,9 @@ class _Position:
             sum([mass for other, mass in masses.items() if node.holds(other)])
             for node in self.taxonomy.lineage(leaf)
         ]
-        return Decision(leaf, masses, path, exact=True if rule == "flat" else None)
+        return RuleResult(leaf, masses, path, exact=True if rule == "flat" else None)
 
-    def coherence(self, decision: Decision) -> Coherence:
+    def coherence(self, decision: RuleResult) -> Coherence:
         routed = decision.leaf if self.plan.rule in ("hard", "marginal") else self._routed()
         if self.plan.flat_fits:
             coarse = self.answers[self.questions.coarse.id]

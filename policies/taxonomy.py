@@ -23,12 +23,12 @@ class UnknownLabel(ValueError):
 
 
 @dataclass(slots=True)
-class Outline:
+class NodeSpec:
     """A tree as it is read from a file or kept in the store."""
 
     description: str | None = None
     examples: list[str] = field(default_factory=list)
-    children: dict[str, "Outline"] = field(default_factory=dict)
+    children: dict[str, "NodeSpec"] = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)
@@ -77,7 +77,7 @@ def skip_only_children(node: Node) -> Node:
 class Taxonomy:
     """A tree with at least two leaves. The order of its source file has no effect."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: NodeSpec) -> None:
         self.outline = outline
         self.root = _build(outline, (), 0)
         self.nodes = tuple(self.root.walk())[1:]
@@ -163,7 +163,7 @@ def loosen(text: str) -> str:
     return ">".join(" ".join(part.replace("_", " ").split()) for part in parts)
 
 
-def _build(outline: Outline, path: Path, start: int) -> Node:
+def _build(outline: NodeSpec, path: Path, start: int) -> Node:
     children, stop = [], start
     for name in sorted(outline.children):
         children.append(_build(outline.children[name], (*path, name), stop))

@@ -12,7 +12,7 @@ Style = Literal["described", "paper"]
 Keys = Literal["opaque", "names"]
 
 # Texts that together say one thing: a label's own words, then its examples.
-Meaning = tuple[str, ...]
+Prototype = tuple[str, ...]
 
 # As keys, these words pull a model away from their descriptions.
 _LOADED_KEYS = {"yes", "no", "true", "false", "maybe", "none", "null", "on", "off"}
@@ -33,7 +33,7 @@ class Option:
     key: str
     description: str | None
     # For a model that matches rather than reads: the option fits if any one of these does.
-    meanings: tuple[Meaning, ...]
+    meanings: tuple[Prototype, ...]
     tokens: int
 
 
@@ -53,7 +53,7 @@ def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
         description: str | None
         if wording.style == "paper":
             description = plain_description(node)
-            meanings: tuple[Meaning, ...] = ((description, *node.examples),)
+            meanings: tuple[Prototype, ...] = ((description, *node.examples),)
         else:
             own = ": ".join(filter(None, [titles[node], node.description]))
             opening = node.description if named else own

@@ -29,13 +29,13 @@ class Statistic:
 
 
 @dataclass(frozen=True, slots=True)
-class Draws:
+class Resamples:
     value: float
     resampled: Array
 
-    def __sub__(self, other: "Draws") -> "Draws":
+    def __sub__(self, other: "Resamples") -> "Resamples":
         """The difference within each resample."""
-        return Draws(self.value - other.value, self.resampled - other.resampled)
+        return Resamples(self.value - other.value, self.resampled - other.resampled)
 
     def estimate(self, step: float, least: float, most: float) -> Estimate:
         """A normal interval, less the bias that the resamples show. Percentiles would double it.
@@ -56,7 +56,7 @@ def can_stratify(strata: Array) -> bool:
 
 def bootstrap(
     statistics: Mapping[_Key, Statistic], strata: Array | None = None, resamples: int = RESAMPLES
-) -> dict[_Key, Draws]:
+) -> dict[_Key, Resamples]:
     """Every statistic on the same seeded resamples, drawn within each stratum if there are any."""
     stacked = sparse.vstack([statistic.terms for statistic in statistics.values()], format="csc")
     bounds = np.cumsum([statistic.terms.shape[0] for statistic in statistics.values()])[:-1]
@@ -70,7 +70,7 @@ def bootstrap(
     blocks = _counts(np.zeros(size, int) if strata is None else strata, resamples)
     resampled = np.concatenate([evaluate(counts) for counts in blocks], axis=1)
     return {
-        key: Draws(float(value[0]), draws)
+        key: Resamples(float(value[0]), draws)
         for key, value, draws in zip(statistics, values, resampled, strict=True)
     }
 

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.stats import binom
 
 from audits import coherence, pipelines
-from audits.observations import Item, Pick, Reading
+from audits.observations import Observation, Pick, RuleScores
 from audits.rules import Column, Scoreboard
 from audits.slices import quality
 from audits.stats.estimate import wilson
 from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
-from policies.pipelines import PASS_OR_FAIL, Step
+from policies.pipelines import PASS_OR_FAIL, StepResult
 from service.review.evidence import weigh
-from service.store.layout import Draw, Feedback, Record
+from service.store.layout import Decision, Feedback, ReviewSample
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.
 SAMPLES = [
@@ -134,9 +134,9 @@ def coherence_coverage(runs, rows, incoherent=0.04):
     for _ in range(runs):
         tvs = np.where(rng.random(rows) < incoherent, rng.beta(8, 2, rows), rng.beta(1, 49, rows))
         readings = [
-            Reading({}, Coherence("all", tv, tv / 5, tv, (tv, tv), "", True), -tv) for tv in tvs
+            RuleScores({}, Coherence("all", tv, tv / 5, tv, (tv, tv), "", True), -tv) for tv in tvs
         ]
-        items = [Item("", Pick("", None), True, reading=reading) for reading in readings]
+        items = [Observation("", Pick("", None), True, reading=reading) for reading in readings]
         figures = coherence.of_labelled(items)
         coverage.add({name: getattr(figures, name) for name in truths}, truths)
     return coverage
@@ -163,11 +163,12 @@ def pipeline_coverage(runs, rows, accuracy, correlation):
 
 def _gated(passes):
     steps = [
-        Step(name, "pass" if passed else "fail") for name, passed in zip("ab", passes, strict=True)
+        StepResult(name, "pass" if passed else "fail")
+        for name, passed in zip("ab", passes, strict=True)
     ]
     gates = dict.fromkeys("ab", "pass")
-    return Item(
-        "", Pick("", None), True, reading=Reading(steps=steps), gold="pass", gold_gates=gates
+    return Observation(
+        "", Pick("", None), True, reading=RuleScores(steps=steps), gold="pass", gold_gates=gates
     )
 
 
@@ -200,14 +201,16 @@ def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5, mo
 
 def _record(score, right, unsure, spot, rate, answered):
     now, gold = datetime.now(UTC), "pass" if right else "fail"
-    blank = dict.fromkeys(Record.__struct_fields__)
-    return Record(
+    blank = dict.fromkeys(Decision.__struct_fields__)
+    return Decision(
         **blank
         | {"time": now, "characters": 1, "segments": {}, "path": ("pass",)}
         | {"probability": score}
         | {
             "action": "review" if unsure else "accept",
-            "review": Draw("spot_check" if spot else "unsure", 1 if unsure else rate, [], 1),
+            "review": ReviewSample(
+                "spot_check" if spot else "unsure", 1 if unsure else rate, [], 1
+            ),
             "feedback": Feedback(gold, (gold,), "simulation", now) if answered else None,
         }
     )

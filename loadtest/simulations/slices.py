@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from audits.observations import Item, Pick
+from audits.observations import Observation, Pick
 from audits.slices import compare, significant, slice_up
 
 _DIMENSIONS = {"customer": 50, "hour": 24, "branch": 10, "length": 4}
@@ -16,7 +16,9 @@ def flagged_segments(runs, hole_accuracy):
         segments = np.append(np.zeros(60, int), rng.integers(1, 51, 1940))
         right = rng.random(2000) < np.where(segments == 0, hole_accuracy, 0.97)
         items = [
-            Item("", Pick("a", 0.9), True, {"customer": str(segment)}, gold="a" if hit else "b")
+            Observation(
+                "", Pick("a", 0.9), True, {"customer": str(segment)}, gold="a" if hit else "b"
+            )
             for segment, hit in zip(segments, right, strict=True)
         ]
         named.append([one.segment for one in slice_up(items, items, one_look=True) if one.worse])

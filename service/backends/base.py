@@ -21,7 +21,7 @@ _KEPT_BYTES = 4096
 Input = str | dict[str, Any] | list[Any]
 
 
-class Subject:
+class ModelInput:
     """One input, checked once. Backends may remember things for as long as it lives."""
 
     def __init__(self, value: Input) -> None:
@@ -68,7 +68,7 @@ def _scalars(value: object, depth: int) -> Iterator[str]:
         yield str(value)
 
 
-class Errand(Protocol):
+class UpstreamRequest(Protocol):
     """What the gateway needs to know of anything that it sends."""
 
     headers: dict[str, str]
@@ -89,7 +89,7 @@ class Errand(Protocol):
 
 
 @dataclass(slots=True)
-class Receipt:
+class UpstreamResponse:
     # Empty where the caller chose the model, which then says nothing of the backend's own.
     model: str
     input_tokens: int | None
@@ -103,7 +103,7 @@ class Receipt:
 
 @dataclass(slots=True)
 class Call:
-    subject: Subject
+    subject: ModelInput
     questions: Sequence[Question]
     # Decides the order in which each question's options are shown.
     seed: Seed
@@ -127,7 +127,7 @@ class Call:
 
 
 @dataclass(slots=True)
-class Reply(Receipt):
+class Reply(UpstreamResponse):
     # Probabilities by option key, or why there are none, for each question of the call.
     answers: list[Mapping[str, float] | BadAnswer]
 

@@ -8,7 +8,7 @@ from opentelemetry.trace import INVALID_SPAN, Span
 
 
 @dataclass(slots=True)
-class Terms:
+class CallContext:
     # On the monotonic clock, which is also the event loop's.
     deadline: float
     span: Span = INVALID_SPAN
@@ -18,18 +18,18 @@ class Terms:
     origin: int = field(default_factory=count().__next__)
 
     @staticmethod
-    def within(seconds: float, span: Span = INVALID_SPAN) -> "Terms":
-        return Terms(time.monotonic() + seconds, span)
+    def within(seconds: float, span: Span = INVALID_SPAN) -> "CallContext":
+        return CallContext(time.monotonic() + seconds, span)
 
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
 
-    def share(self, fraction: float) -> "Terms":
+    def share(self, fraction: float) -> "CallContext":
         """Terms that end sooner, and so leave time for something else."""
-        return Terms(
+        return CallContext(
             self.deadline - self.remaining() * (1 - fraction), self.span, origin=self.origin
         )
 
-    async def for_round(self, backend: str, questions: int) -> "Terms":
+    async def for_round(self, backend: str, questions: int) -> "CallContext":
         """The terms of the next round of questions, once it may start."""
         return self

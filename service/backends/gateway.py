@@ -6,13 +6,13 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from service.backends.base import Backend, Errand, Receipt
+from service.backends.base import Backend, UpstreamRequest, UpstreamResponse
 from service.backends.breaker import Breaker
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.backends.failures import BodyTooLarge
 from service.backends.laya import LayaBackend
-from service.backends.rate_limit import Quota
-from service.backends.semaphore import QueueFull, Slots
+from service.backends.rate_limit import RateLimiter
+from service.backends.semaphore import FairSemaphore, QueueFull
 from service.backends.systemone import SystemOneBackend
 from service.config.backends import BackendConfig
 from service.errors import (
@@ -23,11 +23,11 @@ from service.errors import (
     UpstreamOverloaded,
     UpstreamUnavailable,
 )
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 from service.telemetry import logs, metrics, tracing
 
-_Errand = TypeVar("_Errand", bound=Errand)
-_Receipt = TypeVar("_Receipt", bound=Receipt)
+_Request = TypeVar("_Errand", bound=UpstreamRequest)
+_Response = TypeVar("_Receipt", bound=UpstreamResponse)
 
 _FIRST_BACKOFF = 0.2
 # One slot in this many is kept for requests that hold none.
@@ -40,7 +40,7 @@ _MODEL_FORGOTTEN_SECONDS = 600
 class Gateway:
     """The one way to a backend, for every caller in the process."""
 
-    def __init__(self, name: str, config: BackendConfig, link: Link | None) -> None:
+    def __init__(self, name: str, config: BackendConfig, link: ResilientStore | None) -> None:
         self.name = name
         self.config = config
         self.backend = _open(name, config)
@@ -50,19 +50,21 @@ class Gateway:
         self._model: str | None = None
         # When a call last had to wait, here or upstream.
         self.strained_at = float("-inf")
-        self._quota = Quota(name, config.rate, link) if config.rate else None
-        self._slots = Slots(config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue)
+        self._quota = RateLimiter(name, config.rate, link) if config.rate else None
+        self._slots = FairSemaphore(
+            config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue
+        )
         self._models_seen: dict[str, float] = {}
         self._metrics = metrics.UpstreamSeries(name)
 
     async def call(
         self,
-        send: Callable[[_Errand], Awaitable[_Receipt]],
-        errand: _Errand,
-        terms: Terms,
+        send: Callable[[_Request], Awaitable[_Response]],
+        errand: _Request,
+        terms: CallContext,
         *,
         retry: bool = True,
-    ) -> _Receipt:
+    ) -> _Response:
         """Retry what may pass, unless the wait would outlast the deadline."""
         for attempt in range(self.config.retries if retry else 0):
             try:
@@ -75,8 +77,8 @@ class Gateway:
         return await self._attempt(send, errand, terms)
 
     async def _attempt(
-        self, send: Callable[[_Errand], Awaitable[_Receipt]], errand: _Errand, terms: Terms
-    ) -> _Receipt:
+        self, send: Callable[[_Request], Awaitable[_Response]], errand: _Request, terms: CallContext
+    ) -> _Response:
         sent = False
         try:
             async with asyncio.timeout_at(terms.deadline):
@@ -95,7 +97,7 @@ class Gateway:
                 self.breaker.failed(errand.state, terms.origin, error)
             raise error from None
 
-    async def _wait_for_turn(self, errand: Errand, terms: Terms) -> None:
+    async def _wait_for_turn(self, errand: UpstreamRequest, terms: CallContext) -> None:
         """On return, the caller holds a slot."""
         reason = "circuit"
         try:
@@ -116,7 +118,7 @@ class Gateway:
             self._metrics.refused(reason)
             raise
 
-    async def _take_slot(self, errand: Errand, terms: Terms) -> None:
+    async def _take_slot(self, errand: UpstreamRequest, terms: CallContext) -> None:
         self.strained_at = time.time()
         try:
             await self._slots.acquire(terms.origin, urgent=errand.follows_up)
@@ -124,8 +126,8 @@ class Gateway:
             raise Overloaded(f'too many calls are waiting for backend "{self.name}"') from None
 
     async def _send(
-        self, send: Callable[[_Errand], Awaitable[_Receipt]], errand: _Errand, terms: Terms
-    ) -> _Receipt:
+        self, send: Callable[[_Request], Awaitable[_Response]], errand: _Request, terms: CallContext
+    ) -> _Response:
         span = tracing.start_call(terms.span, self.name, errand.size, errand.headers)
         started, outcome = time.perf_counter(), "abandoned"
         try:
@@ -148,7 +150,9 @@ class Gateway:
             metrics.series(metrics.CALL_DURATION, self.name).observe(time.perf_counter() - started)
             tracing.end(span, error=None if outcome == "ok" else outcome)
 
-    def _note_failure(self, errand: Errand, terms: Terms, error: BranchwiseError) -> str:
+    def _note_failure(
+        self, errand: UpstreamRequest, terms: CallContext, error: BranchwiseError
+    ) -> str:
         """Return the call's outcome. Only an input's size is surely no fault of the backend's."""
         if not isinstance(error, TooLarge | BodyTooLarge):
             self.breaker.failed(errand.state, terms.origin, error)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from policies.questions import Question
-from service.backends.base import REQUEST_TOKENS, Subject
+from service.backends.base import REQUEST_TOKENS, ModelInput
 from service.config.backends import Limits
 
 
-def fits(questions: Sequence[Question], limits: Limits, subject: Subject | None = None) -> bool:
+def fits(questions: Sequence[Question], limits: Limits, subject: ModelInput | None = None) -> bool:
     """Whether one call can hold these questions."""
     if len(questions) > limits.questions:
         return False
@@ -29,7 +29,7 @@ def takes(question: Question, limits: Limits) -> bool:
 
 
 def pack(
-    questions: Sequence[Question], limits: Limits, subject: Subject | None = None
+    questions: Sequence[Question], limits: Limits, subject: ModelInput | None = None
 ) -> list[list[Question]]:
     """First fit, largest first: as few calls as fit, or very nearly."""
     if fits(questions, limits, subject):

@@ -7,10 +7,10 @@ import asyncio
 import time
 from contextlib import suppress
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.config.backends import Rate
 from service.errors import Overloaded, StoreUnavailable
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 
 # This share of a period's quota may go at once.
 _BURST = 0.05
@@ -19,15 +19,15 @@ _STEADY = 0.9
 _SHARE_OF_DEADLINE = 0.5
 
 
-class Quota:
-    def __init__(self, backend: str, rate: Rate, link: Link | None) -> None:
+class RateLimiter:
+    def __init__(self, backend: str, rate: Rate, link: ResilientStore | None) -> None:
         self._backend = backend
         self._rate = rate
         self._link = link
         self._burst = rate.per * _BURST
         self._free_at = 0.0
 
-    async def take(self, tokens: int, terms: Terms) -> float:
+    async def take(self, tokens: int, terms: CallContext) -> float:
         """Wait for the call's turn, and return how long that took."""
         rate = self._rate
         share = max(1 / (rate.requests or float("inf")), tokens / (rate.tokens or float("inf")))

@@ -17,7 +17,7 @@ class _Waiter:
     urgent: bool
 
 
-class Slots:
+class FairSemaphore:
     """A semaphore that knows which request (`origin`) each call belongs to.
 
     A free slot goes to the request that holds fewest. A slot can't be taken back, so the last

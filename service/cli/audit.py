@@ -11,7 +11,7 @@ from service.cli.runtime import workbench
 from service.config.schema import Config
 from service.files.datasets import read_examples
 from service.offline.auditing import plan_audit
-from service.offline.background import Patience
+from service.offline.background import BackgroundContext
 from service.offline.file_audit import audit_rows
 from service.offline.rows import unify_segments, usual_concurrency
 from service.store.decisions import as_text
@@ -34,7 +34,7 @@ async def audit_file(
         budget = math.inf if examples else config.audits.questions
         plan = plan_audit(target, BOTH, min(examples or config.audits.examples, len(rows)), budget)
         await runtime.prepare(target)
-        terms = Patience(config.deadline, link, budget)
+        terms = BackgroundContext(config.deadline, link, budget)
         stability = await audit_rows(
             runtime, plan, rows, terms, concurrency or usual_concurrency(target)
         )

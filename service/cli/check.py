@@ -11,13 +11,13 @@ from audits.trials import BOTH
 from service.backends.connection import read_key
 from service.config.schema import Config
 from service.engine.chain import Chain
-from service.engine.classifier import Classifier, Route
+from service.engine.classifier import Classifier, ResolvedPolicy
 from service.engine.costs import expected_expense
 from service.engine.gates import Gates
-from service.engine.runtime import Target, backends_in_use, load_targets
+from service.engine.runtime import Predictor, backends_in_use, load_targets
 from service.errors import SetupError
 from service.offline.auditing import plan_audit
-from service.web.access import Guard
+from service.web.access import Authorizer
 
 _BRANCHES_SHOWN = 8
 
@@ -59,7 +59,7 @@ def _classifier(classifier: Classifier) -> Iterator[str]:
         yield "the tree is over the question budget, so it is searched as needed"
 
 
-def _summary(route: Route) -> str:
+def _summary(route: ResolvedPolicy) -> str:
     rule = f"auto, from {route.rule}" if route.auto else route.rule
     review = f", review below {route.min_probability:g}" if route.min_probability else ""
     if route.max_error:
@@ -74,7 +74,7 @@ def _pipeline(pipeline: Gates | Chain) -> Iterator[str]:
         yield from (f"passes only if {condition}" for condition in pipeline.conditions)
 
 
-def _audits(config: Config, target: Target) -> str:
+def _audits(config: Config, target: Predictor) -> str:
     settings = config.audits
     plan = plan_audit(target, BOTH, settings.examples, settings.questions)
     daily = f"{round(86400 / settings.every, 2):,g} a day" if settings.every else "on request only"
@@ -95,7 +95,7 @@ def _costs(classifier: Classifier) -> Table:
     return table
 
 
-def _warnings(config: Config, targets: list[Target]) -> Iterator[str]:
+def _warnings(config: Config, targets: list[Predictor]) -> Iterator[str]:
     for chain in (target for target in targets if isinstance(target, Chain)):
         for first, second in chain.repeats():
             yield (
@@ -114,6 +114,6 @@ def _warnings(config: Config, targets: list[Target]) -> Iterator[str]:
         except SetupError as error:
             yield f"`serve` won't start here: {error}"
     try:
-        Guard(config.access)
+        Authorizer(config.access)
     except SetupError as error:
         yield f"`serve` won't start here: {error}"

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from policies.rules import Rule
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.cli.runtime import workbench
 from service.config.schema import Config
 from service.engine.classify import decide
@@ -27,5 +27,5 @@ async def classify_once(
     request = ClassifyRequest(text, name, dict(pair.split("=", 1) for pair in pairs), rule)
     async with workbench(config, data_dir) as (runtime, _):
         await runtime.prepare(runtime.target(name))
-        outcome = await decide(runtime, request, Terms.within(config.deadline))
+        outcome = await decide(runtime, request, CallContext.within(config.deadline))
     print(msgspec.json.format(msgspec.json.encode(outcome.reply)).decode())

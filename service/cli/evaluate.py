@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from audits import report_builder
-from audits.observations import Item
+from audits.observations import Observation
 from audits.report import charts
 from audits.report.findings import findings
 from audits.results import Report
@@ -22,20 +22,20 @@ from service.cli.output import Output
 from service.cli.runtime import workbench
 from service.config.schema import Config
 from service.engine.classifier import Classifier
-from service.engine.runtime import Runtime, Target, setup_key
+from service.engine.runtime import Predictor, Runtime, setup_key
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
 from service.files.datasets import read_labelled
 from service.files.text import read_text
 from service.offline.auditing import plan_audit
-from service.offline.background import Patience
-from service.offline.checkpoint import Notebook, open_notebook
-from service.offline.evaluation import Evaluator, Row, rows_of, unseen
+from service.offline.background import BackgroundContext
+from service.offline.checkpoint import EvalCheckpoint, open_notebook
+from service.offline.evaluation import Evaluator, LabelledRow, rows_of, unseen
 from service.offline.file_audit import audit_rows
 from service.offline.file_report import repeats_in, report_on
 from service.offline.rows import slice_columns, unify_segments, usual_concurrency, work_through
 from service.store.decisions import as_text, labels_changed
-from service.store.layout import SEEDS, Seed
+from service.store.layout import ADOPTED_FILES, AdoptedFile
 from service.store.opening import find_store, opened
 
 
@@ -77,7 +77,7 @@ class Evaluation:
                 # After a finished run, the next is to measure the model as it is then.
                 if self.fresh or (await notebook.is_finished() and not self.retry):
                     await notebook.clear()
-                terms = Patience(config.deadline, link)
+                terms = BackgroundContext(config.deadline, link)
                 report, items = await self._study(runtime, targets, rows, notebook, terms)
                 report.examples_left_out = len(given) - len(rows)
                 report_builder.add_changes(report, previous)
@@ -93,7 +93,7 @@ class Evaluation:
                     await notebook.clear()
         self._check_floor(report, items)
 
-    def _targets(self, runtime: Runtime) -> list[Target]:
+    def _targets(self, runtime: Runtime) -> list[Predictor]:
         target = runtime.target(self.classifier)
         if not isinstance(target, Classifier):
             if self.wordings or self.adopt or self.max_error:
@@ -109,11 +109,11 @@ class Evaluation:
     async def _study(
         self,
         runtime: Runtime,
-        targets: list[Target],
-        rows: list[Row],
-        notebook: Notebook,
-        terms: Patience,
-    ) -> tuple[Report, list[Item]]:
+        targets: list[Predictor],
+        rows: list[LabelledRow],
+        notebook: EvalCheckpoint,
+        terms: BackgroundContext,
+    ) -> tuple[Report, list[Observation]]:
         await runtime.prepare(*targets)
         examples = [row.example for row in rows]
         evaluator = Evaluator(runtime, notebook, terms, slice_columns(examples))
@@ -142,7 +142,7 @@ class Evaluation:
         except msgspec.DecodeError:
             raise SetupError(f"{self.previous} is not the JSON of an evaluation") from None
 
-    def _check_floor(self, report: Report, items: Sequence[Item]) -> None:
+    def _check_floor(self, report: Report, items: Sequence[Observation]) -> None:
         """A row that failed was not routed right either."""
         accuracy = sum(item.right for item in items) / (len(items) + report.failed)
         if self.min_accuracy is not None and accuracy < self.min_accuracy:
@@ -156,9 +156,9 @@ class Evaluation:
 async def _adopt(
     config: Config,
     data_dir: Path,
-    target: Target,
+    target: Predictor,
     report: Report,
-    items: list[Item],
+    items: list[Observation],
     repeats: dict[str, str],
 ) -> None:
     # Files are often sorted by label, and evidence is weighed in the order that it comes.
@@ -166,6 +166,8 @@ async def _adopt(
     for item in shuffled:
         item.slices = read_segments(config, item.slices, [])
     async with opened(find_store(config, data_dir)) as store:
-        seed = Seed(report.model, shuffled, target.versions.variant, time.time(), repeats)
-        await store.commit([SEEDS.put(setup_key(target), seed), labels_changed(target.name)])
+        seed = AdoptedFile(report.model, shuffled, target.versions.variant, time.time(), repeats)
+        await store.commit(
+            [ADOPTED_FILES.put(setup_key(target), seed), labels_changed(target.name)]
+        )
     print(f"Adopted {len(items):,} rows as evidence; see /classifiers/{target.name}.")

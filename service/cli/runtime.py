@@ -9,16 +9,18 @@ from service.config.schema import Config
 from service.engine.runtime import Runtime, open_runtime
 from service.errors import StoreUnavailable
 from service.store.opening import DATABASE, find_store
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 
 
 @asynccontextmanager
-async def workbench(config: Config, data_dir: Path) -> AsyncIterator[tuple[Runtime, Link | None]]:
+async def workbench(
+    config: Config, data_dir: Path
+) -> AsyncIterator[tuple[Runtime, ResilientStore | None]]:
     """Where there is a store, the fleet's rate limits and what labels have established apply."""
     async with AsyncExitStack() as stack:
         link = None
         if config.store or (data_dir / DATABASE).exists():
-            link = Link(find_store(config, data_dir))
+            link = ResilientStore(find_store(config, data_dir))
             stack.push_async_callback(link.store.close)
         runtime = await stack.enter_async_context(open_runtime(config, link))
         if link:

@@ -16,7 +16,7 @@ from pydantic import (
 from policies.wording import Keys
 from service.config.values import Seconds, Section, Variable, beside_config
 
-Kind = Literal["jev", "laya", "systemone", "local"]
+BackendKind = Literal["jev", "laya", "systemone", "local"]
 
 JEV_URL = "https://api.typesafe.ai/v1/systemone"
 
@@ -72,7 +72,7 @@ class Rate(Section):
 
 
 class BackendConfig(Section):
-    kind: Kind
+    kind: BackendKind
     url: str | None = None
     model: str = Field("jev-latest", min_length=1)
     api_key_env: Variable | None = None

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from itertools import combinations
 
-from policies.pipelines import Kind, Step, StepOutcome, answering_step, merge
+from policies.pipelines import PipelineKind, StepOutcome, StepResult, answering_step, merge
 from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.classifier import Classifier, versions
-from service.engine.context import Case
-from service.engine.prediction import Judgement, judge
+from service.engine.context import DecisionContext
+from service.engine.prediction import Prediction, judge
 from service.errors import BranchwiseError, SetupError
 
 
 class Chain:
-    kind: Kind = "first"
+    kind: PipelineKind = "first"
 
     def __init__(self, name: str, config: Config, classifiers: Mapping[str, Classifier]) -> None:
         settings = config.pipelines[name]
@@ -40,14 +40,14 @@ class Chain:
             and (first.backend.url == second.backend.url or first.backend.kind != "systemone")
         ]
 
-    async def judge(self, case: Case) -> Judgement:
+    async def judge(self, case: DecisionContext) -> Prediction:
         """Background work runs every step, so that what the later ones add can be measured."""
-        steps: list[Step] = []
-        judgements: dict[str, Judgement] = {}
+        steps: list[StepResult] = []
+        judgements: dict[str, Prediction] = {}
         errors: list[BranchwiseError] = []
         for position, classifier in enumerate(self.classifiers):
             if not case.terms.background and any(step.outcome == "accept" for step in steps):
-                steps.append(Step(classifier.name, "skipped"))
+                steps.append(StepResult(classifier.name, "skipped"))
                 continue
             try:
                 inquiry = case.about(classifier)
@@ -58,12 +58,12 @@ class Chain:
                 if case.terms.background:
                     raise
                 errors.append(error)
-                steps.append(Step(classifier.name, "error", error=str(error)))
+                steps.append(StepResult(classifier.name, "error", error=str(error)))
                 continue
             label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
             outcome: StepOutcome = "accept" if found.accepted else "review"
             steps.append(
-                Step(classifier.name, outcome, found.probability, label, inquiry.consulted)
+                StepResult(classifier.name, outcome, found.probability, label, inquiry.consulted)
             )
         if not (answering := answering_step(steps)):
             raise errors[-1]

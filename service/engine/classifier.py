@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from policies.learned import EVERYONE, Standing
+from policies.learned import EVERYONE, LearnedPolicy
 from policies.questions import Questionnaire
 from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
@@ -19,7 +19,7 @@ from service.store.layout import Versions
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class ResolvedPolicy:
     """The policy in force for one request, with no setting left open."""
 
     # 0 for the policy's default, and then a number for each override.
@@ -88,16 +88,16 @@ class Classifier:
         self.classifiers = [self]
         self.plan = cache(self._plan)
         # What labels have established for each route, as the store last told us.
-        self.standings = [Standing()] * len(self.routes)
+        self.standings = [LearnedPolicy()] * len(self.routes)
 
-    def route(self, segments: Mapping[str, str]) -> Route:
+    def route(self, segments: Mapping[str, str]) -> ResolvedPolicy:
         """The first override that matches wins."""
         for override, route in self.overrides:
             if override.matches(segments):
                 return route
         return self.default_route
 
-    def rule_for(self, route: Route) -> Rule:
+    def rule_for(self, route: ResolvedPolicy) -> Rule:
         choice = self.standings[route.number].choice
         return choice.rule if choice else route.rule
 
@@ -106,7 +106,7 @@ class Classifier:
         dimension = self.config.policy.max_error_by
         return segments.get(dimension, OTHER) if dimension else EVERYONE
 
-    def describe(self, route: Route) -> str:
+    def describe(self, route: ResolvedPolicy) -> str:
         return f"when {self.overrides[route.number - 1][0]}" if route.number else "by default"
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
@@ -123,11 +123,11 @@ class Classifier:
             budget=Budget(policy.budget.questions, policy.budget.rounds),
         )
 
-    def _backend_route(self) -> Route:
+    def _backend_route(self) -> ResolvedPolicy:
         """Splitting the question costs Jev accuracy, while more questions cost it no time."""
         jev = self.backend.kind == "jev"
         everything = [*self.questionnaire.at.values(), *[self.questionnaire.flat][: self.flat_fits]]
-        return Route(
+        return ResolvedPolicy(
             number=0,
             auto=False,
             max_error=None,
@@ -137,7 +137,7 @@ class Classifier:
             min_probability=0.0,
         )
 
-    def _route(self, number: int, routing: Routing, base: Route) -> Route:
+    def _route(self, number: int, routing: Routing, base: ResolvedPolicy) -> ResolvedPolicy:
         if routing.rule == "flat" and not self.flat_fits:
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
         given = routing.model_dump(include=set(Routing.model_fields), exclude_none=True)

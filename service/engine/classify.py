@@ -3,28 +3,28 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.engine.classifier import Classifier
-from service.engine.context import Case
-from service.engine.messages import Alternative, Classification, ClassifyRequest
-from service.engine.prediction import Judgement, judge
-from service.engine.runtime import Runtime, Target
+from service.engine.context import DecisionContext
+from service.engine.messages import Alternative, ClassifyRequest, ClassifyResponse
+from service.engine.prediction import Prediction, judge
+from service.engine.runtime import Predictor, Runtime
 from service.engine.segments import read_segments
 from service.errors import InvalidRequest
 from service.store.ids import new_id
-from service.store.layout import Record
+from service.store.layout import Decision
 
 
 @dataclass(slots=True)
 class Outcome:
-    target: Target
-    case: Case
-    judgement: Judgement
-    reply: Classification
+    target: Predictor
+    case: DecisionContext
+    judgement: Prediction
+    reply: ClassifyResponse
 
-    def record(self, *, with_input: bool) -> Record:
+    def record(self, *, with_input: bool) -> Decision:
         reply, subject = self.reply, self.case.subject
-        return Record(
+        return Decision(
             id=reply.id,
             time=datetime.now(UTC),
             classifier=reply.classifier,
@@ -46,7 +46,7 @@ class Outcome:
         )
 
 
-async def decide(runtime: Runtime, request: ClassifyRequest, terms: Terms) -> Outcome:
+async def decide(runtime: Runtime, request: ClassifyRequest, terms: CallContext) -> Outcome:
     target = runtime.target(request.classifier)
     warnings: list[str] = []
     segments = read_segments(runtime.config, request.segments or {}, warnings)
@@ -61,10 +61,12 @@ async def decide(runtime: Runtime, request: ClassifyRequest, terms: Terms) -> Ou
     return conclude(target, case, judgement, request.top_k)
 
 
-def conclude(target: Target, case: Case, judgement: Judgement, top_k: int) -> Outcome:
+def conclude(
+    target: Predictor, case: DecisionContext, judgement: Prediction, top_k: int
+) -> Outcome:
     decision = judgement.decision
     others = decision.alternatives(max(top_k - 1, 0)) if decision else []
-    reply = Classification(
+    reply = ClassifyResponse(
         id=new_id(),
         classifier=target.name,
         label=judgement.leaf.name,

@@ -2,29 +2,29 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
-from service.backends.base import Subject
-from service.backends.context import Terms
+from service.backends.base import ModelInput
+from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.engine.classifier import Classifier
-from service.engine.session import Inquiry
-from service.store.layout import Transcript, Usage
+from service.engine.session import BackendSession
+from service.store.layout import RawAnswers, Usage
 
 
-class Case:
+class DecisionContext:
     def __init__(
         self,
         gateways: Mapping[str, Gateway],
-        subject: Subject,
+        subject: ModelInput,
         segments: Mapping[str, str],
-        terms: Terms,
+        terms: CallContext,
         permutation: int = 0,
-        known: Mapping[str, Transcript] | None = None,
+        known: Mapping[str, RawAnswers] | None = None,
     ) -> None:
         self.subject = subject
         self.segments = segments
         self.terms = terms
         self.usage = Usage()
-        self.inquiries: dict[str, Inquiry] = {}
+        self.inquiries: dict[str, BackendSession] = {}
         # Awaited after each call, so that its answers can be saved before any more are paid for.
         self.on_answers: Callable[[], Awaitable[None]] | None = None
         self._gateways = gateways
@@ -32,17 +32,17 @@ class Case:
         self._known = known or {}
         self._taxonomies: dict[str, str | None] = {}
 
-    def about(self, classifier: Classifier) -> Inquiry:
+    def about(self, classifier: Classifier) -> BackendSession:
         return self._inquiry(
             classifier.source, classifier.backend_name, classifier.taxonomy.version
         )
 
-    def gates_of(self, backend: str) -> Inquiry:
+    def gates_of(self, backend: str) -> BackendSession:
         return self._inquiry(f"gates of {backend}", backend, None)
 
-    def transcripts(self) -> dict[str, Transcript]:
+    def transcripts(self) -> dict[str, RawAnswers]:
         return dict(self._known) | {
-            source: Transcript(inquiry.model, self._taxonomies[source], inquiry.raw, inquiry.cut)
+            source: RawAnswers(inquiry.model, self._taxonomies[source], inquiry.raw, inquiry.cut)
             for source, inquiry in self.inquiries.items()
             if inquiry.raw
         }
@@ -57,10 +57,10 @@ class Case:
         """Whether any one backend changed its model on the way."""
         return any(len(inquiry.models) > 1 for inquiry in self.inquiries.values())
 
-    def _inquiry(self, source: str, backend: str, taxonomy: str | None) -> Inquiry:
+    def _inquiry(self, source: str, backend: str, taxonomy: str | None) -> BackendSession:
         if source not in self.inquiries:
             self._taxonomies[source] = taxonomy
-            self.inquiries[source] = Inquiry(
+            self.inquiries[source] = BackendSession(
                 self._gateways[backend],
                 self.subject,
                 self.terms,

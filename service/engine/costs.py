@@ -12,7 +12,7 @@ from policies.taxonomy import Node
 from service.backends.base import REQUEST_TOKENS
 from service.backends.packing import pack
 from service.config.backends import Limits
-from service.engine.classifier import Classifier, Route
+from service.engine.classifier import Classifier, ResolvedPolicy
 
 _LEAVES_TRIED = 40
 
@@ -31,7 +31,7 @@ def expected_expense(plan: Plan, limits: Limits) -> Expense:
     return mean_expense([expense(plan, limits, partial(_sure_answer, leaf)) for leaf in spread])
 
 
-def prices(classifier: Classifier, route: Route) -> dict[Rule, float]:
+def prices(classifier: Classifier, route: ResolvedPolicy) -> dict[Rule, float]:
     """Each rule's tokens as it would be served, coherence included, for weighing the rules."""
 
     def tokens(rule: Rule, coherence: bool) -> float:

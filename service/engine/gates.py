@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 import re2
 
 from policies.answers import normalise
-from policies.pipelines import PASS_OR_FAIL, Kind, Step, passes, verdict
+from policies.pipelines import PASS_OR_FAIL, PipelineKind, StepResult, passes, verdict
 from policies.questions import Question, YesOrNo
 from policies.taxonomy import UnknownLabel
 from service.config.pipelines import GateConfig
 from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.classifier import Classifier, versions
-from service.engine.context import Case
-from service.engine.prediction import Judgement
-from service.engine.session import Inquiry
+from service.engine.context import DecisionContext
+from service.engine.prediction import Prediction
+from service.engine.session import BackendSession
 from service.errors import BranchwiseError, SetupError, TooLarge
 
 # RE2 takes time in proportion to the text, so this bounds it.
@@ -24,7 +24,7 @@ _QUICK_CHARACTERS = 1000
 
 
 class Gates:
-    kind: Kind = "all"
+    kind: PipelineKind = "all"
 
     def __init__(self, name: str, config: Config, classifiers: Mapping[str, Classifier]) -> None:
         settings = config.pipelines[name]
@@ -52,10 +52,10 @@ class Gates:
             ],
         )
 
-    async def judge(self, case: Case) -> Judgement:
+    async def judge(self, case: DecisionContext) -> Prediction:
         if len(case.subject.text) > _MAX_CHARACTERS:
             raise TooLarge(f"input has more than {_MAX_CHARACTERS:,} characters; shorten it")
-        wanted: dict[Inquiry, dict[Question, None]] = {}
+        wanted: dict[BackendSession, dict[Question, None]] = {}
         for gate in self.gates:
             if not isinstance(gate, _Pattern):
                 wanted.setdefault(gate.inquiry(case), {}).update(
@@ -69,10 +69,10 @@ class Gates:
         label = verdict(steps)
         warnings = [f'gate "{step.name}" failed: {step.error}' for step in steps if step.error]
         leaf = self.taxonomy.leaf(label)
-        return Judgement(leaf, "all", label == "pass", case.model, None, warnings, steps=steps)
+        return Prediction(leaf, "all", label == "pass", case.model, None, warnings, steps=steps)
 
 
-async def _ask(inquiry: Inquiry, questions: Sequence[Question]) -> BranchwiseError | None:
+async def _ask(inquiry: BackendSession, questions: Sequence[Question]) -> BranchwiseError | None:
     try:
         await inquiry.ask(questions)
     except BranchwiseError as error:
@@ -97,11 +97,13 @@ class _Pattern:
                 "syntax, which has no look-around and no back-references"
             ) from None
 
-    async def step(self, case: Case, _: Mapping[Inquiry, BranchwiseError]) -> Step:
+    async def step(
+        self, case: DecisionContext, _: Mapping[BackendSession, BranchwiseError]
+    ) -> StepResult:
         text = case.subject.text
         quick = len(text) < _QUICK_CHARACTERS
         found = self._search(text) if quick else await asyncio.to_thread(self._search, text)
-        return Step(self.name, "pass" if bool(found) == self._wanted else "fail")
+        return StepResult(self.name, "pass" if bool(found) == self._wanted else "fail")
 
 
 class _ModelGate:
@@ -111,26 +113,30 @@ class _ModelGate:
         self.name = config.name
         self._above, self._below = config.above, config.below
 
-    def inquiry(self, case: Case) -> Inquiry:
+    def inquiry(self, case: DecisionContext) -> BackendSession:
         raise NotImplementedError
 
-    def questions(self, case: Case) -> list[Question]:
+    def questions(self, case: DecisionContext) -> list[Question]:
         raise NotImplementedError
 
     def share(self, question: Question, answer: Sequence[float]) -> float:
         raise NotImplementedError
 
-    async def step(self, case: Case, errors: Mapping[Inquiry, BranchwiseError]) -> Step:
+    async def step(
+        self, case: DecisionContext, errors: Mapping[BackendSession, BranchwiseError]
+    ) -> StepResult:
         inquiry, questions = self.inquiry(case), self.questions(case)
         if any(question.id not in inquiry.raw for question in questions):
-            return Step(self.name, "error", error=str(errors[inquiry]))
+            return StepResult(self.name, "error", error=str(errors[inquiry]))
         if inquiry.cut:
-            return Step(self.name, "error", error="the backend did not read the whole input")
+            return StepResult(self.name, "error", error="the backend did not read the whole input")
         probability = 1.0
         for question in questions:
             probability *= self.share(question, normalise(inquiry.raw[question.id]))
         passed = passes(probability, self._above, self._below)
-        return Step(self.name, "pass" if passed else "fail", probability, questions=len(questions))
+        return StepResult(
+            self.name, "pass" if passed else "fail", probability, questions=len(questions)
+        )
 
 
 class _Question(_ModelGate):
@@ -139,10 +145,10 @@ class _Question(_ModelGate):
         self._backend = backend
         self._question = YesOrNo(config.name, text)
 
-    def inquiry(self, case: Case) -> Inquiry:
+    def inquiry(self, case: DecisionContext) -> BackendSession:
         return case.gates_of(self._backend)
 
-    def questions(self, case: Case) -> list[Question]:
+    def questions(self, case: DecisionContext) -> list[Question]:
         return [self._question]
 
     def share(self, question: Question, answer: Sequence[float]) -> float:
@@ -163,10 +169,10 @@ class _Label(_ModelGate):
         ]
         self.size = len(self._path)
 
-    def inquiry(self, case: Case) -> Inquiry:
+    def inquiry(self, case: DecisionContext) -> BackendSession:
         return case.about(self._classifier)
 
-    def questions(self, case: Case) -> list[Question]:
+    def questions(self, case: DecisionContext) -> list[Question]:
         flat = self._classifier.rule_for(self._classifier.route(case.segments)) == "flat"
         return [self._classifier.questionnaire.flat] if flat else self._path
 

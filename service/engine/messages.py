@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from policies.coherence import Coherence
-from policies.pipelines import Kind, Step
+from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule
 from service.store.layout import Action, Usage
 
@@ -37,7 +37,7 @@ class Alternative(Struct):
     probability: float
 
 
-class Classification(Struct, omit_defaults=True):
+class ClassifyResponse(Struct, omit_defaults=True):
     id: str
     classifier: str
     label: str
@@ -45,7 +45,7 @@ class Classification(Struct, omit_defaults=True):
     # Null for gates, whose probabilities don't multiply into one.
     probability: float | None
     path_probabilities: list[float]
-    rule: Rule | Kind
+    rule: Rule | PipelineKind
     exact: bool | None
     action: Action
     alternatives: list[Alternative]
@@ -54,5 +54,5 @@ class Classification(Struct, omit_defaults=True):
     usage: Usage
     warnings: list[str]
     stored: bool
-    steps: list[Step] | None = None
+    steps: list[StepResult] | None = None
     answered_by: str | None = None

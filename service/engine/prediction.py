@@ -5,28 +5,28 @@ from dataclasses import dataclass, field
 
 from policies.answers import TIED, Masses
 from policies.coherence import Coherence
-from policies.pipelines import Kind, Step
-from policies.rules import Decision, Rule
+from policies.pipelines import PipelineKind, StepResult
+from policies.rules import Rule, RuleResult
 from policies.taxonomy import Node
 from service.config.policy import Expand
-from service.engine.classifier import Classifier, Route
-from service.engine.context import Case
+from service.engine.classifier import Classifier, ResolvedPolicy
+from service.engine.context import DecisionContext
 
 
 @dataclass(slots=True)
-class Judgement:
+class Prediction:
     leaf: Node
-    rule: Rule | Kind
+    rule: Rule | PipelineKind
     accepted: bool
     model: str
     # None for gates.
-    decision: Decision | None = None
+    decision: RuleResult | None = None
     warnings: list[str] = field(default_factory=list)
     # No threshold is certified, so everything like it goes to review.
     uncertified: bool = False
     # The whole tree was to be opened before any answer was seen.
     opened_fully: bool = False
-    steps: list[Step] | None = None
+    steps: list[StepResult] | None = None
     answered_by: str | None = None
 
     @property
@@ -43,8 +43,11 @@ class Judgement:
 
 
 async def judge(
-    classifier: Classifier, case: Case, rule: Rule | None = None, expand: Expand | None = None
-) -> Judgement:
+    classifier: Classifier,
+    case: DecisionContext,
+    rule: Rule | None = None,
+    expand: Expand | None = None,
+) -> Prediction:
     route = classifier.route(case.segments)
     rule = rule or classifier.rule_for(route)
     measured = not case.terms.background and random.random() < route.coherence
@@ -52,7 +55,7 @@ async def judge(
     inquiry = case.about(classifier)
     decision = await inquiry.decide(plan)
 
-    judgement = Judgement(decision.leaf, rule, False, inquiry.model, decision)
+    judgement = Prediction(decision.leaf, rule, False, inquiry.model, decision)
     judgement.opened_fully = plan.opens_everything
     warnings = judgement.warnings
     if inquiry.optional_failure:
@@ -69,7 +72,7 @@ async def judge(
 
 
 def _certified_threshold(
-    classifier: Classifier, route: Route, case: Case, judgement: Judgement
+    classifier: Classifier, route: ResolvedPolicy, case: DecisionContext, judgement: Prediction
 ) -> float:
     """A certificate holds for one rule, one model version and one group, and for nothing else."""
     if judgement.rule != classifier.rule_for(route):

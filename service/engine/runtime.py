@@ -5,24 +5,24 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from policies.taxonomy import Taxonomy
-from service.backends.base import Input, Subject
-from service.backends.context import Terms
+from service.backends.base import Input, ModelInput
+from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.config.schema import Config
 from service.engine.chain import Chain
 from service.engine.classifier import Classifier
-from service.engine.context import Case
+from service.engine.context import DecisionContext
 from service.engine.gates import Gates
-from service.engine.prediction import Judgement, judge
+from service.engine.prediction import Prediction, judge
 from service.errors import InvalidRequest, NotFound, SetupError
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 from service.store.base import Store
-from service.store.layout import LEARNED, Learned, Transcript
-from service.store.resilient import Link
+from service.store.layout import POLICY_STATES, PolicyState, RawAnswers
+from service.store.resilient import ResilientStore
 
 # Whatever `/classify` can be asked for by name.
-Target = Classifier | Gates | Chain
+Predictor = Classifier | Gates | Chain
 
 
 def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
@@ -38,7 +38,7 @@ def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
 
 def load_targets(
     config: Config, taxonomies: Mapping[str, Taxonomy] | None = None
-) -> dict[str, Target]:
+) -> dict[str, Predictor]:
     """Given the taxonomies, this reads no file."""
     taxonomies = read_taxonomies(config) if taxonomies is None else taxonomies
     classifiers = {name: Classifier(name, config, taxonomies[name]) for name in config.classifiers}
@@ -62,30 +62,30 @@ def _check_drop_ins(classifiers: dict[str, Classifier]) -> None:
                 )
 
 
-def setup_key(target: Target) -> str:
+def setup_key(target: Predictor) -> str:
     return f"{target.name}/{target.versions.setup}"
 
 
-def edition_key(target: Target) -> str:
+def edition_key(target: Predictor) -> str:
     return f"{target.name}/{target.versions.edition}"
 
 
-def learned_key(target: Target) -> str:
+def learned_key(target: Predictor) -> str:
     return f"{edition_key(target)}/{target.versions.variant}"
 
 
-async def judge_target(target: Target, case: Case) -> Judgement:
+async def judge_target(target: Predictor, case: DecisionContext) -> Prediction:
     return await (judge(target, case) if isinstance(target, Classifier) else target.judge(case))
 
 
 class Runtime:
-    def __init__(self, config: Config, targets: dict[str, Target]) -> None:
+    def __init__(self, config: Config, targets: dict[str, Predictor]) -> None:
         self.config = config
         self.targets = targets
         self.gateways: dict[str, Gateway] = {}
         self._prepared: dict[Classifier, asyncio.Future[None]] = {}
 
-    def target(self, name: str | None) -> Target:
+    def target(self, name: str | None) -> Predictor:
         if name is None and len(self.targets) == 1:
             return next(iter(self.targets.values()))
         if name in self.targets:
@@ -98,7 +98,7 @@ class Runtime:
             )
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
-    async def prepare(self, *targets: Target) -> None:
+    async def prepare(self, *targets: Predictor) -> None:
         """Load whatever these need, once, or again if that failed. A worker with no job so never
         loads a model."""
         for classifier in [one for target in targets for one in target.classifiers]:
@@ -114,26 +114,32 @@ class Runtime:
         self,
         value: Input,
         segments: Mapping[str, str],
-        terms: Terms,
+        terms: CallContext,
         permutation: int = 0,
-        known: Mapping[str, Transcript] | None = None,
-    ) -> Case:
-        return Case(self.gateways, Subject(value), segments, terms, permutation, known)
+        known: Mapping[str, RawAnswers] | None = None,
+    ) -> DecisionContext:
+        return DecisionContext(
+            self.gateways, ModelInput(value), segments, terms, permutation, known
+        )
 
-    def adopt(self, name: str, learned: Learned | None) -> None:
+    def adopt(self, name: str, learned: PolicyState | None) -> None:
         """Put in force what labels have established."""
         if learned and isinstance(target := self.targets[name], Classifier):
             target.standings = learned.standings
 
     async def adopt_stored(self, store: Store) -> None:
-        found = await LEARNED.get_all(store, [learned_key(one) for one in self.targets.values()])
+        found = await POLICY_STATES.get_all(
+            store, [learned_key(one) for one in self.targets.values()]
+        )
         for name, learned in zip(self.targets, found, strict=True):
             self.adopt(name, learned)
 
 
 @asynccontextmanager
 async def open_runtime(
-    config: Config, link: Link | None = None, taxonomies: Mapping[str, Taxonomy] | None = None
+    config: Config,
+    link: ResilientStore | None = None,
+    taxonomies: Mapping[str, Taxonomy] | None = None,
 ) -> AsyncIterator[Runtime]:
     runtime = Runtime(config, load_targets(config, taxonomies))
     async with AsyncExitStack() as stack:

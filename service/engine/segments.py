@@ -9,8 +9,8 @@ from service.config.schema import Config
 from service.errors import StoreUnavailable
 from service.store.base import Store
 from service.store.documents import Transaction, transact
-from service.store.layout import SLOTS
-from service.store.resilient import Link
+from service.store.layout import SEGMENT_VALUES
+from service.store.resilient import ResilientStore
 
 
 def read_segments(config: Config, given: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
@@ -27,7 +27,7 @@ def read_segments(config: Config, given: Mapping[str, str], warnings: list[str])
     return segments
 
 
-class Slots:
+class CardinalityLimiter:
     """The first `max_values` values of a dimension get a series. The store says which they are,
     so that every process agrees."""
 
@@ -47,7 +47,7 @@ class Slots:
 
     async def refresh(self, store: Store) -> None:
         names = [name for name, dimension in self._dimensions.items() if dimension.max_values]
-        for name, values in zip(names, await SLOTS.get_all(store, names), strict=True):
+        for name, values in zip(names, await SEGMENT_VALUES.get_all(store, names), strict=True):
             self._take(name, values or [])
 
     def presume(self, rows: Iterable[Mapping[str, str]]) -> None:
@@ -57,19 +57,21 @@ class Slots:
                 if self._has_room_for(name, value):
                     self._taken[name].add(value)
 
-    async def claim(self, link: Link, segments: Mapping[str, str], deadline: float) -> None:
+    async def claim(
+        self, link: ResilientStore, segments: Mapping[str, str], deadline: float
+    ) -> None:
         for name, value in segments.items():
             if self._has_room_for(name, value):
                 with suppress(StoreUnavailable, TimeoutError):
                     async with asyncio.timeout_at(deadline), self._claiming:
                         await self._claim(link, name, value)
 
-    async def _claim(self, link: Link, name: str, value: str) -> None:
+    async def _claim(self, link: ResilientStore, name: str, value: str) -> None:
         async def append(transaction: Transaction) -> list[str]:
-            values = await transaction.get(SLOTS, name) or []
+            values = await transaction.get(SEGMENT_VALUES, name) or []
             if value not in values and len(values) < self._dimensions[name].max_values:
                 values.append(value)
-                transaction.make(SLOTS.put(name, values))
+                transaction.make(SEGMENT_VALUES.put(name, values))
             return values
 
         if self._has_room_for(name, value):

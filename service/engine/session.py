@@ -8,9 +8,9 @@ from functools import partial
 
 from policies.answers import Answer, BadAnswer, check, normalise
 from policies.questions import Question, shuffle_seed
-from policies.rules import Ask, Decision, Plan, step
-from service.backends.base import Call, Reply, Subject
-from service.backends.context import Terms
+from policies.rules import Ask, Plan, RuleResult, step
+from service.backends.base import Call, ModelInput, Reply
+from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.backends.packing import pack
 from service.errors import (
@@ -21,23 +21,23 @@ from service.errors import (
     UpstreamOverloaded,
     first_error,
 )
-from service.store.layout import Transcript, Usage
+from service.store.layout import RawAnswers, Usage
 
 # The share of the time left that a call may take, if it holds a question that can be done without.
 _OPTIONAL_SHARE = 0.6
 
 
-class Inquiry:
+class BackendSession:
     """All that one backend is asked about one input, with its options in one order."""
 
     def __init__(
         self,
         gateway: Gateway,
-        subject: Subject,
-        terms: Terms,
+        subject: ModelInput,
+        terms: CallContext,
         permutation: int,
         usage: Usage,
-        known: Transcript | None,
+        known: RawAnswers | None,
         on_answers: Callable[[], Awaitable[None]] | None,
     ) -> None:
         if len(subject.rendered) > (limit := gateway.config.limits.characters):
@@ -68,7 +68,7 @@ class Inquiry:
     def answers(self) -> dict[str, Answer]:
         return {question: normalise(raw) for question, raw in self.raw.items()}
 
-    async def decide(self, plan: Plan) -> Decision:
+    async def decide(self, plan: Plan) -> RuleResult:
         """A plan sees only the answers that it asked for, so it runs as it would alone."""
         answers: dict[str, Answer] = {}
         ask, rounds = plan.opening, 0
@@ -102,7 +102,7 @@ class Inquiry:
             self.waited += time.perf_counter() - started
 
     async def _send_together(
-        self, calls: list[list[Question]], optional: Sequence[Question], terms: Terms
+        self, calls: list[list[Question]], optional: Sequence[Question], terms: CallContext
     ) -> None:
         with first_error():
             async with asyncio.TaskGroup() as group:
@@ -110,7 +110,7 @@ class Inquiry:
                     group.create_task(self._send(questions, optional, terms))
 
     async def _send(
-        self, questions: list[Question], optional: Sequence[Question], terms: Terms
+        self, questions: list[Question], optional: Sequence[Question], terms: CallContext
     ) -> None:
         """One call. Whatever an optional question does, it can't cost us a needed answer."""
         needed = [q for q in questions if q not in optional] if optional else questions
@@ -130,7 +130,7 @@ class Inquiry:
         self,
         questions: list[Question],
         needed: list[Question],
-        terms: Terms,
+        terms: CallContext,
         *,
         retry: bool,
         again: bool = False,

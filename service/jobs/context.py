@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from service.engine.runtime import Runtime, Target
+from service.engine.runtime import Predictor, Runtime
 from service.errors import BranchwiseError
-from service.jobs.job_store import Hold
-from service.offline.background import Patience
+from service.jobs.job_store import JobLease
+from service.offline.background import BackgroundContext
 from service.store.base import Entry, Store
 from service.store.documents import Transaction
-from service.store.layout import JOBS, Job, Sampled
+from service.store.layout import JOBS, Job, SampledInput
 
 # Audits pool this much of the past, and draw their inputs from it.
 POOL_SECONDS = 7 * 86400
@@ -20,11 +20,11 @@ class NothingToDo(BranchwiseError):
 
 
 @dataclass(slots=True)
-class Shift:
+class JobContext:
     runtime: Runtime
-    target: Target
-    hold: Hold
-    terms: Patience
+    target: Predictor
+    hold: JobLease
+    terms: BackgroundContext
 
     @property
     def store(self) -> Store:
@@ -40,7 +40,9 @@ class Shift:
         self.hold.lease.questions = self.terms.questions
         await self.hold.commit(*changes, also=also)
 
-    async def sample(self, draw: Callable[[], Awaitable[list[Sampled]]]) -> dict[str, Sampled]:
+    async def sample(
+        self, draw: Callable[[], Awaitable[list[SampledInput]]]
+    ) -> dict[str, SampledInput]:
         """The job's sample, drawn once, by the key that each one's result goes under."""
         job, edition = self.job, self.target.versions.edition
         if job.sample is None or job.edition != edition:

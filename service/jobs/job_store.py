@@ -12,7 +12,7 @@ from service.errors import BranchwiseError, Overloaded
 from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
 from service.store.ids import new_id
-from service.store.layout import JOBS, LEASES, SCHEDULE, Appointment, Job, Lease, Task
+from service.store.layout import JOBS, LEASES, SCHEDULE, Job, Lease, ScheduleState, Task
 
 LEASE_SECONDS = 20
 
@@ -50,9 +50,9 @@ async def schedule(
     async def open_if_due(transaction: Transaction) -> None:
         now, known = time.time(), await transaction.get(SCHEDULE, key)
         if known is None and mark is None:
-            transaction.make(SCHEDULE.put(key, Appointment(now)))
+            transaction.make(SCHEDULE.put(key, ScheduleState(now)))
             return
-        last = known or Appointment(0)
+        last = known or ScheduleState(0)
         dealt_with = mark is not None and mark == last.mark and now < (last.retry_at or math.inf)
         if now < last.last + every or dealt_with:
             return
@@ -62,7 +62,7 @@ async def schedule(
         # The first run also covers what was stored in the day before any worker started.
         job.since = last.last if last.job else last.last - 86400
         transaction.make(
-            SCHEDULE.put(key, Appointment(job.created.timestamp(), job.id)),
+            SCHEDULE.put(key, ScheduleState(job.created.timestamp(), job.id)),
             JOBS.put(job.id, job),
             LEASES.put(job.id, Lease(job.classifier, edition)),
         )
@@ -70,7 +70,7 @@ async def schedule(
     await transact(store, open_if_due)
 
 
-class Hold:
+class JobLease:
     """One worker's lease on one job. Nothing that it writes lands once the lease is another's."""
 
     def __init__(self, store: Store, job: Job, lease: Lease) -> None:
@@ -79,8 +79,8 @@ class Hold:
         self.lease = lease
 
     @classmethod
-    async def take(cls, store: Store, job_id: str) -> "Hold | None":
-        async def claim(transaction: Transaction) -> Hold | None:
+    async def take(cls, store: Store, job_id: str) -> "JobLease | None":
+        async def claim(transaction: Transaction) -> JobLease | None:
             lease, job = await transaction.get(LEASES, job_id), await transaction.get(JOBS, job_id)
             if lease and not job:
                 transaction.make(LEASES.drop(job_id))

@@ -16,16 +16,16 @@ from redis.exceptions import RedisError
 from audits.trials import BOTH
 from policies.taxonomy import Taxonomy, fingerprint
 from service.config.schema import Config
-from service.engine.runtime import Runtime, Target, learned_key, open_runtime
+from service.engine.runtime import Predictor, Runtime, learned_key, open_runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store
-from service.jobs.context import NothingToDo, Shift
-from service.jobs.job_store import LEASE_SECONDS, Hold, LeaseLost, new_job
-from service.offline.background import Patience
+from service.jobs.context import JobContext, NothingToDo
+from service.jobs.job_store import LEASE_SECONDS, JobLease, LeaseLost, new_job
+from service.offline.background import BackgroundContext
 from service.store.ids import key_at, time_of
-from service.store.layout import JOBS, LEASES, NEWS, Task
+from service.store.layout import JOBS, LABEL_REVISIONS, LEASES, Task
 from service.store.opening import find_store, with_password
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 from service.telemetry import logs
 
 _TICK_SECONDS = 0.5
@@ -42,7 +42,7 @@ _JOBS_KEPT = 5000
 _ORPHAN_SECONDS = 86400
 
 
-async def _perform(shift: Shift) -> None:
+async def _perform(shift: JobContext) -> None:
     """Each task is a module with a `run`. An idle worker so never loads SciPy or Matplotlib."""
     module = await asyncio.to_thread(
         import_module, f"service.jobs.tasks.{_MODULES[shift.job.task]}"
@@ -56,10 +56,10 @@ def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | No
 
 
 async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
-    link = Link(find_store(config, data_dir))
+    link = ResilientStore(find_store(config, data_dir))
     try:
         async with open_runtime(config, link, taxonomies) as runtime:
-            crew = _Crew(runtime, link)
+            crew = JobWorker(runtime, link)
             for signum in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)
             await crew.run()
@@ -74,8 +74,8 @@ def _queue_url(config: Config) -> str:
     return f"{with_password(config.store)}{'&' if '?' in config.store else '?'}{_RECONNECT}"
 
 
-class _Crew:
-    def __init__(self, runtime: Runtime, link: Link) -> None:
+class JobWorker:
+    def __init__(self, runtime: Runtime, link: ResilientStore) -> None:
         self.stopping = asyncio.Event()
         self._runtime = runtime
         self._config = runtime.config
@@ -113,7 +113,7 @@ class _Crew:
 
     async def run_job(self, job_id: str) -> None:
         with suppress(StoreUnavailable, LeaseLost):  # the lease runs out, and the job comes back
-            if self.stopping.is_set() or not (hold := await Hold.take(self._store, job_id)):
+            if self.stopping.is_set() or not (hold := await JobLease.take(self._store, job_id)):
                 return
             task = asyncio.create_task(self._carry_out(hold))
             self._running.add(task)
@@ -125,17 +125,19 @@ class _Crew:
                 self._running.remove(task)
             await (hold.release() if task.cancelled() else hold.finish(task.result()))
 
-    async def _carry_out(self, hold: Hold) -> str | None:
+    async def _carry_out(self, hold: JobLease) -> str | None:
         """Returns why the job failed, if it did."""
         job, config = hold.job, self._config
         # Learning asks only about labelled decisions, so reviewers bound what it spends.
         budget = math.inf if job.task == "learning" else config.audits.questions
-        terms = Patience(config.deadline, self._link, budget)
+        terms = BackgroundContext(config.deadline, self._link, budget)
         terms.questions = hold.lease.questions
         about = {"id": job.id, "task": job.task, "classifier": job.classifier}
         try:
             await self._runtime.adopt_stored(self._store)
-            await _perform(Shift(self._runtime, self._runtime.target(job.classifier), hold, terms))
+            await _perform(
+                JobContext(self._runtime, self._runtime.target(job.classifier), hold, terms)
+            )
         except (StoreUnavailable, LeaseLost):
             raise
         except BranchwiseError as error:
@@ -160,7 +162,7 @@ class _Crew:
         except (RedisError, OSError) as error:
             self._link.fail(StoreUnavailable(f"the job queue failed ({type(error).__name__})"))
 
-    async def _schedule(self, target: Target) -> None:
+    async def _schedule(self, target: Predictor) -> None:
         audits, name = self._config.audits, target.name
         periods: dict[Task, float | None] = {
             "audit": audits.every,
@@ -172,7 +174,7 @@ class _Crew:
                 await job_store.schedule(
                     self._store, f"{task}/{name}", new_job(task, name, BOTH), every
                 )
-        if mark := await NEWS.get(self._store, name):
+        if mark := await LABEL_REVISIONS.get(self._store, name):
             key, job = f"learning/{learned_key(target)}", new_job("learning", name)
             await job_store.schedule(self._store, key, job, 0, mark, learned_key(target))
 
@@ -186,7 +188,7 @@ class _Crew:
                 await docket.add(self.run_job, key=job_id)(job_id)
                 await JOBS.trim(self._store, key_at(now - 30 * 86400), _JOBS_KEPT)
             elif now - time_of(job_id) > _ORPHAN_SECONDS and (
-                hold := await Hold.take(self._store, job_id)
+                hold := await JobLease.take(self._store, job_id)
             ):
                 await hold.finish("no worker has this classifier")
 

@@ -9,18 +9,18 @@ from audits.flips import Audit
 from audits.trials import RERUNS, Run, Trial
 from service.backends.base import Input
 from service.engine.classifier import Classifier
-from service.engine.context import Case
+from service.engine.context import DecisionContext
 from service.engine.costs import expected_expense
 from service.engine.gates import Gates
-from service.engine.runtime import Runtime, Target, judge_target
+from service.engine.runtime import Predictor, Runtime, judge_target
 from service.errors import SetupError
-from service.offline.background import Patience, outlast_overload
-from service.store.layout import Sampled
+from service.offline.background import BackgroundContext, outlast_overload
+from service.store.layout import SampledInput
 
 
 @dataclass(frozen=True, slots=True)
 class AuditPlan:
-    target: Target
+    target: Predictor
     audits: Sequence[Audit]
     examples: int
     # Whether every branch is asked, so that q is audited too.
@@ -28,7 +28,9 @@ class AuditPlan:
     questions: int
 
 
-def plan_audit(target: Target, audits: Sequence[Audit], examples: int, budget: float) -> AuditPlan:
+def plan_audit(
+    target: Predictor, audits: Sequence[Audit], examples: int, budget: float
+) -> AuditPlan:
     """Where the budget is short, q goes first, and then examples."""
     runs = 1 + sum(len(RERUNS[audit]) for audit in audits)
     each = _served_questions(target)
@@ -49,7 +51,7 @@ def plan_audit(target: Target, audits: Sequence[Audit], examples: int, budget: f
     return AuditPlan(target, audits, examples, tree, examples * each * runs)
 
 
-def _served_questions(target: Target) -> int:
+def _served_questions(target: Predictor) -> int:
     if isinstance(target, Gates):
         return sum(gate.size for gate in target.gates) or 1
     return sum(
@@ -64,10 +66,10 @@ def _served_questions(target: Target) -> int:
 async def run_trial(
     runtime: Runtime,
     plan: AuditPlan,
-    sampled: Sampled,
+    sampled: SampledInput,
     value: Input,
     segments: Mapping[str, str],
-    terms: Patience,
+    terms: BackgroundContext,
 ) -> Trial:
     """Each run is a fresh case, so the baseline is asked afresh too."""
 
@@ -82,7 +84,7 @@ async def run_trial(
     )
 
 
-async def _run(plan: AuditPlan, case: Case) -> Run:
+async def _run(plan: AuditPlan, case: DecisionContext) -> Run:
     target, found = plan.target, {}
     if isinstance(target, Classifier):
         inquiry, extent = case.about(target), {"flat": target.flat_fits, "tree": plan.tree}

@@ -9,17 +9,17 @@ from typing import TypeVar
 
 from opentelemetry.trace import INVALID_SPAN
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.errors import BranchwiseError, Overloaded, StoreUnavailable
 from service.store.base import Store
-from service.store.layout import MEMBER_SECONDS, MEMBERS
-from service.store.resilient import Link
+from service.store.layout import HEARTBEAT_SECONDS, HEARTBEATS
+from service.store.resilient import ResilientStore
 
 _Result = TypeVar("_Result")
 
 # A round here holds the whole tree, which is several live rounds' worth of questions.
 _DEADLINES_PER_ROUND = 4
-_NEWS_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 _OVERLOADS_ENDURED = 6
 _LONGEST_WAIT = 120
 
@@ -28,8 +28,10 @@ class BudgetSpent(BranchwiseError):
     pass
 
 
-class Patience(Terms):
-    def __init__(self, deadline: float, link: Link | None, budget: float = math.inf) -> None:
+class BackgroundContext(CallContext):
+    def __init__(
+        self, deadline: float, link: ResilientStore | None, budget: float = math.inf
+    ) -> None:
         super().__init__(math.inf, INVALID_SPAN, background=True)
         self.questions = 0
         self._seconds = deadline * _DEADLINES_PER_ROUND
@@ -38,19 +40,19 @@ class Patience(Terms):
         self._strained: set[str] = set()
         self._heard_at = -math.inf
 
-    def share(self, fraction: float) -> Terms:
+    def share(self, fraction: float) -> CallContext:
         return self
 
-    async def for_round(self, backend: str, questions: int) -> Terms:
+    async def for_round(self, backend: str, questions: int) -> CallContext:
         if self.questions + questions > self._budget:
             raise BudgetSpent(f"the budget of {self._budget:,} questions is spent")
         self.questions += questions
         while await self._is_strained(backend):  # noqa: ASYNC110 (another process's state)
-            await asyncio.sleep(_NEWS_SECONDS)
-        return Terms(time.monotonic() + self._seconds, background=True)
+            await asyncio.sleep(_REFRESH_SECONDS)
+        return CallContext(time.monotonic() + self._seconds, background=True)
 
     async def _is_strained(self, backend: str) -> bool:
-        if self._link and time.monotonic() - self._heard_at >= _NEWS_SECONDS:
+        if self._link and time.monotonic() - self._heard_at >= _REFRESH_SECONDS:
             self._heard_at, self._strained = time.monotonic(), set()
             with suppress(StoreUnavailable):
                 self._strained = await self._link.promptly(_strained_backends)
@@ -60,8 +62,8 @@ class Patience(Terms):
 async def _strained_backends(store: Store) -> set[str]:
     return {
         backend
-        async for _, member in MEMBERS.stream(store)
-        if time.time() - member.seen < MEMBER_SECONDS
+        async for _, member in HEARTBEATS.stream(store)
+        if time.time() - member.seen < HEARTBEAT_SECONDS
         for backend in member.strained
     }
 

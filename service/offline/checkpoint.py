@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from policies.taxonomy import fingerprint
 from service.store.base import END, Store
-from service.store.documents import Shelf
-from service.store.layout import Transcript
+from service.store.documents import Collection
+from service.store.layout import RawAnswers
 from service.store.opening import opened, private_folder
 from service.store.sqlite import SqliteStore
 
@@ -25,37 +25,37 @@ class Timing(Struct):
     seconds: float
 
 
-class Page(Struct):
+class CachedAnswers(Struct):
     """About one input, which it doesn't hold."""
 
-    transcripts: dict[str, Transcript] = {}
+    transcripts: dict[str, RawAnswers] = {}
     # By source: of the one rule that was asked before anything was known.
     timings: dict[str, Timing] = {}
     written: float = 0
 
 
-class Notebook:
-    def __init__(self, store: Store, shelf: Shelf[Page]) -> None:
+class EvalCheckpoint:
+    def __init__(self, store: Store, shelf: Collection[CachedAnswers]) -> None:
         self._store = store
         self._shelf = shelf
         self.reused: set[str] = set()
         self._written: set[str] = set()
 
-    async def read(self, key: str) -> Page:
+    async def read(self, key: str) -> CachedAnswers:
         page = await self._shelf.get(self._store, key)
         if not page or time.time() - page.written > _FRESH_SECONDS:
-            return Page()
+            return CachedAnswers()
         if key not in self._written:
             self.reused.add(key)
         return page
 
-    async def write(self, key: str, page: Page) -> None:
+    async def write(self, key: str, page: CachedAnswers) -> None:
         page.written = time.time()
         self._written.add(key)
         await self._store.commit([self._shelf.put(key, page)])
 
     async def mark_finished(self) -> None:
-        await self.write(_FINISHED, Page())
+        await self.write(_FINISHED, CachedAnswers())
 
     async def is_finished(self) -> bool:
         return await self._shelf.get(self._store, _FINISHED) is not None
@@ -65,7 +65,7 @@ class Notebook:
 
 
 @asynccontextmanager
-async def open_notebook(data_dir: Path, identity: object) -> AsyncIterator[Notebook]:
+async def open_notebook(data_dir: Path, identity: object) -> AsyncIterator[EvalCheckpoint]:
     """`identity` is all that shapes the answers."""
     async with opened(SqliteStore(private_folder(data_dir) / "evaluations.db")) as store:
-        yield Notebook(store, Shelf(fingerprint(identity), Page))
+        yield EvalCheckpoint(store, Collection(fingerprint(identity), CachedAnswers))

@@ -7,28 +7,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from audits.observations import LENGTH, Item, Pick, branch_slice, length_band
+from audits.observations import LENGTH, Observation, Pick, branch_slice, length_band
 from audits.results import Cost
 from policies.inputs import text_key
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import Node
-from service.backends.base import Subject, text_of
+from service.backends.base import ModelInput, text_of
 from service.engine.classifier import Classifier
-from service.engine.context import Case
+from service.engine.context import DecisionContext
 from service.engine.costs import Expense, expense, mean_expense
 from service.engine.gates import Gates
-from service.engine.runtime import Runtime, Target, judge_target
+from service.engine.runtime import Predictor, Runtime, judge_target
 from service.engine.segments import read_segments
 from service.errors import SetupError
 from service.files.datasets import Example
 from service.files.tables import column_name
 from service.offline.backfill import read_case
-from service.offline.background import Patience, outlast_overload
-from service.offline.checkpoint import Notebook, Page, Timing
+from service.offline.background import BackgroundContext, outlast_overload
+from service.offline.checkpoint import CachedAnswers, EvalCheckpoint, Timing
 
 
 @dataclass(slots=True)
-class Row:
+class LabelledRow:
     example: Example
     gold: Node
     gold_gates: dict[str, Verdict]
@@ -40,13 +40,15 @@ class Row:
 class Result:
     """Of one row, in one wording."""
 
-    item: Item
+    item: Observation
     model: str
     expenses: dict[str, Expense]
     timing: Timing | None
 
 
-def rows_of(where: str, labelled: Sequence[tuple[Example, Node]], target: Target) -> list[Row]:
+def rows_of(
+    where: str, labelled: Sequence[tuple[Example, Node]], target: Predictor
+) -> list[LabelledRow]:
     """For gates, a column with a gate's name says whether that gate should pass."""
     gates = [gate.name for gate in target.gates] if isinstance(target, Gates) else []
     rows = []
@@ -63,11 +65,11 @@ def rows_of(where: str, labelled: Sequence[tuple[Example, Node]], target: Target
                 verdicts[gate] = "pass" if cell == "pass" else "fail"
         if contradicts(gold.name, verdicts, gates):
             raise SetupError(f"{where}, {example.ref}: {CONTRADICTION}")
-        rows.append(Row(example, gold, verdicts, number, text_key(text_of(example.input))))
+        rows.append(LabelledRow(example, gold, verdicts, number, text_key(text_of(example.input))))
     return rows
 
 
-def unseen(where: str, rows: Sequence[Row], target: Target) -> list[Row]:
+def unseen(where: str, rows: Sequence[LabelledRow], target: Predictor) -> list[LabelledRow]:
     """The rows that are not among the examples, which a model gets right for having seen them."""
     seen = [classifier.taxonomy.example_keys for classifier in target.classifiers]
     if kept := [row for row in rows if not any(row.text_key in keys for keys in seen)]:
@@ -80,7 +82,7 @@ def unseen(where: str, rows: Sequence[Row], target: Target) -> list[Row]:
 
 class Evaluator:
     def __init__(
-        self, runtime: Runtime, notebook: Notebook, terms: Patience, slices: set[str]
+        self, runtime: Runtime, notebook: EvalCheckpoint, terms: BackgroundContext, slices: set[str]
     ) -> None:
         self._runtime = runtime
         self._notebook = notebook
@@ -88,14 +90,16 @@ class Evaluator:
         self._slices = slices
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def evaluate(self, targets: Sequence[Target], row: Row) -> list[Result]:
+    async def evaluate(self, targets: Sequence[Predictor], row: LabelledRow) -> list[Result]:
         """`targets` is one classifier in each wording, or a pipeline."""
-        key = hashlib.sha256(Subject(row.example.input).json).hexdigest()
+        key = hashlib.sha256(ModelInput(row.example.input).json).hexdigest()
         async with self._asking[key]:  # rows that repeat an input share its answers
             page = await self._notebook.read(key)
             return [await self._evaluate(target, row, key, page) for target in targets]
 
-    async def _evaluate(self, target: Target, row: Row, key: str, page: Page) -> Result:
+    async def _evaluate(
+        self, target: Predictor, row: LabelledRow, key: str, page: CachedAnswers
+    ) -> Result:
         segments = read_segments(self._runtime.config, row.example.segments, [])
         case = self._runtime.case(row.example.input, segments, self._terms, known=page.transcripts)
 
@@ -106,7 +110,9 @@ class Evaluator:
         case.on_answers = save
         return await outlast_overload(lambda: self._result(target, case, row, page))
 
-    async def _result(self, target: Target, case: Case, row: Row, page: Page) -> Result:
+    async def _result(
+        self, target: Predictor, case: DecisionContext, row: LabelledRow, page: CachedAnswers
+    ) -> Result:
         taxonomy = target.taxonomy
         gold = taxonomy.label(taxonomy.leaf(row.gold.path))
         expenses, timing = {}, None
@@ -117,7 +123,7 @@ class Evaluator:
             expenses = await _expenses(target, case)
         judgement = await judge_target(target, case)
         leaf = taxonomy.leaf(judgement.leaf.path)
-        item = Item(
+        item = Observation(
             row.example.ref,
             Pick(taxonomy.label(leaf), judgement.probability),
             judgement.accepted,
@@ -129,13 +135,13 @@ class Evaluator:
         )
         return Result(item, case.model, expenses, timing)
 
-    def _slices_of(self, row: Row, case: Case) -> dict[str, str]:
+    def _slices_of(self, row: LabelledRow, case: DecisionContext) -> dict[str, str]:
         extra = {name: cell for name, cell in row.example.segments.items() if name in self._slices}
         return {**case.segments, **extra, LENGTH: length_band(len(case.subject.text))}
 
 
 async def _time_one_rule(
-    classifier: Classifier, case: Case, number: int, page: Page
+    classifier: Classifier, case: DecisionContext, number: int, page: CachedAnswers
 ) -> Timing | None:
     """The rules take turns to go first. That one is timed and billed as if it ran alone, and no
     question is asked twice for it."""
@@ -149,7 +155,7 @@ async def _time_one_rule(
     return page.timings.get(classifier.source)
 
 
-async def _expenses(classifier: Classifier, case: Case) -> dict[str, Expense]:
+async def _expenses(classifier: Classifier, case: DecisionContext) -> dict[str, Expense]:
     inquiry, expand = case.about(classifier), classifier.route(case.segments).expand
     plans = {rule: classifier.plan(rule, expand, False) for rule in classifier.rules}
     for plan in plans.values():

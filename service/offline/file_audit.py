@@ -14,16 +14,16 @@ from service.engine.runtime import Runtime
 from service.engine.segments import read_segments
 from service.files.datasets import Example
 from service.offline.auditing import AuditPlan, run_trial
-from service.offline.background import Patience
+from service.offline.background import BackgroundContext
 from service.offline.rows import slice_columns, work_through
-from service.store.layout import Sampled
+from service.store.layout import SampledInput
 
 
 async def audit_rows(
     runtime: Runtime,
     plan: AuditPlan,
     examples: Sequence[Example],
-    terms: Patience,
+    terms: BackgroundContext,
     concurrency: int,
 ) -> Stability:
     columns = slice_columns(examples) | runtime.config.segments.keys()
@@ -33,7 +33,7 @@ async def audit_rows(
     async def audit(drawn: tuple[int, float]) -> Trial:
         position, weight = drawn
         row = examples[position]
-        sampled = Sampled(row.ref, segments[position], weight)
+        sampled = SampledInput(row.ref, segments[position], weight)
         routing = read_segments(runtime.config, row.segments, [])
         return await run_trial(runtime, plan, sampled, row.input, routing, terms)
 

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from audits import report_builder
-from audits.observations import Item
-from audits.results import Failure, Report
+from audits.observations import Observation
+from audits.results import FailedRow, Report
 from audits.rules import Scoreboard
 from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
 from policies.thresholds import Check
 from service.engine.classifier import Classifier
 from service.engine.costs import prices
-from service.engine.runtime import Target
+from service.engine.runtime import Predictor
 from service.errors import BranchwiseError
-from service.offline.evaluation import Result, Row, costs_of
+from service.offline.evaluation import LabelledRow, Result, costs_of
 
 
 def report_on(
     source: str,
-    targets: Sequence[Target],
-    rows: Sequence[Row],
+    targets: Sequence[Predictor],
+    rows: Sequence[LabelledRow],
     outcomes: Sequence[list[Result] | BranchwiseError],
     max_error: float | None,
-) -> tuple[Report, list[Item]]:
+) -> tuple[Report, list[Observation]]:
     """The report, and the rows that it rests on. Two model versions are never pooled."""
     target = targets[0]
     models = [_model(outcome) if isinstance(outcome, list) else None for outcome in outcomes]
@@ -35,7 +35,7 @@ def report_on(
             answered.append(outcome)
         else:
             mixed = f"model {own} answered it, and {model} the rest; rerun with --fresh"
-            failures.append(Failure(row.example.ref, str(outcome) if own is None else mixed))
+            failures.append(FailedRow(row.example.ref, str(outcome) if own is None else mixed))
     served, *others = zip(*answered, strict=True)
     items, repeats = [result.item for result in served], repeats_in(rows)
     report = Report(
@@ -66,7 +66,7 @@ def report_on(
     return report, items
 
 
-def repeats_in(rows: Sequence[Row]) -> dict[str, str]:
+def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
     """From each row that repeats an input to the first row that has it."""
     firsts = {row.text_key: row.example.ref for row in reversed(rows)}
     pairs = ((row.example.ref, firsts[row.text_key]) for row in rows)
@@ -86,7 +86,10 @@ def _model(results: list[Result]) -> str:
 
 
 def _certificates(
-    classifier: Classifier, items: Sequence[Item], repeats: dict[str, str], max_error: float | None
+    classifier: Classifier,
+    items: Sequence[Observation],
+    repeats: dict[str, str],
+    max_error: float | None,
 ) -> dict[str, Certificate]:
     """For the rule that is served, which these labels had no part in choosing."""
     checks = defaultdict(list)

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from audits.observations import Item
+from audits.observations import Observation
 from audits.results import CutShort
 from service.config.operations import Retention
 from service.engine.classifier import Classifier
-from service.engine.runtime import Target
+from service.engine.runtime import Predictor
 from service.review.evidence import item_of, latest_models
 from service.store.base import Store
 from service.store.ids import key_at, time_of
@@ -21,7 +21,7 @@ from service.store.recent import MOST_DECISIONS
 class PeriodTraffic:
     """The decisions of the present edition and the latest model versions, newest first."""
 
-    items: list[Item] = field(default_factory=list)
+    items: list[Observation] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     # The other decisions, by what was different.
     left_out: Counter[str] = field(default_factory=Counter)
@@ -29,7 +29,7 @@ class PeriodTraffic:
 
 
 async def read_period(
-    store: Store, target: Target, since: float, until: float, retention: Retention
+    store: Store, target: Predictor, since: float, until: float, retention: Retention
 ) -> PeriodTraffic:
     """Coherence is kept only where it has the latest scope."""
     period, scope = PeriodTraffic(), None
@@ -58,7 +58,7 @@ def utc(moment: float) -> datetime:
     return datetime.fromtimestamp(moment, UTC)
 
 
-def _difference(then: Versions, target: Target) -> str:
+def _difference(then: Versions, target: Predictor) -> str:
     """The first that applies, since each of these versions takes in those before it."""
     now = target.versions
     if then.taxonomy != now.taxonomy:

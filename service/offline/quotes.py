@@ -9,7 +9,7 @@ import msgspec
 
 from audits.report.page import references
 from audits.results import Report
-from service.engine.runtime import Target
+from service.engine.runtime import Predictor
 from service.errors import SetupError
 from service.files.datasets import Example, read_examples
 from service.store.base import Store
@@ -22,7 +22,7 @@ def read_probes(path: Path) -> dict[str, Example]:
     return {f"{row.ref} #{_digest(row)}": row for row in read_examples(path, labelled=False)}
 
 
-async def quoted_inputs(store: Store, report: Report, target: Target | None) -> dict[str, str]:
+async def quoted_inputs(store: Store, report: Report, target: Predictor | None) -> dict[str, str]:
     refs = references(report)
     inputs = await inputs_of(store, refs)
     if target and target.probes and not all(map(is_id, refs)):

@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from policies.taxonomy import loosen
 from service.config.schema import Config
-from service.engine.runtime import Target
+from service.engine.runtime import Predictor
 from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError, first_error
 from service.files.datasets import Example
 from service.files.tables import column_name
@@ -22,7 +22,7 @@ _FAILURES_IN_A_ROW = 50
 _LINES_OF_PROGRESS = 10
 
 
-def usual_concurrency(target: Target) -> int:
+def usual_concurrency(target: Predictor) -> int:
     """Laya and the embedded model work on one input at a time, so more would only queue."""
     serial = any(one.backend.kind in ("laya", "local") for one in target.classifiers)
     return 1 if serial else 8

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 
 from audits import report_builder, slices
 from audits.flips import Stability
-from audits.observations import Item
+from audits.observations import Observation
 from audits.report import charts
 from audits.report.extents import span
 from audits.report.findings import findings
 from audits.results import Cost, Extent, Part, Report
 from service.engine.classifier import Classifier
 from service.engine.costs import expected_expense
-from service.engine.runtime import Runtime, Target, edition_key
+from service.engine.runtime import Predictor, Runtime, edition_key
 from service.offline.file_report import add_verdict
 from service.offline.period import read_period, utc
 from service.review.evidence import kept_records, latest_models, weigh
@@ -23,12 +23,12 @@ from service.review.status import Status, status_of
 from service.store import layout
 from service.store.base import Store
 from service.store.ids import key_at, new_id, time_of
-from service.store.layout import Filed
+from service.store.layout import StoredReport
 
 
 async def traffic_report(
-    runtime: Runtime, store: Store, target: Target, since: float, until: float | None = None
-) -> Filed:
+    runtime: Runtime, store: Store, target: Predictor, since: float, until: float | None = None
+) -> StoredReport:
     """Report on the decisions of the period, and on every label of the same versions."""
     until = until or time.time()
     await runtime.adopt_stored(store)
@@ -55,7 +55,7 @@ async def traffic_report(
     completed = await _completed(store, target, since, until, models)
     previous = await _previous(store, target, since)
 
-    def compute() -> Filed:
+    def compute() -> StoredReport:
         same_policy = [one for one in kept if one.versions.edition == target.versions.edition]
         labelled, report.labels = weigh(same_policy, target.taxonomy)
         report_builder.add_traffic(report, traffic, labelled)
@@ -72,18 +72,20 @@ async def traffic_report(
         _add_spot_checks(report, target, weigh(kept, target.taxonomy)[0], completed)
         report_builder.add_changes(report, previous)
         report.findings = findings(report)
-        return Filed(report, charts.draw(report))
+        return StoredReport(report, charts.draw(report))
 
     return await asyncio.to_thread(compute)
 
 
-async def shelve(store: Store, filed: Filed, keep: int, report_id: str | None = None) -> None:
+async def shelve(
+    store: Store, filed: StoredReport, keep: int, report_id: str | None = None
+) -> None:
     shelf = layout.REPORTS.under(filed.report.classifier)
     await store.commit([shelf.put(report_id or new_id(), filed)])
     await shelf.trim(store, "", keep)
 
 
-async def _previous(store: Store, target: Target, since: float) -> Report | None:
+async def _previous(store: Store, target: Predictor, since: float) -> Report | None:
     """The latest report whose decisions all came before the period, or else the latest of all."""
     latest = None
     async for _, filed in layout.REPORTS.under(target.name).stream(store, reverse=True):
@@ -93,7 +95,7 @@ async def _previous(store: Store, target: Target, since: float) -> Report | None
     return latest
 
 
-def _cover(report: Report, part: Part, unit: str, items: Sequence[Item]) -> None:
+def _cover(report: Report, part: Part, unit: str, items: Sequence[Observation]) -> None:
     if refs := [item.ref for item in items]:
         first, last = utc(time_of(min(refs))), utc(time_of(max(refs)))
         report.covers[part] = Extent(len(refs), unit, first, last, report.model)
@@ -113,10 +115,10 @@ def _add_audit(report: Report, stability: Stability) -> None:
 
 
 async def _completed(
-    store: Store, target: Target, since: float, until: float, models: Mapping[str, str]
-) -> list[Item]:
+    store: Store, target: Predictor, since: float, until: float, models: Mapping[str, str]
+) -> list[Observation]:
     """Each run samples the same number, however busy its hour; thinning makes that uniform."""
-    shelf = layout.COMPLETIONS.under(target.name)
+    shelf = layout.BACKFILLS.under(target.name)
     items = [
         one.item
         async for _, one in shelf.stream(store, key_at(since), key_at(until))
@@ -130,7 +132,10 @@ async def _completed(
 
 
 def _add_spot_checks(
-    report: Report, target: Target, labelled: Sequence[Item], completed: Sequence[Item]
+    report: Report,
+    target: Predictor,
+    labelled: Sequence[Observation],
+    completed: Sequence[Observation],
 ) -> None:
     read = [i for i in labelled if i.uniform and i.reading and (i.reading.picks or i.reading.steps)]
     _cover(report, "spot_checks", "spot check", read)

@@ -10,13 +10,13 @@ from math import inf
 
 import numpy as np
 
-from service.store.layout import Draw, Record
+from service.store.layout import Decision, ReviewSample
 
 _RUN = 20
 _ANSWERED_IN_RUN = 0.9
 
 
-def reached_by_queue(records: Sequence[Record]) -> dict[str, float]:
+def reached_by_queue(records: Sequence[Decision]) -> dict[str, float]:
     """By id, for items that were taken out of turn: when the queue would have handed them out.
 
     `records` are oldest first.
@@ -39,7 +39,7 @@ def reached_by_queue(records: Sequence[Record]) -> dict[str, float]:
     return reached
 
 
-def in_answered_runs(records: Sequence[Record]) -> list[str]:
+def in_answered_runs(records: Sequence[Decision]) -> list[str]:
     """The ids of draws whose neighbours are nearly all answered, so picking can't matter much."""
     ready = []
     for reason in ("spot_check", "uncertified", "unsure"):
@@ -55,5 +55,5 @@ def in_answered_runs(records: Sequence[Record]) -> list[str]:
     return ready
 
 
-def _turn(draw: Draw) -> float:
+def _turn(draw: ReviewSample) -> float:
     return draw.admitted if draw.admitted and not draw.in_run else inf

@@ -3,35 +3,43 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from audits.observations import HOUR, LENGTH, NONE_OF_THESE, Item, Pick, branch_slice, length_band
+from audits.observations import (
+    HOUR,
+    LENGTH,
+    NONE_OF_THESE,
+    Observation,
+    Pick,
+    branch_slice,
+    length_band,
+)
 from audits.results import Labels
 from audits.slices import share
 from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
 from service.backends.base import text_of
-from service.engine.runtime import Target, setup_key
+from service.engine.runtime import Predictor, setup_key
 from service.store.base import Store
-from service.store.layout import FIRST_VARIANTS, KEPT, Record
+from service.store.layout import FIRST_VARIANTS, RETAINED, Decision
 
 
-async def kept_records(store: Store, target: Target) -> list[Record]:
+async def kept_records(store: Store, target: Predictor) -> list[Decision]:
     """What is labelled or waiting under the present variant, oldest first, without its bulk."""
     variants, records = await own_variants(store, target), []
-    async for _, record in KEPT.stream(store):
+    async for _, record in RETAINED.stream(store):
         setup = record.classifier, record.versions.setup
         if setup == (target.name, target.versions.setup) and record.versions.variant in variants:
             records.append(without_bulk(record))
     return records
 
 
-async def own_variants(store: Store, target: Target) -> set[str]:
+async def own_variants(store: Store, target: Predictor) -> set[str]:
     """The target's variant, and the empty one if what names no variant is taken to be its."""
     variant = target.versions.variant
     first = await FIRST_VARIANTS.get(store, setup_key(target))
     return {variant, ""} if first in (None, variant) else {variant}
 
 
-def without_bulk(record: Record) -> Record:
+def without_bulk(record: Decision) -> Decision:
     if record.review and record.input is not None:
         record.review.text_key = text_key(text_of(record.input))
     record.input = None
@@ -40,17 +48,17 @@ def without_bulk(record: Record) -> Record:
     return record
 
 
-def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
+def gold_of(record: Decision, taxonomy: Taxonomy) -> str | None:
     if not record.feedback:
         return None
     path = record.feedback.path
     return taxonomy.label(taxonomy.leaf(path)) if path else NONE_OF_THESE
 
 
-def item_of(record: Record, taxonomy: Taxonomy) -> Item:
+def item_of(record: Decision, taxonomy: Taxonomy) -> Observation:
     leaf = taxonomy.leaf(record.path)
     slices = {LENGTH: length_band(record.characters), HOUR: f"{record.time:%H}:00"}
-    return Item(
+    return Observation(
         record.id,
         Pick(taxonomy.label(leaf), record.probability),
         record.action == "accept",
@@ -69,15 +77,15 @@ def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return latest
 
 
-def counts(record: Record) -> bool:
+def counts(record: Decision) -> bool:
     return bool(record.feedback and record.review and record.review.admitted)
 
 
-def is_spot_check(record: Record) -> bool:
+def is_spot_check(record: Decision) -> bool:
     return bool(record.review and record.review.reason == "spot_check")
 
 
-def weigh(records: Sequence[Record], taxonomy: Taxonomy) -> tuple[list[Item], Labels]:
+def weigh(records: Sequence[Decision], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
     """Each label stands for the decisions that had its action and its chance of review, the
     unanswered among them included."""
     classes = [(r, (r.action, r.review.chance)) for r in records if r.review]

@@ -9,24 +9,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from audits.observations import Item, Pick
+from audits.observations import Observation, Pick
 from policies.auto import choose
 from policies.certification import certify
-from policies.learned import Certificate, Choice, Standing
+from policies.learned import Certificate, LearnedPolicy, RuleChoice
 from policies.rules import Rule
 from policies.thresholds import Check
-from service.engine.classifier import Classifier, Route
+from service.engine.classifier import Classifier, ResolvedPolicy
 from service.engine.costs import prices
 from service.review.evidence import item_of
-from service.store.layout import Reason, Record, Seed
+from service.store.layout import AdoptedFile, Decision, Reason
 
 _MODELS_CERTIFIED = 4
 _ANSWERS_TO_PASS_OVER = 50
 
 
 @dataclass(frozen=True, slots=True)
-class _Witness:
-    item: Item
+class _LabelledSample:
+    item: Observation
     model: str
     # None for a row of a file.
     reason: Reason | None
@@ -49,10 +49,10 @@ class _Witness:
 
 
 def standings(
-    classifier: Classifier, records: Sequence[Record], seed: Seed | None
-) -> list[Standing]:
+    classifier: Classifier, records: Sequence[Decision], seed: AdoptedFile | None
+) -> list[LearnedPolicy]:
     from_file = [
-        _Witness(
+        _LabelledSample(
             item,
             seed.model,
             None,
@@ -69,7 +69,7 @@ def standings(
     return [_standing(classifier, route, by_route[route.number]) for route in classifier.routes]
 
 
-def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witness]:
+def _witnesses(classifier: Classifier, records: Sequence[Decision]) -> list[_LabelledSample]:
     """In the order that they were admitted, without those that a reviewer may still be on.
 
     The hard items are those that get skipped, so one that was passed over stays in, with no
@@ -94,11 +94,13 @@ def _witnesses(classifier: Classifier, records: Sequence[Record]) -> list[_Witne
         item = item_of(record, classifier.taxonomy)
         picks = (record.reading.picks if record.reading else {}) | {record.rule: item.served}
         text, time = draw.text_key or record.id, record.time.timestamp()
-        found.append(_Witness(item, record.model, draw.reason, picks, text, time, settled))
+        found.append(_LabelledSample(item, record.model, draw.reason, picks, text, time, settled))
     return found
 
 
-def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Standing:
+def _standing(
+    classifier: Classifier, route: ResolvedPolicy, witnesses: list[_LabelledSample]
+) -> LearnedPolicy:
     examples = classifier.taxonomy.example_keys
     left_out = sum(w.text in examples and w.item.gold is not None for w in witnesses)
     witnesses = [w for w in witnesses if w.text not in examples]
@@ -109,14 +111,18 @@ def _standing(classifier: Classifier, route: Route, witnesses: list[_Witness]) -
         uniform = [w for w in witnesses if w.reason != "uncertified"]
         choice = _choose(classifier, route, [w for w in uniform if w.chooses or not split])
     if not route.max_error:
-        return Standing(choice, examples_left_out=left_out)
+        return LearnedPolicy(choice, examples_left_out=left_out)
     certifying = [w for w in witnesses if not (split and w.chooses and w.reason != "uncertified")]
     rule = choice.rule if choice else route.rule
     certificates = _certify(classifier, rule, route.max_error, certifying)
-    return Standing(choice, certificates, sum(w.item.gold is None for w in certifying), left_out)
+    return LearnedPolicy(
+        choice, certificates, sum(w.item.gold is None for w in certifying), left_out
+    )
 
 
-def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> Choice:
+def _choose(
+    classifier: Classifier, route: ResolvedPolicy, witnesses: list[_LabelledSample]
+) -> RuleChoice:
     """A new model version starts with no evidence, from the rule that the last one ended on."""
     costs = prices(classifier, route)
     by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
@@ -132,7 +138,7 @@ def _choose(classifier: Classifier, route: Route, witnesses: list[_Witness]) -> 
 
 
 def _certify(
-    classifier: Classifier, rule: Rule, max_error: float, witnesses: list[_Witness]
+    classifier: Classifier, rule: Rule, max_error: float, witnesses: list[_LabelledSample]
 ) -> dict[str, dict[str, Certificate]]:
     recent = list(dict.fromkeys(w.model for w in reversed(witnesses)))[:_MODELS_CERTIFIED]
     groups = defaultdict(list)

@@ -8,16 +8,16 @@ from policies.taxonomy import UnknownLabel
 from service.errors import Conflict, InvalidRequest
 from service.review.queue import Reviewer, ReviewQueue, put_ticket, ticket_of
 from service.store.base import Store
-from service.store.decisions import Archive, find, labels_changed
+from service.store.decisions import TaxonomyRegistry, find, labels_changed
 from service.store.documents import Transaction, transact
-from service.store.layout import KEPT, Feedback, Record
+from service.store.layout import RETAINED, Decision, Feedback
 from service.telemetry import metrics
 
 _CORRECTIONS_KEPT = 20
 
 
 class Labeller:
-    def __init__(self, store: Store, archive: Archive, queue: ReviewQueue) -> None:
+    def __init__(self, store: Store, archive: TaxonomyRegistry, queue: ReviewQueue) -> None:
         self._store = store
         self._archive = archive
         self._queue = queue
@@ -32,7 +32,7 @@ class Labeller:
     ) -> Feedback:
         """The same label again changes nothing. A `holder` may label only what it holds."""
 
-        async def write(transaction: Transaction) -> tuple[Record, Feedback, bool]:
+        async def write(transaction: Transaction) -> tuple[Decision, Feedback, bool]:
             record = await find(transaction, decision_id)
             feedback = await self._check(record, label, by, gates)
             if (old := record.feedback) and (old.path, old.gates) == (
@@ -69,7 +69,7 @@ class Labeller:
 
     async def _check(
         self,
-        record: Record,
+        record: Decision,
         label: str | Sequence[str] | None,
         by: str,
         gates: Mapping[str, Verdict],
@@ -97,14 +97,14 @@ class Labeller:
         )
 
 
-def _save(transaction: Transaction, record: Record, feedback: Feedback | None) -> None:
+def _save(transaction: Transaction, record: Decision, feedback: Feedback | None) -> None:
     if record.feedback:
         record.corrected = [*record.corrected, record.feedback][-_CORRECTIONS_KEPT:]
     record.feedback, record.reading = feedback, None
-    transaction.make(KEPT.put(record.id, record), labels_changed(record.classifier))
+    transaction.make(RETAINED.put(record.id, record), labels_changed(record.classifier))
 
 
-def _count_completion(record: Record, feedback: Feedback) -> None:
+def _count_completion(record: Decision, feedback: Feedback) -> None:
     assert record.review
     metrics.series(metrics.COMPLETIONS, record.classifier, record.review.lane).inc()
     if record.review.reason == "spot_check":

@@ -9,8 +9,8 @@ from service.errors import NotFound
 from service.store import layout
 from service.store.base import Store
 from service.store.decisions import find
-from service.store.documents import Shelf, Transaction, transact
-from service.store.layout import KEPT, LANES, QUEUE, Record, Ticket, Versions
+from service.store.documents import Collection, Transaction, transact
+from service.store.layout import LANES, QUEUE, RETAINED, Decision, QueueItem, Versions
 
 OUTDATED = "outdated"
 
@@ -23,7 +23,7 @@ class Reviewer:
     # Tells apart two people who gave one name.
     token: str
 
-    def may_take(self, ticket: Ticket) -> bool:
+    def may_take(self, ticket: QueueItem) -> bool:
         return ticket.holder == self.token or ticket.until < time.time()
 
 
@@ -33,10 +33,10 @@ class ReviewQueue:
         self._present = present
         self._lease_seconds = lease_seconds
 
-    async def lanes(self) -> dict[tuple[str, str], list[Shelf[Ticket]]]:
+    async def lanes(self) -> dict[tuple[str, str], list[Collection[QueueItem]]]:
         """By classifier and lane, in the order that they are worked. What was decided under
         another setup comes last, since its labels certify nothing now."""
-        lanes: dict[tuple[str, str], list[Shelf[Ticket]]] = {
+        lanes: dict[tuple[str, str], list[Collection[QueueItem]]] = {
             (name, lane): [layout.queue(name, versions, lane)]
             for lane in LANES
             for name, versions in self._present.items()
@@ -45,10 +45,12 @@ class ReviewQueue:
         for collection in await self._store.collections():
             if collection.startswith(f"{QUEUE.name}/") and collection not in present:
                 classifier = collection.split("/")[1]
-                lanes.setdefault((classifier, OUTDATED), []).append(Shelf(collection, Ticket))
+                lanes.setdefault((classifier, OUTDATED), []).append(
+                    Collection(collection, QueueItem)
+                )
         return lanes
 
-    async def lease_next(self, only: str | None, reviewer: Reviewer) -> Record | None:
+    async def lease_next(self, only: str | None, reviewer: Reviewer) -> Decision | None:
         """Spot checks come first, the newest of them first, since only they can show drift. Other
         items come oldest first."""
         lanes = await self.lanes()
@@ -65,7 +67,7 @@ class ReviewQueue:
                     tried.add(decision_id)
         return None
 
-    async def lease(self, decision_id: str, reviewer: Reviewer) -> Record | None:
+    async def lease(self, decision_id: str, reviewer: Reviewer) -> Decision | None:
         """Take or renew one item. None if it is another's, or is no longer waiting.
 
         The reviewer may have picked it by hand, so this doesn't make it evidence.
@@ -80,18 +82,18 @@ class ReviewQueue:
             record = await find(transaction, decision_id)
             if (ticket := await ticket_of(transaction, record)) and reviewer.may_take(ticket):
                 put_ticket(
-                    transaction, record, Ticket(skipped_by=[*ticket.skipped_by, reviewer.name])
+                    transaction, record, QueueItem(skipped_by=[*ticket.skipped_by, reviewer.name])
                 )
 
         await transact(self._store, release)
 
-    def ticket_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> Ticket:
+    def ticket_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
         others = [name for name in skipped_by if name != reviewer.name]
-        return Ticket(reviewer.token, time.time() + self._lease_seconds, others)
+        return QueueItem(reviewer.token, time.time() + self._lease_seconds, others)
 
     async def _lease(
         self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
-    ) -> Record | None:
+    ) -> Decision | None:
         try:
             record = await find(transaction, decision_id)
         except NotFound:
@@ -101,12 +103,17 @@ class ReviewQueue:
             return None
         if its_turn and not record.review.admitted:
             record.review.admitted = time.time()
-            transaction.make(KEPT.put(record.id, record))
+            transaction.make(RETAINED.put(record.id, record))
         put_ticket(transaction, record, self.ticket_for(reviewer, ticket.skipped_by))
         return record
 
     async def _free(
-        self, lane: list[Shelf[Ticket]], reviewer: Reviewer, tried: set[str], *, newest: bool
+        self,
+        lane: list[Collection[QueueItem]],
+        reviewer: Reviewer,
+        tried: set[str],
+        *,
+        newest: bool,
     ) -> list[str]:
         """The next few items that this reviewer may take."""
         free: list[str] = []
@@ -121,7 +128,7 @@ class ReviewQueue:
         return sorted(free, reverse=newest)[:_TRIED_AT_ONCE]
 
 
-async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:
+async def ticket_of(transaction: Transaction, record: Decision) -> QueueItem | None:
     if not record.review:
         return None
     return await transaction.get(
@@ -129,7 +136,7 @@ async def ticket_of(transaction: Transaction, record: Record) -> Ticket | None:
     )
 
 
-def put_ticket(transaction: Transaction, record: Record, ticket: Ticket | None) -> None:
+def put_ticket(transaction: Transaction, record: Decision, ticket: QueueItem | None) -> None:
     """With no ticket, the record leaves the queue."""
     if record.review:
         shelf = layout.queue(record.classifier, record.versions, record.review.lane)

@@ -8,20 +8,20 @@ from policies.inputs import text_key
 from service.config.operations import Review
 from service.engine.classifier import Classifier
 from service.engine.classify import Outcome
-from service.store.layout import Draw, Lane, Reason
+from service.store.layout import Lane, Reason, ReviewSample
 from service.telemetry import metrics
 
 CANDIDATES = 6
 
 
-class Triage:
+class ReviewSampler:
     def __init__(self, settings: Review, *, inputs_stored: bool) -> None:
         self._inputs_stored = inputs_stored
         self._settings = settings
         # By classifier and lane: the store's last count, and what we have added since.
         self.backlog = Counter[tuple[str, str]]()
 
-    def draw(self, outcome: Outcome) -> Draw | None:
+    def draw(self, outcome: Outcome) -> ReviewSample | None:
         """Spot checks come from all decisions alike, whatever their action."""
         name, judgement = outcome.target.name, outcome.judgement
         if not self._settings.capacity:
@@ -37,7 +37,7 @@ class Triage:
             judgement.warnings.append("the review queue is full, so this decision is not in it")
             return None
         certain = not judgement.accepted and self._has_room(name, "unsure")
-        draw = Draw(reason, 1.0 if certain else rate, _candidates(outcome))
+        draw = ReviewSample(reason, 1.0 if certain else rate, _candidates(outcome))
         if not self._inputs_stored:
             draw.text_key = text_key(outcome.case.subject.text)
         self.backlog[name, draw.lane] += 1

@@ -6,18 +6,18 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from audits.results import Labels, Quality
-from policies.learned import EVERYONE, Certificate, Choice, not_yet
-from service.engine.classifier import Classifier, Route
+from policies.learned import EVERYONE, Certificate, RuleChoice, not_yet
+from service.engine.classifier import Classifier, ResolvedPolicy
 from service.engine.gates import Gates
-from service.engine.runtime import Target
-from service.store.layout import Learned, Versions
+from service.engine.runtime import Predictor
+from service.store.layout import PolicyState, Versions
 
 
-class RouteStatus(Struct, kw_only=True):
+class PolicyStatus(Struct, kw_only=True):
     applies: str = "by default"
     rule: str
     reason: str = "set by the config"
-    choice: Choice | None = None
+    choice: RuleChoice | None = None
     # Null where nothing is accepted, or where each value of a segment has its own.
     threshold: float | None = None
     max_error: float | None = None
@@ -30,11 +30,11 @@ class RouteStatus(Struct, kw_only=True):
     certificates: dict[str, Certificate] = {}
 
 
-class Status(RouteStatus, kw_only=True):
+class Status(PolicyStatus, kw_only=True):
     name: str
     versions: Versions
     model: str | None
-    overrides: list[RouteStatus]
+    overrides: list[PolicyStatus]
     steps: list[str]
     # Labels have come, or changed, since a worker last counted them.
     labels_pending: bool
@@ -43,7 +43,7 @@ class Status(RouteStatus, kw_only=True):
 
 
 def status_of(
-    target: Target, learned: Learned | None, model: str | None, mark: str | None = None
+    target: Predictor, learned: PolicyState | None, model: str | None, mark: str | None = None
 ) -> Status:
     """`model` is the version that is answering now, and `mark` that of the latest label."""
     pending = mark is not None and mark != (learned and learned.mark)
@@ -54,7 +54,7 @@ def status_of(
     if isinstance(target, Classifier):
         default, *overrides = (_route_status(target, r, model, pending) for r in target.routes)
     else:
-        default, overrides = RouteStatus(rule=target.kind), []
+        default, overrides = PolicyStatus(rule=target.kind), []
         steps = [
             s.name for s in (target.gates if isinstance(target, Gates) else target.classifiers)
         ]
@@ -72,10 +72,10 @@ def status_of(
 
 
 def _route_status(
-    classifier: Classifier, route: Route, model: str | None, pending: bool
-) -> RouteStatus:
+    classifier: Classifier, route: ResolvedPolicy, model: str | None, pending: bool
+) -> PolicyStatus:
     standing = classifier.standings[route.number]
-    status = RouteStatus(
+    status = PolicyStatus(
         applies=classifier.describe(route),
         rule=classifier.rule_for(route),
         choice=standing.choice,

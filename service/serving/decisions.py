@@ -2,30 +2,32 @@
 
 import time
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.engine.classify import Outcome, decide
-from service.engine.messages import Classification, ClassifyRequest
+from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.engine.runtime import Runtime
-from service.engine.segments import Slots
+from service.engine.segments import CardinalityLimiter
 from service.review.labels import Labeller
 from service.review.queue import ReviewQueue
-from service.review.sampler import Triage
+from service.review.sampler import ReviewSampler
 from service.store import layout
-from service.store.decisions import Archive
-from service.store.layout import DECISIONS, KEPT, LANES, Ticket
-from service.store.resilient import Link
+from service.store.decisions import TaxonomyRegistry
+from service.store.layout import DECISIONS, LANES, RETAINED, QueueItem
+from service.store.resilient import ResilientStore
 from service.telemetry import logs, metrics, tracing
 
 
-class Desk:
-    def __init__(self, runtime: Runtime, link: Link) -> None:
+class DecisionService:
+    def __init__(self, runtime: Runtime, link: ResilientStore) -> None:
         self.runtime = runtime
         self.config = config = runtime.config
         self.link = link
         self.store = link.store
-        self.slots = Slots(config)
-        self.triage = Triage(config.review, inputs_stored=config.retention.inputs)
-        self.archive = Archive(self.store, (one.taxonomy for one in runtime.targets.values()))
+        self.slots = CardinalityLimiter(config)
+        self.triage = ReviewSampler(config.review, inputs_stored=config.retention.inputs)
+        self.archive = TaxonomyRegistry(
+            self.store, (one.taxonomy for one in runtime.targets.values())
+        )
         self.queue = ReviewQueue(
             self.store, {n: one.versions for n, one in runtime.targets.items()}, config.review.lease
         )
@@ -33,11 +35,13 @@ class Desk:
         for name in runtime.targets:
             metrics.start_at_zero(name, LANES)
 
-    async def classify(self, request: ClassifyRequest, terms: Terms) -> Classification:
+    async def classify(self, request: ClassifyRequest, terms: CallContext) -> ClassifyResponse:
         started = time.perf_counter()
         return await self.settle(await decide(self.runtime, request, terms), terms, started)
 
-    async def settle(self, outcome: Outcome, terms: Terms, started: float) -> Classification:
+    async def settle(
+        self, outcome: Outcome, terms: CallContext, started: float
+    ) -> ClassifyResponse:
         segments = outcome.case.segments
         outcome.reply.stored = await self._record(outcome, terms)
         await self.slots.claim(self.link, segments, terms.deadline)
@@ -48,7 +52,7 @@ class Desk:
         _log(outcome, terms, seconds, waited)
         return outcome.reply
 
-    async def _record(self, outcome: Outcome, terms: Terms) -> bool:
+    async def _record(self, outcome: Outcome, terms: CallContext) -> bool:
         if not self.link.healthy:
             return False
         record = outcome.record(with_input=self.config.retention.inputs)
@@ -56,9 +60,9 @@ class Desk:
         changes = [DECISIONS.put(record.id, record)]
         if draw:
             changes += [
-                changes[0]._replace(collection=KEPT.name),
+                changes[0]._replace(collection=RETAINED.name),
                 layout.queue(record.classifier, record.versions, draw.lane).put(
-                    record.id, Ticket()
+                    record.id, QueueItem()
                 ),
             ]
         stored = await self.link.write(changes, terms.deadline)
@@ -86,7 +90,7 @@ class Desk:
             metrics.series(metrics.STEPS, reply.classifier, step.name, step.outcome).inc()
 
 
-def _log(outcome: Outcome, terms: Terms, seconds: float, waited: float) -> None:
+def _log(outcome: Outcome, terms: CallContext, seconds: float, waited: float) -> None:
     reply = outcome.reply
     tracing.describe_decision(terms.span, reply.id, reply.classifier, reply.rule, reply.label)
     logs.decision(

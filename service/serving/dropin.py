@@ -13,8 +13,8 @@ from msgspec import Raw
 from policies.answers import Masses
 from policies.search import explore
 from policies.taxonomy import Node
-from service.backends.base import REQUEST_TOKENS, Input, Receipt
-from service.backends.context import Terms
+from service.backends.base import REQUEST_TOKENS, Input, UpstreamResponse
+from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.backends.systemone import SystemOneBackend
 from service.engine.classifier import Classifier
@@ -22,7 +22,7 @@ from service.engine.classify import Outcome, conclude
 from service.engine.prediction import judge
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, InvalidRequest, first_error
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.serving.shapes import ShapeLimits, measure
 
 # What the SDKs send when the application names no model.
@@ -55,13 +55,13 @@ class _Relay:
 
 
 @dataclass(slots=True)
-class _Relayed(Receipt):
+class _Relayed(UpstreamResponse):
     status: int
     body: bytes
 
 
 class DropIn:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: DecisionService) -> None:
         self._desk = desk
         self._limits = ShapeLimits(desk.config)
         runtime = desk.runtime
@@ -73,7 +73,7 @@ class DropIn:
         }
 
     async def answer(
-        self, fields: dict[str, Raw], segments: Mapping[str, str], terms: Terms
+        self, fields: dict[str, Raw], segments: Mapping[str, str], terms: CallContext
     ) -> tuple[int, bytes]:
         questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
         if len(questions) > _MOST_QUESTIONS:
@@ -105,7 +105,7 @@ class DropIn:
         theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
         return 200, _merge(theirs, answers, list(outcomes.values()), list(questions))
 
-    async def models(self, terms: Terms) -> bytes:
+    async def models(self, terms: CallContext) -> bytes:
         """The upstream's list, or what we know where it has none."""
         if self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend):
             with suppress(BranchwiseError, TimeoutError, ValueError):
@@ -140,7 +140,7 @@ class DropIn:
         return None
 
     async def _decide(
-        self, classifier: Classifier, state: Input, given: Mapping[str, str], terms: Terms
+        self, classifier: Classifier, state: Input, given: Mapping[str, str], terms: CallContext
     ) -> Outcome:
         warnings: list[str] = []
         case = self._desk.runtime.case(
@@ -153,7 +153,7 @@ class DropIn:
         return conclude(classifier, case, judgement, top_k=0)
 
     async def _relay(
-        self, fields: dict[str, Raw], questions: dict[str, Raw], terms: Terms
+        self, fields: dict[str, Raw], questions: dict[str, Raw], terms: CallContext
     ) -> _Relayed:
         if not (self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend)):
             raise InvalidRequest(

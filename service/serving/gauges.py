@@ -17,9 +17,9 @@ from audits.trials import same_model
 from service.engine.classifier import Classifier
 from service.engine.gates import Gates
 from service.review.status import status_of
-from service.serving.decisions import Desk
-from service.serving.sync import Bulletin
-from service.store.layout import AuditFindings, Learned
+from service.serving.decisions import DecisionService
+from service.serving.sync import SharedState
+from service.store.layout import AuditFindings, PolicyState
 from service.telemetry import metrics
 
 _MEANINGS = {
@@ -47,7 +47,7 @@ _SLICES_SHOWN = 500
 class Gauges(Collector):
     """The process's own series, and then the store's."""
 
-    def __init__(self, desk: Desk, bulletin: Bulletin) -> None:
+    def __init__(self, desk: DecisionService, bulletin: SharedState) -> None:
         self._desk = desk
         self._bulletin = bulletin
         self._families: dict[str, Metric] = {}
@@ -133,7 +133,7 @@ class Gauges(Collector):
             backends |= {config.backend_name(gate.backend) for gate in gates if gate.ask}
         return " + ".join(runtime.gateways[backend].latest[1] for backend in backends)
 
-    def _add_accuracy(self, name: str, learned: Learned) -> None:
+    def _add_accuracy(self, name: str, learned: PolicyState) -> None:
         def add(dimension: str, segment: str, quality: Quality, worse: bool | None) -> None:
             labels = {"classifier": name, "dimension": dimension, "segment": segment}
             self._set("labelled_decisions", quality.labelled, **labels)

@@ -13,15 +13,22 @@ from service.store import layout
 from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
 from service.store.ids import is_id, new_id
-from service.store.layout import DECISIONS, KEPT, NEWS, TAXONOMIES, Record, Transcript
+from service.store.layout import (
+    DECISIONS,
+    LABEL_REVISIONS,
+    RETAINED,
+    TAXONOMIES,
+    Decision,
+    RawAnswers,
+)
 
 _TAXONOMIES_REMEMBERED = 16
 
 
-async def find(transaction: Transaction, decision_id: str) -> Record:
+async def find(transaction: Transaction, decision_id: str) -> Decision:
     if not is_id(decision_id):
         raise NotFound("that is not a decision's id, which is 32 hexadecimal digits")
-    for shelf in (KEPT, DECISIONS):
+    for shelf in (RETAINED, DECISIONS):
         if record := await transaction.get(shelf, decision_id):
             return record
     oldest = await DECISIONS.first(transaction.store)
@@ -36,7 +43,7 @@ async def find(transaction: Transaction, decision_id: str) -> Record:
 async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
     """The inputs that are still stored, as text."""
     ids = [ref for ref in refs if is_id(ref)]
-    records = [*await DECISIONS.get_all(store, ids), *await KEPT.get_all(store, ids)]
+    records = [*await DECISIONS.get_all(store, ids), *await RETAINED.get_all(store, ids)]
     return {record.id: as_text(record.input) for record in records if record and record.input}
 
 
@@ -53,13 +60,13 @@ def as_text(value: object, indent: str = "") -> str:
 
 
 def labels_changed(classifier: str) -> Entry:
-    return NEWS.put(classifier, new_id())
+    return LABEL_REVISIONS.put(classifier, new_id())
 
 
 async def erase(store: Store, decision_id: str) -> None:
     async def drop_everywhere(transaction: Transaction) -> None:
         record = await find(transaction, decision_id)
-        transaction.make(DECISIONS.drop(record.id), KEPT.drop(record.id))
+        transaction.make(DECISIONS.drop(record.id), RETAINED.drop(record.id))
         if record.review:
             transaction.make(
                 layout.queue(record.classifier, record.versions, record.review.lane).drop(record.id)
@@ -73,7 +80,7 @@ async def erase(store: Store, decision_id: str) -> None:
         await store.scrub()  # also where an earlier attempt got no further than the deletion
 
 
-class Archive:
+class TaxonomyRegistry:
     """The taxonomies that records were made under, present and past."""
 
     def __init__(self, store: Store, present: Iterable[Taxonomy]) -> None:
@@ -91,7 +98,7 @@ class Archive:
     async def taxonomy(self, version: str) -> Taxonomy:
         return self._present.get(version) or (await self._questionnaire(version)).taxonomy
 
-    async def show(self, record: Record) -> dict[str, Any]:
+    async def show(self, record: Decision) -> dict[str, Any]:
         """The record with each raw answer under the names of its options."""
         shown: dict[str, Any] = msgspec.to_builtins(record)
         del shown["transcripts"], shown["reading"]
@@ -102,7 +109,7 @@ class Archive:
             shown["answers"] |= {prefix + question: answer for question, answer in named.items()}
         return shown
 
-    async def _name_options(self, transcript: Transcript) -> dict[str, dict[str, float]]:
+    async def _name_options(self, transcript: RawAnswers) -> dict[str, dict[str, float]]:
         if transcript.taxonomy is None:
             return {gate: {"yes": answer[0]} for gate, answer in transcript.answers.items()}
         questionnaire = await self._questionnaire(transcript.taxonomy)

@@ -22,14 +22,14 @@ _encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf(Generic[_Document]):
+class Collection(Generic[_Document]):
     """A collection whose documents are all of one type."""
 
     name: str
     kind: type[_Document]
 
-    def under(self, part: str) -> "Shelf[_Document]":
-        return Shelf(f"{self.name}/{part}", self.kind)
+    def under(self, part: str) -> "Collection[_Document]":
+        return Collection(f"{self.name}/{part}", self.kind)
 
     def put(self, key: str, document: _Document) -> Entry:
         return Entry(self.name, key, _encode(document))
@@ -74,7 +74,7 @@ class Transaction:
         self.seen: list[Entry] = []
         self.changes: list[Entry] = []
 
-    async def get(self, shelf: Shelf[_Document], key: str) -> _Document | None:
+    async def get(self, shelf: Collection[_Document], key: str) -> _Document | None:
         (value,) = await self.store.get(shelf.name, [key])
         self.seen.append(Entry(shelf.name, key, value))
         return shelf.decode(value) if value else None

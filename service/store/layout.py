@@ -7,14 +7,14 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from audits.flips import Audit, Stability
-from audits.observations import Item, Reading
+from audits.observations import Observation, RuleScores
 from audits.results import Labels, Quality, Report, Slice
 from audits.trials import Trial
 from policies.coherence import Coherence
-from policies.learned import Standing
-from policies.pipelines import Step, Verdict
-from policies.taxonomy import Outline
-from service.store.documents import Shelf
+from policies.learned import LearnedPolicy
+from policies.pipelines import StepResult, Verdict
+from policies.taxonomy import NodeSpec
+from service.store.documents import Collection
 
 Action = Literal["accept", "review"]
 Reason = Literal["spot_check", "unsure", "uncertified"]
@@ -28,7 +28,7 @@ class Usage(Struct):
     input_tokens: int | None = None
 
 
-class Transcript(Struct, omit_defaults=True):
+class RawAnswers(Struct, omit_defaults=True):
     """The raw answers for one classifier, or for the gates of one backend."""
 
     model: str
@@ -51,7 +51,7 @@ class Versions(Struct, frozen=True):
     variant: str = ""
 
 
-class Draw(Struct):
+class ReviewSample(Struct):
     """Why a decision went to the review queue."""
 
     reason: Reason
@@ -78,7 +78,7 @@ class Feedback(Struct):
     gates: dict[str, Verdict] = {}
 
 
-class Record(Struct):
+class Decision(Struct):
     """The only document that holds an input."""
 
     id: str
@@ -94,17 +94,17 @@ class Record(Struct):
     action: Action
     exact: bool | None
     coherence: Coherence | None
-    steps: list[Step] | None
+    steps: list[StepResult] | None
     model: str
     usage: Usage
     versions: Versions
-    transcripts: dict[str, Transcript]
-    review: Draw | None = None
+    transcripts: dict[str, RawAnswers]
+    review: ReviewSample | None = None
     feedback: Feedback | None = None
     # Earlier labels, oldest first.
     corrected: list[Feedback] = []
     # Every rule's result against the present label, once a job has completed the questions.
-    reading: Reading | None = None
+    reading: RuleScores | None = None
     # When a job last did that.
     completed: float = 0
 
@@ -113,13 +113,13 @@ class Record(Struct):
         return {source: transcript.model for source, transcript in self.transcripts.items()}
 
 
-class Ticket(Struct):
+class QueueItem(Struct):
     holder: str = ""
     until: float = 0
     skipped_by: list[str] = []
 
 
-class Member(Struct):
+class Heartbeat(Struct):
     """A serving process's heartbeat."""
 
     seen: float
@@ -129,7 +129,7 @@ class Member(Struct):
     models: dict[str, tuple[float, str]]
 
 
-class Sampled(Struct):
+class SampledInput(Struct):
     # A decision's id, or a line of the probe file.
     ref: str
     segments: dict[str, str]
@@ -147,7 +147,7 @@ class Job(Struct):
     status: Literal["pending", "running", "done", "failed"] = "pending"
     # The edition under which `sample` was drawn, and is being asked.
     edition: str | None = None
-    sample: list[Sampled] | None = None
+    sample: list[SampledInput] | None = None
     questions: int = 0
     finished: datetime | None = None
     result: Stability | None = None
@@ -163,7 +163,7 @@ class Lease(Struct):
     questions: int = 0
 
 
-class Appointment(Struct):
+class ScheduleState(Struct):
     last: float
     job: str | None = None
     # The mark of NEWS that the last job has dealt with.
@@ -172,18 +172,18 @@ class Appointment(Struct):
     retry_at: float | None = None
 
 
-class Audited(Struct):
+class TrialResult(Struct):
     edition: str
     # None where the backend failed.
     trial: Trial | None
     error: str | None = None
 
 
-class Completed(Struct):
+class BackfillResult(Struct):
     edition: str
     # By transcript.
     models: dict[str, str]
-    item: Item
+    item: Observation
 
 
 class AuditFindings(Struct):
@@ -197,11 +197,11 @@ class Histogram(Struct):
     total: float
 
 
-class Learned(Struct):
+class PolicyState(Struct):
     """What the labels say."""
 
     # For the policy's default, and then for each override.
-    standings: list[Standing]
+    standings: list[LearnedPolicy]
     # The version behind the latest labelled decision.
     model: str
     labels: Labels
@@ -211,63 +211,63 @@ class Learned(Struct):
     mark: str | None = None
 
 
-class Seed(Struct):
+class AdoptedFile(Struct):
     """The rows of a labelled file, without their text, adopted as evidence."""
 
     model: str
-    items: list[Item]
+    items: list[Observation]
     variant: str = ""
     adopted: float = 0
     # From each row that repeats an input to the first row that has it.
     repeats: dict[str, str] = {}
 
 
-class Filed(Struct):
+class StoredReport(Struct):
     report: Report
     charts: dict[str, str]
 
 
 # By decision id. A decision that is queued or labelled is in KEPT too, where retention leaves it.
-DECISIONS = Shelf("decisions", Record)
-KEPT = Shelf("kept", Record)
+DECISIONS = Collection("decisions", Decision)
+RETAINED = Collection("kept", Decision)
 # Under "<classifier>/<setup>/<lane>", by decision id.
-QUEUE = Shelf("queue", Ticket)
+QUEUE = Collection("queue", QueueItem)
 
 # By version, so that a record outlives a change of its taxonomy.
-TAXONOMIES = Shelf("taxonomies", Outline)
+TAXONOMIES = Collection("taxonomies", NodeSpec)
 # By dimension: the values that have a metric series of their own.
-SLOTS = Shelf("slots", list[str])
-MEMBERS = Shelf("members", Member)
+SEGMENT_VALUES = Collection("slots", list[str])
+HEARTBEATS = Collection("members", Heartbeat)
 
 # By job id. A job has a lease until it ends.
-JOBS = Shelf("jobs", Job)
-LEASES = Shelf("leases", Lease)
+JOBS = Collection("jobs", Job)
+LEASES = Collection("leases", Lease)
 # By "<task>/<classifier>", and for learning "/<edition>/<variant>" too.
-SCHEDULE = Shelf("schedule", Appointment)
+SCHEDULE = Collection("schedule", ScheduleState)
 # Under the classifier, by "<job id>/<place in its sample>".
-TRIALS = Shelf("trials", Audited)
-COMPLETIONS = Shelf("completions", Completed)
+TRIALS = Collection("trials", TrialResult)
+BACKFILLS = Collection("completions", BackfillResult)
 # Under the classifier, by report id.
-REPORTS = Shelf("reports", Filed)
+REPORTS = Collection("reports", StoredReport)
 
 # By classifier: a mark that changes whenever its labels do.
-NEWS = Shelf("news", str)
+LABEL_REVISIONS = Collection("news", str)
 # By classifier, and then by scope.
-JSD = Shelf("jsd", dict[str, Histogram])
+JSD = Collection("jsd", dict[str, Histogram])
 # By "<classifier>/<setup>".
-SEEDS = Shelf("seeds", Seed)
+ADOPTED_FILES = Collection("seeds", AdoptedFile)
 # By the same: the variant that records and seeds which name none are taken to have. It is the
 # first that a worker ran with.
-FIRST_VARIANTS = Shelf("first-variants", str)
+FIRST_VARIANTS = Collection("first-variants", str)
 # By "<classifier>/<edition>".
-AUDIT_FINDINGS = Shelf("audit-findings", AuditFindings)
+AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
 # By "<classifier>/<edition>/<variant>".
-LEARNED = Shelf("learned", Learned)
+POLICY_STATES = Collection("learned", PolicyState)
 
 LANES: tuple[Lane, ...] = ("spot_check", "unsure")
 # A member that has been silent for longer is taken to have stopped.
-MEMBER_SECONDS = 5
+HEARTBEAT_SECONDS = 5
 
 
-def queue(classifier: str, versions: Versions, lane: Lane) -> Shelf[Ticket]:
+def queue(classifier: str, versions: Versions, lane: Lane) -> Collection[QueueItem]:
     return QUEUE.under(f"{classifier}/{versions.setup}/{lane}")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from msgspec import Raw, Struct
 
 from service.store.base import END, Store
-from service.store.documents import Shelf
+from service.store.documents import Collection
 from service.store.ids import key_at
 from service.store.layout import DECISIONS, Versions
 
@@ -13,7 +13,7 @@ from service.store.layout import DECISIONS, Versions
 MOST_DECISIONS = 200_000
 
 
-class Heading(Struct):
+class DecisionSummary(Struct):
     """As much of a record as sampling needs."""
 
     id: str
@@ -25,9 +25,9 @@ class Heading(Struct):
 
 async def recent_inputs(
     store: Store, classifier: str, since: float, before: str = END
-) -> AsyncIterator[Heading]:
+) -> AsyncIterator[DecisionSummary]:
     count = 0
-    shelf = Shelf(DECISIONS.name, Heading)
+    shelf = Collection(DECISIONS.name, DecisionSummary)
     async for _, heading in shelf.stream(store, key_at(since), before, reverse=True):
         if heading.classifier == classifier and bytes(heading.input) != b"null":
             heading.input = Raw()  # it would keep the whole record in memory

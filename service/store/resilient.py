@@ -11,10 +11,10 @@ from service.telemetry import logs
 
 _Result = TypeVar("_Result")
 
-PATIENCE = 1.0
+STORE_TIMEOUT = 1.0
 
 
-class Link:
+class ResilientStore:
     """After one failure, nothing waits for the store again until a heartbeat gets through."""
 
     def __init__(self, store: Store) -> None:
@@ -29,10 +29,10 @@ class Link:
         if not self.healthy:
             raise StoreUnavailable("the store is unavailable")
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(STORE_TIMEOUT):
                 return await work(self.store)
         except TimeoutError:
-            error = StoreUnavailable(f"the store did not answer within {PATIENCE:g} s")
+            error = StoreUnavailable(f"the store did not answer within {STORE_TIMEOUT:g} s")
         except StoreUnavailable as failure:
             error = failure
         self.fail(error)
@@ -47,7 +47,7 @@ class Link:
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_groups())
         # The wait is for one group and then ours, and neither takes longer than our patience.
-        if deadline - time.monotonic() > 2 * PATIENCE:
+        if deadline - time.monotonic() > 2 * STORE_TIMEOUT:
             return await done
         try:
             async with asyncio.timeout_at(deadline):

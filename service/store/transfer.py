@@ -11,11 +11,11 @@ import msgspec
 from service.errors import SetupError
 from service.store import layout
 from service.store.base import FORMAT, Entry, Store, check_format
-from service.store.documents import Shelf, Transaction, transact
+from service.store.documents import Collection, Transaction, transact
 
 _AT_ONCE = 200
-_SHELVES: dict[str, Shelf[Any]] = {
-    shelf.name: shelf for shelf in vars(layout).values() if isinstance(shelf, Shelf)
+_COLLECTIONS: dict[str, Collection[Any]] = {
+    shelf.name: shelf for shelf in vars(layout).values() if isinstance(shelf, Collection)
 }
 
 
@@ -48,8 +48,8 @@ async def export_store(store: Store, file: BinaryIO) -> int:
     write(_Header(FORMAT))
     count = 0
     for collection in await store.collections():
-        if collection != layout.MEMBERS.name:
-            async for key, document in Shelf(collection, msgspec.Raw).stream(store):
+        if collection != layout.HEARTBEATS.name:
+            async for key, document in Collection(collection, msgspec.Raw).stream(store):
                 write(_Line(collection, key, document))
                 count += 1
     write(_Footer(count))
@@ -72,7 +72,7 @@ async def import_store(store: Store, path: Path) -> Imported:
 async def _add_missing(store: Store, batch: list[Entry]) -> list[bytes | None]:
     async def add(transaction: Transaction) -> list[bytes | None]:
         for entry in batch:
-            if await transaction.get(Shelf(entry.collection, msgspec.Raw), entry.key) is None:
+            if await transaction.get(Collection(entry.collection, msgspec.Raw), entry.key) is None:
                 transaction.make(entry)
         return [seen.value for seen in transaction.seen]
 
@@ -92,7 +92,7 @@ def _entries(path: Path) -> Iterator[Entry]:
                     promised = msgspec.json.decode(text, type=_Footer).documents
                 elif text.strip():
                     line = msgspec.json.decode(text, type=_Line)
-                    _SHELVES[line.collection.split("/")[0]].decode(bytes(line.document))
+                    _COLLECTIONS[line.collection.split("/")[0]].decode(bytes(line.document))
                     yield Entry(line.collection, line.key, bytes(line.document))
                     count += 1
     except OSError as error:

@@ -29,7 +29,7 @@ _ROLES: dict[str, Role | None] = {
 Headers = Mapping[bytes, bytes]
 
 
-class Guard:
+class Authorizer:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._hosts = {host.lower() for host in access.hosts}

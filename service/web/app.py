@@ -15,9 +15,9 @@ from litestar.static_files import create_static_files_router
 
 from service import VERSION
 from service.errors import NotFound
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
-from service.serving.sync import Housekeeper
+from service.serving.sync import StateSync
 from service.web import problems
 from service.web.routes import audits, classify, decisions, dropin, review, status
 
@@ -35,7 +35,9 @@ async def no_drop_in() -> None:
     )
 
 
-def create_app(desk: Desk, housekeeper: Housekeeper, is_draining: Callable[[], bool]) -> Litestar:
+def create_app(
+    desk: DecisionService, housekeeper: StateSync, is_draining: Callable[[], bool]
+) -> Litestar:
     swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
     docs = SwaggerRenderPlugin(
         path="/",

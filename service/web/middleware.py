@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from service.errors import BranchwiseError, Overloaded
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.telemetry import metrics
-from service.web.access import Guard
+from service.web.access import Authorizer
 from service.web.admission import CLAIMS, Admission, Claims
 from service.web.problems import as_response
 from service.web.request_scope import attend
@@ -33,7 +33,7 @@ class _Request(NamedTuple):
 
 
 class Door:
-    def __init__(self, app: Any, desk: Desk, guard: Guard) -> None:
+    def __init__(self, app: Any, desk: DecisionService, guard: Authorizer) -> None:
         self._app = app
         self._desk = desk
         self._guard = guard

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.errors import BranchwiseError, DeadlineExceeded, HungUp
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.telemetry import logs, metrics, tracing
 from service.web.admission import Claims, claims_of, is_small
 from service.web.bodies import AnyRequest, Incoming, receive_body
@@ -17,22 +17,22 @@ _Result = TypeVar("_Result")
 _WATCH_AFTER = 0.25
 
 
-def desk_of(request: AnyRequest) -> Desk:
-    desk: Desk = request.app.state["desk"]
+def desk_of(request: AnyRequest) -> DecisionService:
+    desk: DecisionService = request.app.state["desk"]
     return desk
 
 
 async def attend(
-    desk: Desk,
+    desk: DecisionService,
     route: str,
     request: Incoming,
-    work: Callable[[Desk, bytes, Terms, Claims], Awaitable[_Result]],
+    work: Callable[[DecisionService, bytes, CallContext, Claims], Awaitable[_Result]],
 ) -> _Result:
     status = 500
     span = tracing.start_request(route, request.scope["headers"])
-    terms = Terms.within(desk.config.deadline, span)
+    terms = CallContext.within(desk.config.deadline, span)
     try:
-        with _Watchdog(request, terms) as watchdog:
+        with DisconnectWatcher(request, terms) as watchdog:
             body = await receive_body(request, terms.deadline, watchdog.body_read.set)
             claims = claims_of(request.scope)
             claims.take_place(small=is_small(body) and route != "/classify/batch")
@@ -49,17 +49,17 @@ async def attend(
         tracing.end(span, error=str(status) if status >= 500 else None)
 
 
-def log_failure(error: BranchwiseError, terms: Terms) -> None:
+def log_failure(error: BranchwiseError, terms: CallContext) -> None:
     if error.status >= 500:
         trace_id = tracing.trace_id(terms.span)
         logs.event("failure", "error", status=error.status, detail=str(error), trace_id=trace_id)
 
 
-class _Watchdog:
+class DisconnectWatcher:
     """Cancels the work inside it, upstream calls included, if the body is late or the caller
     goes away."""
 
-    def __init__(self, request: Incoming, terms: Terms) -> None:
+    def __init__(self, request: Incoming, terms: CallContext) -> None:
         self.body_read = asyncio.Event()
         self._request = request
         self._terms = terms

@@ -21,12 +21,12 @@ from service.config.schema import Config
 from service.engine.runtime import load_targets, open_runtime, read_taxonomies
 from service.errors import SetupError
 from service.processes import kept_running
-from service.serving.decisions import Desk
-from service.serving.sync import Housekeeper
+from service.serving.decisions import DecisionService
+from service.serving.sync import StateSync
 from service.store.opening import find_store
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 from service.telemetry import logs, tracing
-from service.web.access import Guard, check_exposure
+from service.web.access import Authorizer, check_exposure
 from service.web.app import create_app
 from service.web.connections import BoundedProtocol
 from service.web.middleware import Door
@@ -58,7 +58,7 @@ def serve(config: Config, options: Serving) -> None:
     check_exposure(
         config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
     )
-    guard = Guard(config.access)
+    guard = Authorizer(config.access)
     # Read once, so that a child which restarts after an edit serves what the others do.
     taxonomies = read_taxonomies(config)
     jobs = [partial(_run_jobs, config, taxonomies, options.data_dir)] if options.jobs else []
@@ -116,7 +116,7 @@ def _run_server(
     taxonomies: dict[str, Taxonomy],
     options: Serving,
     listener: socket.socket,
-    guard: Guard,
+    guard: Authorizer,
 ) -> None:
     uvloop.run(_serve(config, taxonomies, options, listener, guard, []))
 
@@ -126,18 +126,18 @@ async def _serve(
     taxonomies: dict[str, Taxonomy],
     options: Serving,
     listener: socket.socket,
-    guard: Guard,
+    guard: Authorizer,
     children: list[partial[None]],
 ) -> None:
     logs.set_level(config.log_level)
     logs.capture_libraries()
     async with AsyncExitStack() as stack:
         stack.enter_context(tracing.exporting())
-        link = Link(find_store(config, options.data_dir))
+        link = ResilientStore(find_store(config, options.data_dir))
         stack.push_async_callback(link.store.close)
         runtime = await stack.enter_async_context(open_runtime(config, link, taxonomies))
-        desk = Desk(runtime, link)
-        housekeeper = Housekeeper(desk)
+        desk = DecisionService(runtime, link)
+        housekeeper = StateSync(desk)
         await stack.enter_async_context(housekeeper.at_work())
         await runtime.prepare(*runtime.targets.values())
         app = create_app(desk, housekeeper, is_draining=lambda: server.should_exit)

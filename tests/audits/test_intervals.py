@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from audits.observations import Item, Pick
+from audits.observations import Observation, Pick
 from audits.report.words import decimal
 from audits.rules import Column, Scoreboard
 from audits.slices import quality, share
@@ -55,7 +55,7 @@ def test_the_same_accuracy_has_the_same_interval_everywhere(hits, weight):
     right, gold = np.arange(40) < hits, ["a"] * 40
     picks = [Pick("a" if one else "b", 0.5) for one in right]
     board = Scoreboard({"flat": Column(picks, gold, 2, calibrated=True)}, gold, resamples=10)
-    served = quality([Item("", pick, True, gold="a", weight=weight) for pick in picks])
+    served = quality([Observation("", pick, True, gold="a", weight=weight) for pick in picks])
     assert board.score("flat").accuracy == served.accuracy == share(right.tolist())
 
 

@@ -16,12 +16,14 @@ from audits.stats.sampling import covering_sample
 from audits.stats.scores import bin_of
 from policies.questions import Questionnaire
 from policies.rules import RULES, Plan, step
-from policies.taxonomy import Outline, Taxonomy
+from policies.taxonomy import NodeSpec, Taxonomy
 from policies.wording import Wording
 
 LABELS = [f"{parent}{n}" for parent in "abc" for n in range(4)]
 TAXONOMY = Taxonomy(
-    Outline(children={p: Outline(children={f"{p}{n}": Outline() for n in range(4)}) for p in "abc"})
+    NodeSpec(
+        children={p: NodeSpec(children={f"{p}{n}": NodeSpec() for n in range(4)}) for p in "abc"}
+    )
 )
 
 

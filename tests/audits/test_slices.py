@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from audits.observations import Item, Pick
+from audits.observations import Observation, Pick
 from audits.sequential import anytime_p_value
 from audits.slices import slice_up
 from loadtest.simulations import slices as sim
@@ -10,7 +10,7 @@ from policies.coherence import Coherence
 
 def flagged(segments, parent_tvs, one_look):
     items = [
-        Item(
+        Observation(
             "",
             Pick("a", 1),
             True,
@@ -60,7 +60,9 @@ def test_looking_again_as_labels_arrive_flags_no_innocent_slice():
 
 def test_traffic_needs_more_evidence_than_a_file_that_is_tested_once():
     items = [
-        Item("", Pick("a", 0.9), True, {"customer": customer}, gold="b" if n < wrong else "a")
+        Observation(
+            "", Pick("a", 0.9), True, {"customer": customer}, gold="b" if n < wrong else "a"
+        )
         for customer, wrong, size in [("unlucky", 3, 12), ("usual", 15, 500)]
         for n in range(size)
     ]
@@ -76,7 +78,7 @@ def test_a_hole_in_traffic_is_flagged_from_a_dozen_of_its_labels():
 def reviewed(**counts):
     """By customer, from how many decisions went to review and how many there were."""
     items = [
-        Item("", Pick("a", 0.9), n >= sent, {"customer": customer})
+        Observation("", Pick("a", 0.9), n >= sent, {"customer": customer})
         for customer, (sent, size) in counts.items()
         for n in range(size)
     ]

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from policies.questions import Questionnaire
 from policies.rules import Ask, Plan, step
-from policies.taxonomy import Outline, Taxonomy
+from policies.taxonomy import NodeSpec, Taxonomy
 from policies.wording import Wording
 
 
 def outline(tree):
     children = dict.fromkeys(tree, ()) if isinstance(tree, list | tuple) else tree
-    return Outline(children={name: outline(below) for name, below in children.items()})
+    return NodeSpec(children={name: outline(below) for name, below in children.items()})
 
 
 def questionnaire(tree, **wording):

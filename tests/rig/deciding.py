@@ -1,6 +1,6 @@
 from contextlib import asynccontextmanager
 
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.config.loading import load_config
 from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
@@ -15,7 +15,7 @@ async def deciding(config_path):
         await runtime.prepare(*runtime.targets.values())
 
         async def decide_one(text, terms=None):
-            terms = terms or Terms.within(config.deadline)
+            terms = terms or CallContext.within(config.deadline)
             return (await decide(runtime, ClassifyRequest(text), terms)).reply
 
         decide_one.runtime = runtime

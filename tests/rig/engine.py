@@ -1,4 +1,4 @@
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.config.loading import load_config
 from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
@@ -10,4 +10,6 @@ async def decide_once(config_path, text):
     config = load_config(config_path)
     async with open_runtime(config) as runtime:
         await runtime.prepare(*runtime.targets.values())
-        return (await decide(runtime, ClassifyRequest(text), Terms.within(config.deadline))).reply
+        return (
+            await decide(runtime, ClassifyRequest(text), CallContext.within(config.deadline))
+        ).reply

@@ -9,7 +9,7 @@ from aiohttp import web
 from prometheus_client import REGISTRY
 
 from service.backends import breaker
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.errors import BranchwiseError
 from tests.rig.deciding import deciding
 from tests.rig.files import write_config
@@ -57,7 +57,7 @@ def inputs(count):
 async def test_any_fault_of_the_backend_opens_it_but_one_input_or_batch_does_not(
     backend, upstream, fault
 ):
-    for texts, terms in ((["refund"] * 25, None), (inputs(25), Terms.within(60))):
+    for texts, terms in ((["refund"] * 25, None), (inputs(25), CallContext.within(60))):
         upstream.respond = FAULTS[fault]
         await backend.answered(texts, terms)
         assert not backend.breaker.is_open

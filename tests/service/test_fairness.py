@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
-from service.backends.base import Subject
-from service.backends.context import Terms
+from service.backends.base import ModelInput
+from service.backends.context import CallContext
 from service.backends.local.batcher import Batcher
 from service.backends.local.encoder import Encoder
-from service.backends.semaphore import QueueFull, Slots
+from service.backends.semaphore import FairSemaphore, QueueFull
 from service.errors import Overloaded
 from tests.rig.deciding import deciding
 from tests.rig.files import write_config
@@ -26,7 +26,7 @@ async def batches(decide, *texts_of_each):
     """Batches in progress. They are cancelled at the end."""
     tasks = []
     for texts in texts_of_each:
-        terms = Terms.within(600)
+        terms = CallContext.within(600)
         tasks += [asyncio.create_task(decide(text, terms)) for text in texts]
     await asyncio.sleep(0)
     try:
@@ -49,7 +49,7 @@ async def test_batches_that_hang_leave_a_slot_and_a_place_in_the_queue(upstream,
 
 
 async def test_a_free_slot_goes_to_the_request_that_holds_fewest():
-    slots, order = Slots(4, reserved=0), []
+    slots, order = FairSemaphore(4, reserved=0), []
 
     async def take(origin):
         await slots.acquire(origin)
@@ -66,7 +66,7 @@ async def test_a_free_slot_goes_to_the_request_that_holds_fewest():
 
 @pytest.mark.parametrize("seed", range(5))
 async def test_no_slot_is_lost_or_given_twice_whatever_is_cancelled(seed):
-    chance, slots, held, peaks = random.Random(seed), Slots(8, 2, queue=10), Counter(), []
+    chance, slots, held, peaks = random.Random(seed), FairSemaphore(8, 2, queue=10), Counter(), []
 
     async def call(origin):
         try:
@@ -115,7 +115,7 @@ async def test_long_batches_on_the_embedded_model_wait_as_text_while_others_are_
         monkeypatch.setattr(Encoder, "windows", lambda *given: read.append(1) or windows(*given))
         async with batches(decide, texts, texts) as items:
             for text in ("I want a refund", "Please refund my payment. " * 50):
-                assert (await decide(text, Terms.within(60))).label == "refund"
+                assert (await decide(text, CallContext.within(60))).label == "refund"
             finished = sum(item.done() for item in items)
             assert finished < 10
             assert len(read) <= 2 + finished + 2 * 2
@@ -124,7 +124,7 @@ async def test_long_batches_on_the_embedded_model_wait_as_text_while_others_are_
 def test_a_long_input_is_not_held_twice():
     text = "word " * 20_000
     tracemalloc.start()
-    subject = Subject(text)
+    subject = ModelInput(text)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < len(text) / 10

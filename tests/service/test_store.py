@@ -12,10 +12,10 @@ from redis import Redis
 
 from service.errors import SetupError, StoreUnavailable
 from service.store.base import END, FORMAT, Entry
-from service.store.documents import Shelf, transact
+from service.store.documents import Collection, transact
 from service.store.opening import opened
 from service.store.redis import RedisStore
-from service.store.resilient import Link
+from service.store.resilient import ResilientStore
 from service.store.sqlite import SqliteStore
 from tests.rig.files import ROOT
 from tests.rig.processes import RedisServer, eventually
@@ -74,7 +74,7 @@ async def test_a_scan_is_ordered_and_leaves_out_its_bounds(store):
 async def test_a_stream_crosses_pages_in_either_direction(store):
     numbers = [str(n) for n in range(1000, 3500)]
     await fill(store, numbers)
-    shelf = Shelf("c", int)
+    shelf = Collection("c", int)
     assert [key async for key, _ in shelf.stream(store)] == numbers
     assert [key async for key, _ in shelf.stream(store, reverse=True)] == numbers[::-1]
 
@@ -90,7 +90,7 @@ async def test_a_commit_with_a_stale_expectation_changes_nothing(store):
 
 
 async def test_no_update_is_lost_between_connections(store, connect):
-    counter = Shelf("c", int)
+    counter = Collection("c", int)
 
     async def add_one(transaction):
         transaction.make(counter.put("n", (await transaction.get(counter, "n") or 0) + 1))
@@ -153,7 +153,7 @@ async def test_scrubbing_keeps_what_was_not_deleted(store):
 
 
 async def test_a_write_that_raises_is_reported_unstored_and_the_next_is_stored(store):
-    link, deadline = Link(store), time.monotonic() + 60
+    link, deadline = ResilientStore(store), time.monotonic() + 60
     unencodable = link.write([Entry("c", "\ud800", b"a")], deadline)
     assert await asyncio.wait_for(unencodable, 10) is False
     assert await link.write([Entry("c", "a", b"a")], deadline)

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policies.questions import Question, Questionnaire
-from policies.wording import Meaning
-from service.backends.base import Call, Reply, Subject
+from policies.wording import Prototype
+from service.backends.base import Call, ModelInput, Reply
 from service.backends.local.batcher import Batcher
 from service.backends.local.encoder import Encoder, Vectors, unit
-from service.backends.semaphore import Slots
+from service.backends.semaphore import FairSemaphore
 from service.config.backends import BackendConfig
 from service.errors import UpstreamUnavailable
 from service.telemetry import logs
@@ -36,11 +36,11 @@ class LocalBackend:
         self._config = config
         self._thread = ThreadPoolExecutor(1, "encoder")
         self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
-        self._long_inputs = Slots(_LONG_INPUTS, reserved=_LONG_INPUTS)
+        self._long_inputs = FairSemaphore(_LONG_INPUTS, reserved=_LONG_INPUTS)
         self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
-        self._meanings: dict[Meaning, Vectors] = {}
+        self._meanings: dict[Prototype, Vectors] = {}
         self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
-        self._readings = WeakKeyDictionary[Subject, Vectors]()
+        self._readings = WeakKeyDictionary[ModelInput, Vectors]()
 
     @cached_property
     def _encoder(self) -> Encoder:
@@ -89,7 +89,7 @@ class LocalBackend:
         finally:
             self._long_inputs.release(origin)
 
-    def _learn(self, meanings: Iterable[Meaning]) -> None:
+    def _learn(self, meanings: Iterable[Prototype]) -> None:
         """A meaning's vector is the mean over the windows of its texts."""
         new = {
             meaning: [window for text in meaning for window in self._encoder.windows(text)]

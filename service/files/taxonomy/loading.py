@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from policies.taxonomy import MAX_DEPTH, MAX_NODES, Outline, Taxonomy
+from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
@@ -30,7 +30,7 @@ def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
     return Taxonomy(outline)
 
 
-def _read_outline(path: Path) -> Outline:
+def _read_outline(path: Path) -> NodeSpec:
     match path.suffix.lower():
         case ".yaml" | ".yml":
             return outline_from_tree(path, read_yaml(path))
@@ -43,7 +43,7 @@ def _read_outline(path: Path) -> Outline:
     raise SetupError(f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv or .txt")
 
 
-def _check_size(path: Path, outline: Outline) -> None:
+def _check_size(path: Path, outline: NodeSpec) -> None:
     level, nodes = [outline], 0
     for _ in range(MAX_DEPTH + 1):
         level = [child for node in level for child in node.children.values()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from policies.taxonomy import SEPARATOR, Outline
+from policies.taxonomy import SEPARATOR, NodeSpec
 from service.errors import SetupError
 from service.files.tables import column_name
 from service.files.taxonomy.columns import is_header
@@ -20,7 +20,7 @@ _OTHER_NOTATIONS = {
 }
 
 
-def outline_from_lines(path: Path) -> Outline:
+def outline_from_lines(path: Path) -> NodeSpec:
     lines = {
         number: line.rstrip()
         for number, line in enumerate(read_text(path).split("\n"), 1)
@@ -63,11 +63,11 @@ class PathCollector:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.root = Outline()
+        self.root = NodeSpec()
         self._lines: dict[tuple[str, ...], int] = {}
         self._first_spellings: dict[tuple[int, str], tuple[str, int]] = {}
 
-    def add(self, line: int, typed: Sequence[str]) -> Outline:
+    def add(self, line: int, typed: Sequence[str]) -> NodeSpec:
         names = tuple(map(label_name, typed))
         where = f'{self.path}, line {line}: "{SEPARATOR.join(names)}"'
         if not names or not all(names):
@@ -84,5 +84,5 @@ class PathCollector:
                     f'{where} has "{name}" where line {first} has "{spelling}"; '
                     "spell them alike, or use a .yaml or .json tree if they are two labels"
                 )
-            node = node.children.setdefault(name, Outline())
+            node = node.children.setdefault(name, NodeSpec())
         return node

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from policies.taxonomy import Outline
+from policies.taxonomy import NodeSpec
 from service.errors import SetupError
 from service.files.tables import Row, Table, read_table
 from service.files.taxonomy.columns import (
@@ -27,7 +27,7 @@ _EXPECTED = (
 _EXAMPLES = ("examples", "example")
 
 
-def outline_from_table(path: Path) -> Outline:
+def outline_from_table(path: Path) -> NodeSpec:
     table = read_table(path, is_header, _EXPECTED)
     where = f"{path}, line {table.header_line}"
     widest_title = max(table.title_widths, default=0)
@@ -48,14 +48,14 @@ def outline_from_table(path: Path) -> Outline:
     return _from_levels(path, table, levels_from_the_top(where, table.columns))
 
 
-def _describe(node: Outline, row: Row) -> Outline:
+def _describe(node: NodeSpec, row: Row) -> NodeSpec:
     node.description = row.cells.get("description") or None
     lines = [line for column in _EXAMPLES for line in row.cells.get(column, "").split("\n")]
     node.examples = [text for line in lines if (text := line.strip())]
     return node
 
 
-def _from_links(path: Path, table: Table) -> Outline:
+def _from_links(path: Path, table: Table) -> NodeSpec:
     name_column, parent_column = first_of(NAME, table.columns), first_of(PARENT, table.columns)
     id_column = first_of(ID, table.columns) or name_column
 
@@ -71,8 +71,8 @@ def _from_links(path: Path, table: Table) -> Outline:
             raise error(row, f'id "{key}" is repeated from line {rows[key].line}; change one')
         rows[key] = row
 
-    root = Outline()
-    nodes = {key: _describe(Outline(), row) for key, row in rows.items()}
+    root = NodeSpec()
+    nodes = {key: _describe(NodeSpec(), row) for key, row in rows.items()}
     for key, row in rows.items():
         name, parent = label_name(row.cells[name_column]), label_name(row.cells[parent_column])
         if parent and parent not in nodes:
@@ -109,7 +109,7 @@ def _refuse_chained_rows(path: Path, table: Table, child: str) -> None:
             )
 
 
-def _from_levels(path: Path, table: Table, levels: list[str]) -> Outline:
+def _from_levels(path: Path, table: Table, levels: list[str]) -> NodeSpec:
     if len(levels) == 2 and levels[0] == "parent":
         _refuse_chained_rows(path, table, levels[1])
     paths = PathCollector(path)

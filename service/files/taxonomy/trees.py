@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from policies.taxonomy import MAX_DEPTH, SEPARATOR, Outline
+from policies.taxonomy import MAX_DEPTH, SEPARATOR, NodeSpec
 from service.errors import SetupError
 from service.files.documents import Document, Located, place
 from service.files.tables import column_name
@@ -16,13 +16,13 @@ _HEADING_KEYS = {"description", "version", *_RECORD_KEYS}
 _CONTENT_KEYS = {"children", "categories", "classes", "intents", "labels", "nodes", "taxonomy"}
 
 
-def outline_from_tree(path: Path, document: Document) -> Outline:
+def outline_from_tree(path: Path, document: Document) -> NodeSpec:
     if not isinstance(document, dict | list):
         raise SetupError(f"{path}: a taxonomy is a mapping or a list of labels")
     tree = _Tree(path)
     if isinstance(document, dict):
         tree.refuse_wrapper(document)
-    return Outline(children=tree.children(document, ()))
+    return NodeSpec(children=tree.children(document, ()))
 
 
 class _Tree:
@@ -41,8 +41,8 @@ class _Tree:
                     f'keep only what is under "{key}", or put a named root in a list',
                 )
 
-    def children(self, document: Document, trail: tuple[str, ...]) -> dict[str, Outline]:
-        children: dict[str, Outline] = {}
+    def children(self, document: Document, trail: tuple[str, ...]) -> dict[str, NodeSpec]:
+        children: dict[str, NodeSpec] = {}
         for typed, body in self._entries(document, trail):
             name, here = label_name(typed), (*trail, typed)
             self._refuse_joined_lines(typed, body, here)
@@ -114,18 +114,18 @@ class _Tree:
             fields[field] = body[key]
         return fields
 
-    def _node(self, body: Document, trail: tuple[str, ...]) -> Outline:
+    def _node(self, body: Document, trail: tuple[str, ...]) -> NodeSpec:
         if not isinstance(body, dict | list):
-            return Outline(self._description(body, trail))
+            return NodeSpec(self._description(body, trail))
         if isinstance(body, list) or not _holds_fields(body):
-            return Outline(children=self.children(body, trail))
+            return NodeSpec(children=self.children(body, trail))
         # Alone and in capitals, this is as likely the audience as the field.
         if len(body) == 1 and (key := next(iter(body))) in ("Children", "CHILDREN"):
             raise self._not_a_label((*trail, key), 'did you mean "children"?')
         body = self._fields(body, trail)
         examples = body.get("examples") or []
         texts = examples if isinstance(examples, list) else [examples]
-        return Outline(
+        return NodeSpec(
             self._description(body.get("description"), trail),
             [text for item in texts if (text := self._text(item, trail).strip())],
             self.children(body.get("children"), trail),

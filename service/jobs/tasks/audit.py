@@ -13,10 +13,10 @@ from audits.stats.sampling import covering_sample
 from audits.trials import Trial
 from service.backends.base import Input
 from service.engine.runtime import edition_key
-from service.engine.segments import Slots, read_segments
+from service.engine.segments import CardinalityLimiter, read_segments
 from service.errors import BranchwiseError, NotFound, StoreUnavailable, UpstreamError
 from service.files.datasets import Example
-from service.jobs.context import POOL_SECONDS, NothingToDo, Shift
+from service.jobs.context import POOL_SECONDS, JobContext, NothingToDo
 from service.offline.auditing import plan_audit, run_trial
 from service.offline.background import BudgetSpent
 from service.offline.quotes import read_probes
@@ -24,13 +24,13 @@ from service.offline.rows import unify_segments
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
 from service.store.ids import key_at, time_of
-from service.store.layout import AUDIT_FINDINGS, TRIALS, Audited, AuditFindings, Sampled
+from service.store.layout import AUDIT_FINDINGS, TRIALS, AuditFindings, SampledInput, TrialResult
 from service.store.recent import recent_inputs
 
 _MOST_POOLED = 20_000
 
 
-async def run(shift: Shift) -> None:
+async def run(shift: JobContext) -> None:
     target, settings = shift.target, shift.runtime.config.audits
     plan = plan_audit(target, shift.job.audits, settings.examples, settings.questions)
     probes = read_probes(target.probes) if target.probes else {}
@@ -46,16 +46,16 @@ async def run(shift: Shift) -> None:
                 continue
             try:
                 trial = await run_trial(shift.runtime, plan, sampled, *found, shift.terms)
-                result = Audited(edition, trial)
+                result = TrialResult(edition, trial)
             except (BudgetSpent, StoreUnavailable):
                 raise
             except BranchwiseError as error:
-                result = Audited(edition, None, str(error))
+                result = TrialResult(edition, None, str(error))
             await shift.commit(shelf.put(key, result))
     await _publish(shift, [one for one in await shelf.get_all(shift.store, list(sample)) if one])
 
 
-async def _draw(shift: Shift, probes: dict[str, Example], size: int) -> list[Sampled]:
+async def _draw(shift: JobContext, probes: dict[str, Example], size: int) -> list[SampledInput]:
     config = shift.runtime.config
     if probes:
         pool = [(ref, read_segments(config, row.segments, [])) for ref, row in probes.items()]
@@ -67,17 +67,19 @@ async def _draw(shift: Shift, probes: dict[str, Example], size: int) -> list[Sam
             "there is no input to audit: none of the last seven days is stored, and the "
             'config names no "probes" file'
         )
-    slots = Slots(config)
+    slots = CardinalityLimiter(config)
     await slots.refresh(shift.store)
     if probes:
         slots.presume(segments for _, segments in pool)
     cells = [tuple(slots.labels(segments).items()) for _, segments in pool]
     drawn = covering_sample(cells, size, np.random.default_rng())
-    return [Sampled(pool[position][0], dict(cells[position]), weight) for position, weight in drawn]
+    return [
+        SampledInput(pool[position][0], dict(cells[position]), weight) for position, weight in drawn
+    ]
 
 
 async def _input(
-    shift: Shift, probes: dict[str, Example], sampled: Sampled
+    shift: JobContext, probes: dict[str, Example], sampled: SampledInput
 ) -> tuple[Input, dict[str, str]] | None:
     """None where it has been erased, or has aged out, since it was drawn."""
     if row := probes.get(sampled.ref):
@@ -89,7 +91,7 @@ async def _input(
     return (record.input, record.segments) if record.input else None
 
 
-async def _publish(shift: Shift, results: list[Audited]) -> None:
+async def _publish(shift: JobContext, results: list[TrialResult]) -> None:
     trials = [_dated(result.trial, shift.job.id) for result in results if result.trial]
     if not trials:
         cause = results[0].error if results else "the sample aged out, or the budget ran out"

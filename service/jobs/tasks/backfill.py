@@ -8,22 +8,22 @@ from functools import partial
 
 from policies.coherence import Coherence
 from service.errors import BranchwiseError, StoreUnavailable
-from service.jobs.context import Shift
+from service.jobs.context import JobContext
 from service.offline.backfill import complete
 from service.offline.background import BudgetSpent
 from service.review.evidence import item_of
 from service.store.documents import Transaction
 from service.store.ids import key_at
-from service.store.layout import COMPLETIONS, DECISIONS, JSD, Completed, Histogram, Sampled
+from service.store.layout import BACKFILLS, DECISIONS, JSD, BackfillResult, Histogram, SampledInput
 from service.store.recent import recent_inputs
 from service.telemetry import logs, metrics
 
 _MOST_KEPT = 20_000
 
 
-async def run(shift: Shift) -> None:
+async def run(shift: JobContext) -> None:
     target, config = shift.target, shift.runtime.config
-    shelf = COMPLETIONS.under(target.name)
+    shelf = BACKFILLS.under(target.name)
     await shelf.trim(shift.store, key_at(time.time() - config.retention.days * 86400), _MOST_KEPT)
     with suppress(BudgetSpent):
         for sampled in (await shift.sample(partial(_draw, shift))).values():
@@ -44,12 +44,12 @@ async def run(shift: Shift) -> None:
             item = item_of(record, target.taxonomy)
             item.weight, item.slices = sampled.weight, {}
             await shift.commit(
-                shelf.put(record.id, Completed(target.versions.edition, record.models, item)),
+                shelf.put(record.id, BackfillResult(target.versions.edition, record.models, item)),
                 also=partial(_observe, target.name, record.reading.coherence),
             )
 
 
-async def _draw(shift: Shift) -> list[Sampled]:
+async def _draw(shift: JobContext) -> list[SampledInput]:
     """From the decisions between the last run and this one, before looking at any answer."""
     job, target = shift.job, shift.target
     period = recent_inputs(
@@ -61,7 +61,7 @@ async def _draw(shift: Shift) -> list[Sampled]:
         if heading.versions.edition == target.versions.edition
     ]
     drawn = random.sample(ids, min(shift.runtime.config.audits.completions, len(ids)))
-    return [Sampled(ref, {}, len(ids) / len(drawn)) for ref in drawn]
+    return [SampledInput(ref, {}, len(ids) / len(drawn)) for ref in drawn]
 
 
 async def _observe(classifier: str, coherence: Coherence | None, transaction: Transaction) -> None:

@@ -7,27 +7,27 @@ from collections.abc import Callable
 from functools import partial
 
 from audits import slices
-from audits.observations import Reading
+from audits.observations import RuleScores
 from service.engine.classifier import Classifier
-from service.engine.runtime import Target, learned_key, setup_key
+from service.engine.runtime import Predictor, learned_key, setup_key
 from service.errors import BranchwiseError, DeadlineExceeded, Overloaded, UpstreamUnavailable
-from service.jobs.context import Shift
-from service.offline.backfill import Unreadable, complete
+from service.jobs.context import JobContext
+from service.offline.backfill import CannotBackfill, complete
 from service.review import admission, evidence
 from service.review.fit_policy import standings
 from service.store.base import Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
+    ADOPTED_FILES,
     FIRST_VARIANTS,
-    KEPT,
-    LEARNED,
-    NEWS,
+    LABEL_REVISIONS,
+    POLICY_STATES,
+    RETAINED,
     SCHEDULE,
-    SEEDS,
-    Appointment,
-    Learned,
-    Record,
-    Seed,
+    AdoptedFile,
+    Decision,
+    PolicyState,
+    ScheduleState,
 )
 from service.telemetry import logs
 
@@ -42,34 +42,34 @@ _HOUR = 3600
 _REST_PER_SECOND = 4
 
 
-async def run(shift: Shift) -> None:
+async def run(shift: JobContext) -> None:
     """The labels are counted before any question is asked, so a slow backend can't delay that."""
     store, target = shift.store, shift.target
-    mark, started = await NEWS.get(store, target.name), time.process_time()
+    mark, started = await LABEL_REVISIONS.get(store, target.name), time.process_time()
     await transact(store, partial(_claim_unnamed_variant, target))
     records = {record.id: record for record in await evidence.kept_records(store, target)}
     await _admit_what_counts(store, records)
-    seed = await SEEDS.get(store, setup_key(target))
+    seed = await ADOPTED_FILES.get(store, setup_key(target))
     if seed and seed.variant not in await evidence.own_variants(store, target):
         seed = None
     learned = await asyncio.to_thread(_conclude, target, list(records.values()), seed)
     learned.mark = mark
-    await shift.commit(LEARNED.put(learned_key(target), learned))
+    await shift.commit(POLICY_STATES.put(learned_key(target), learned))
     shift.runtime.adopt(target.name, learned)
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
     again = await _complete_some(shift, records)
-    after = Appointment(time.time() + rest, shift.job.id, mark, again)
+    after = ScheduleState(time.time() + rest, shift.job.id, mark, again)
     await shift.commit(SCHEDULE.put(f"learning/{learned_key(target)}", after))
 
 
-async def _claim_unnamed_variant(target: Target, transaction: Transaction) -> None:
+async def _claim_unnamed_variant(target: Predictor, transaction: Transaction) -> None:
     if not await transaction.get(FIRST_VARIANTS, setup_key(target)):
         transaction.make(FIRST_VARIANTS.put(setup_key(target), target.versions.variant))
 
 
-async def _admit_what_counts(store: Store, records: dict[str, Record]) -> None:
-    def admit(moment: float, in_run: bool, record: Record) -> None:
+async def _admit_what_counts(store: Store, records: dict[str, Decision]) -> None:
+    def admit(moment: float, in_run: bool, record: Decision) -> None:
         if record.review and not record.review.admitted:
             record.review.admitted, record.review.in_run = moment, in_run
 
@@ -79,7 +79,7 @@ async def _admit_what_counts(store: Store, records: dict[str, Record]) -> None:
         await _amend(store, records, decision_id, partial(admit, time.time(), True))
 
 
-async def _complete_some(shift: Shift, records: dict[str, Record]) -> float | None:
+async def _complete_some(shift: JobContext, records: dict[str, Decision]) -> float | None:
     """Returns when to run again although no label has come, if at all."""
     unread = [r for r in records.values() if evidence.counts(r) and r.reading is None]
     # At random, so that a few inputs that the backend always fails on can't block the others.
@@ -100,7 +100,7 @@ async def _complete_some(shift: Shift, records: dict[str, Record]) -> float | No
     return time.time() + (_RETRY_SECONDS if failures else 0)
 
 
-def _policy_needs(target: Target, record: Record) -> bool:
+def _policy_needs(target: Predictor, record: Decision) -> bool:
     """Whether choosing a rule, or certifying one, takes more than the answer that was served."""
     if not (isinstance(target, Classifier) and record.review) or record.review.reason == "unsure":
         return False
@@ -110,7 +110,7 @@ def _policy_needs(target: Target, record: Record) -> bool:
     return route.max_error is not None and record.rule != target.rule_for(route)
 
 
-def _conclude(target: Target, records: list[Record], seed: Seed | None) -> Learned:
+def _conclude(target: Predictor, records: list[Decision], seed: AdoptedFile | None) -> PolicyState:
     labelled = [record for record in reversed(records) if record.feedback]
     models = evidence.latest_models(record.models for record in labelled)
     current = [
@@ -120,7 +120,7 @@ def _conclude(target: Target, records: list[Record], seed: Seed | None) -> Learn
         and (not labelled or record.models.items() <= models.items())
     ]
     items, labels = evidence.weigh(current, target.taxonomy)
-    return Learned(
+    return PolicyState(
         standings(target, records, seed) if isinstance(target, Classifier) else [],
         " + ".join(dict.fromkeys(models.values())) or (seed.model if seed else ""),
         labels,
@@ -129,9 +129,9 @@ def _conclude(target: Target, records: list[Record], seed: Seed | None) -> Learn
     )
 
 
-async def _complete(shift: Shift, records: dict[str, Record], decision_id: str) -> bool:
+async def _complete(shift: JobContext, records: dict[str, Decision], decision_id: str) -> bool:
     """False where it is worth trying again."""
-    record = await KEPT.get(shift.store, decision_id)
+    record = await RETAINED.get(shift.store, decision_id)
     if not record or not record.feedback:
         return True
     gold, transcripts = evidence.gold_of(record, shift.target.taxonomy), record.transcripts
@@ -139,13 +139,13 @@ async def _complete(shift: Shift, records: dict[str, Record], decision_id: str) 
         reading, case = await complete(shift.runtime, shift.target, record, gold, shift.terms)
         transcripts = case.transcripts()
     except BranchwiseError as error:
-        if not isinstance(error, Unreadable):
+        if not isinstance(error, CannotBackfill):
             logs.event("completion_failed", "warning", id=record.id, detail=str(error))
         if isinstance(error, UpstreamUnavailable | Overloaded | DeadlineExceeded):
             return False
-        reading = Reading()
+        reading = RuleScores()
 
-    def attach(stored: Record) -> None:
+    def attach(stored: Decision) -> None:
         stored.transcripts = transcripts
         if stored.feedback == record.feedback:
             stored.reading, stored.completed = reading, time.time()
@@ -155,14 +155,14 @@ async def _complete(shift: Shift, records: dict[str, Record], decision_id: str) 
 
 
 async def _amend(
-    store: Store, records: dict[str, Record], decision_id: str, change: Callable[[Record], None]
+    store: Store, records: dict[str, Decision], decision_id: str, change: Callable[[Decision], None]
 ) -> None:
     """Change a record as it is now, so that neither a correction nor an erasure is undone."""
 
-    async def rewrite(transaction: Transaction) -> Record | None:
-        if record := await transaction.get(KEPT, decision_id):
+    async def rewrite(transaction: Transaction) -> Decision | None:
+        if record := await transaction.get(RETAINED, decision_id):
             change(record)
-            transaction.make(KEPT.put(decision_id, record))
+            transaction.make(RETAINED.put(decision_id, record))
         return record
 
     if record := await transact(store, rewrite):

@@ -16,9 +16,9 @@ from service.errors import NotFound
 from service.jobs import job_store
 from service.offline.quotes import quoted_inputs
 from service.store.base import Store
-from service.store.documents import Shelf
+from service.store.documents import Collection
 from service.store.ids import is_id
-from service.store.layout import JOBS, REPORTS, Filed, Job
+from service.store.layout import JOBS, REPORTS, Job, StoredReport
 from service.web.bodies import AnyRequest, parse, read_body, takes
 from service.web.pages import html, page
 from service.web.problems import documented
@@ -82,7 +82,7 @@ async def list_reports(request: AnyRequest) -> Response[Any]:
     covers = {
         key: covered.report
         for shelf in await _report_shelves(store)
-        async for key, covered in Shelf(shelf, _Covered).stream(store)
+        async for key, covered in Collection(shelf, _Covered).stream(store)
     }
     listed = [
         {"id": key, **msgspec.structs.asdict(covers[key])}
@@ -102,7 +102,7 @@ async def list_reports(request: AnyRequest) -> Response[Any]:
 async def read_report(request: AnyRequest, name: str) -> Response[Any]:
     store, key = desk_of(request).store, name.removesuffix(".json")
     for shelf in await _report_shelves(store) if is_id(key) else []:
-        if filed := await Shelf(shelf, Filed).get(store, key):
+        if filed := await Collection(shelf, StoredReport).get(store, key):
             if name != key:
                 return Response(filed.report)
             target = desk_of(request).runtime.targets.get(filed.report.classifier)

@@ -7,10 +7,10 @@ from typing import Annotated
 import msgspec
 from litestar import post
 
-from service.backends.context import Terms
-from service.engine.messages import Classification, ClassifyRequest
+from service.backends.context import CallContext
+from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.errors import BranchwiseError, TooLarge
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.serving.shapes import Shape, measure
 from service.telemetry import metrics
 from service.web.admission import SMALL_BYTES, Claims, is_small
@@ -27,13 +27,13 @@ class BatchRequest(msgspec.Struct):
     items: Annotated[list[ClassifyRequest], msgspec.Meta(max_length=MAX_BATCH)]
 
 
-class Failure(msgspec.Struct):
+class ItemError(msgspec.Struct):
     error: Problem
 
 
 @dataclass
 class BatchReply:
-    results: list[Classification | Failure]
+    results: list[ClassifyResponse | ItemError]
 
 
 @post(
@@ -43,7 +43,7 @@ class BatchReply:
     operation_class=takes(ClassifyRequest, {"input": "I was charged twice"}),
     responses=_ERRORS,
 )
-async def classify(request: AnyRequest) -> Classification:
+async def classify(request: AnyRequest) -> ClassifyResponse:
     return await attend(desk_of(request), "/classify", request, classify_one)
 
 
@@ -59,7 +59,9 @@ async def classify_batch(request: AnyRequest) -> BatchReply:
     return await attend(desk_of(request), "/classify/batch", request, _classify_all)
 
 
-async def classify_one(desk: Desk, body: bytes, terms: Terms, claims: Claims) -> Classification:
+async def classify_one(
+    desk: DecisionService, body: bytes, terms: CallContext, claims: Claims
+) -> ClassifyResponse:
     if not is_small(body):
         shape = await measure(body)
         claims.admission.limits.check_input(shape)
@@ -67,19 +69,21 @@ async def classify_one(desk: Desk, body: bytes, terms: Terms, claims: Claims) ->
     return await desk.classify(parse(body, ClassifyRequest), terms)
 
 
-async def _classify_all(desk: Desk, body: bytes, terms: Terms, claims: Claims) -> BatchReply:
+async def _classify_all(
+    desk: DecisionService, body: bytes, terms: CallContext, claims: Claims
+) -> BatchReply:
     admission = claims.admission
     count = (await measure(body)).outer_values - 1
     if count > MAX_BATCH:
         raise TooLarge(f"a batch takes at most {MAX_BATCH} items; this one has {count}")
     await claims.take(admission.items, max(count, 0), terms.deadline)
 
-    def failure(error: BranchwiseError) -> Failure:
+    def failure(error: BranchwiseError) -> ItemError:
         log_failure(error, terms)
         metrics.series(metrics.REQUESTS, "batch item", str(error.status)).inc()
-        return Failure(problem(error))
+        return ItemError(problem(error))
 
-    async def classify_item(item: memoryview) -> Classification | Failure:
+    async def classify_item(item: memoryview) -> ClassifyResponse | ItemError:
         try:
             reply = await desk.classify(parse(bytes(item), ClassifyRequest), terms)
         except BranchwiseError as error:
@@ -87,7 +91,7 @@ async def _classify_all(desk: Desk, body: bytes, terms: Terms, claims: Claims) -
         metrics.series(metrics.REQUESTS, "batch item", "200").inc()
         return reply
 
-    async def start(item: memoryview) -> asyncio.Task[Classification | Failure] | Failure:
+    async def start(item: memoryview) -> asyncio.Task[ClassifyResponse | ItemError] | ItemError:
         """An item is decoded only when there is room for it."""
         try:
             shape = Shape()
@@ -104,4 +108,4 @@ async def _classify_all(desk: Desk, body: bytes, terms: Terms, claims: Claims) -
     items = split_items(body)
     async with asyncio.TaskGroup() as group:
         started = [await start(item) for item in items]
-    return BatchReply([one if isinstance(one, Failure) else one.result() for one in started])
+    return BatchReply([one if isinstance(one, ItemError) else one.result() for one in started])

@@ -9,7 +9,7 @@ from policies.pipelines import Verdict
 from service.engine.classifier import Classifier
 from service.engine.messages import Short
 from service.review.status import Status, status_of
-from service.serving.sync import Housekeeper
+from service.serving.sync import StateSync
 from service.store.decisions import erase, find
 from service.store.documents import Transaction
 from service.store.layout import Feedback
@@ -69,7 +69,7 @@ async def feedback(request: AnyRequest) -> FeedbackReply:
 async def classifier_status(request: AnyRequest, name: str) -> Status:
     runtime = desk_of(request).runtime
     target = runtime.target(name)
-    housekeeper: Housekeeper = request.app.state["housekeeper"]
+    housekeeper: StateSync = request.app.state["housekeeper"]
     model = (
         runtime.gateways[target.backend_name].latest[1] if isinstance(target, Classifier) else None
     )

@@ -7,10 +7,10 @@ import msgspec
 from litestar import Response, get, post
 
 from service.backends.connection import VIA
-from service.backends.context import Terms
+from service.backends.context import CallContext
 from service.engine.messages import Segments
 from service.errors import InvalidRequest, LoopDetected
-from service.serving.decisions import Desk
+from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
 from service.serving.shapes import Shape, measure
 from service.web.admission import Claims, claims_of, is_small
@@ -40,7 +40,9 @@ class SystemOneRequest(msgspec.Struct):
     responses=documented(400, 413, 422, 502, 503, 504, 508),
 )
 async def systemone(request: AnyRequest) -> Response[bytes]:
-    async def work(_: Desk, body: bytes, terms: Terms, claims: Claims) -> Response[bytes]:
+    async def work(
+        _: DecisionService, body: bytes, terms: CallContext, claims: Claims
+    ) -> Response[bytes]:
         if not is_small(body):
             shape = await measure(body)
             # Deeper values are relayed as text, or measured when they are about to be decoded.
@@ -56,7 +58,7 @@ async def systemone(request: AnyRequest) -> Response[bytes]:
 @get("/v1/models", summary="List the upstream's models")
 async def models(request: AnyRequest) -> Response[bytes]:
     claims_of(request.scope).take_place(small=True)
-    listed = await _drop_in(request).models(Terms.within(desk_of(request).config.deadline))
+    listed = await _drop_in(request).models(CallContext.within(desk_of(request).config.deadline))
     return Response(listed, media_type="application/json")
 
 
