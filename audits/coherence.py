@@ -18,21 +18,28 @@ _BRANCHES_SHOWN = 5
 _EXAMPLES_SHOWN = 3
 
 
-def of_labelled(items: Sequence[Observation]) -> CoherenceFigures | None:
+def of_labelled(observations: Sequence[Observation]) -> CoherenceFigures | None:
     """Of items that were all fully read."""
-    readings = [item.reading for item in items if item.reading]
-    measured = [reading.coherence for reading in readings if reading.coherence]
-    if len(measured) < len(items):
+    all_rule_scores = [
+        observation.rule_scores for observation in observations if observation.rule_scores
+    ]
+    measured = [rule_scores.coherence for rule_scores in all_rule_scores if rule_scores.coherence]
+    if len(measured) < len(observations):
         return None
-    shifts = np.array([reading.gold_shift for reading in readings], dtype=float)
+    shifts = np.array([rule_scores.gold_shift for rule_scores in all_rule_scores], dtype=float)
     columns = _columns(measured) | {"drift": np.abs(shifts), "signed_drift": shifts}
     # A figure that only some items have would be a figure of the easy ones.
     if np.isnan(columns["jsd"]).any():
         del columns["jsd"]
-    groups = {"": np.ones(len(items), bool)}
-    if "flat" in readings[0].picks:
-        flat = [reading.picks["flat"] for reading in readings]
-        right = np.array([pick.label == item.gold for pick, item in zip(flat, items, strict=True)])
+    groups = {"": np.ones(len(observations), bool)}
+    if "flat" in all_rule_scores[0].picks:
+        flat = [rule_scores.picks["flat"] for rule_scores in all_rule_scores]
+        right = np.array(
+            [
+                pick.label == observation.gold
+                for pick, observation in zip(flat, observations, strict=True)
+            ]
+        )
         confident = np.array([(pick.probability or 0) >= CONFIDENT - 1e-9 for pick in flat])
         groups |= {"flat_correct": right, "flat_wrong": ~right, "flat_confident": confident}
     masks = {
@@ -52,13 +59,17 @@ def of_labelled(items: Sequence[Observation]) -> CoherenceFigures | None:
 
 
 def of_traffic(
-    items: Sequence[Observation], completed: Sequence[Observation]
+    observations: Sequence[Observation], completed: Sequence[Observation]
 ) -> CoherenceFigures | None:
     """The JSD comes from the completed sample alone: live bounds meet only on easy decisions."""
     exact = [
-        item.reading.coherence for item in completed if item.reading and item.reading.coherence
+        observation.rule_scores.coherence
+        for observation in completed
+        if observation.rule_scores and observation.rule_scores.coherence
     ]
-    measured = [item.coherence for item in items if item.coherence] or exact
+    measured = [
+        observation.coherence for observation in observations if observation.coherence
+    ] or exact
     if not measured:
         return None
     scope = measured[-1].scope
@@ -68,17 +79,17 @@ def of_traffic(
     return _figures(scope, columns)
 
 
-def least_coherent_branches(items: Sequence[Observation]) -> list[Branch]:
+def least_coherent_branches(observations: Sequence[Observation]) -> list[Branch]:
     members = defaultdict(list)
-    for item in items:
-        if item.coherence and BRANCH in item.slices:
+    for observation in observations:
+        if observation.coherence and BRANCH in observation.slices:
             example = (
-                item.ref,
-                item.coherence.parent_tv,
-                item.served.label,
-                item.coherence.flat_label,
+                observation.ref,
+                observation.coherence.parent_tv,
+                observation.served.label,
+                observation.coherence.flat_label,
             )
-            members[item.slices[BRANCH]].append(example)
+            members[observation.slices[BRANCH]].append(example)
     branches = [
         Branch(
             name,

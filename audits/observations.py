@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from policies.answers import TIED, Answers, Masses, by_node, winner
 from policies.coherence import Coherence
@@ -46,7 +46,7 @@ class Observation(Struct, omit_defaults=True):
     accepted: bool
     slices: dict[str, str] = {}
     coherence: Coherence | None = None
-    reading: RuleScores | None = None
+    rule_scores: RuleScores | None = field(default=None, name="reading")
     gold: str | None = None
     gold_gates: dict[str, Verdict] = {}
     # How many decisions this one stands for, and whether it was drawn without regard to them.
@@ -58,9 +58,9 @@ class Observation(Struct, omit_defaults=True):
         return self.served.label == self.gold
 
 
-def read(
+def score_rules(
     questionnaire: Questionnaire,
-    decisions: Mapping[Rule, RuleResult],
+    results: Mapping[Rule, RuleResult],
     answers: Answers,
     gold: str | None,
 ) -> RuleScores:
@@ -69,26 +69,30 @@ def read(
     truth = taxonomy.leaf(gold) if gold else None
     complete = not explore(questionnaire, answers, taxonomy.top).unopened
     picks: dict[str, Pick] = {}
-    for rule, decision in decisions.items():
-        pick = picks[rule] = Pick(taxonomy.label(decision.leaf), decision.probability)
+    for rule, result in results.items():
+        pick = picks[rule] = Pick(taxonomy.label(result.leaf), result.probability)
         if rule != "hard":
-            pick.tied = _is_tied(decision.masses)
+            pick.tied = _is_tied(result.masses)
             if gold is not None and (complete or rule != "marginal"):
-                pick.brier = _brier(decision.masses, truth)
+                pick.brier = _brier(result.masses, truth)
     if taxonomy.levels > 1:
         coarse = by_node(questionnaire.coarse, answers[questionnaire.coarse.id])
         branch = winner(coarse)
         brier = None if gold is None else _brier(coarse, truth and taxonomy.branch_of(truth))
         picks[COARSE] = Pick(branch.name, coarse[branch], brier, _is_tied(coarse))
-    marginal, shift = decisions["marginal"], None
-    if truth and complete and "flat" in decisions and taxonomy.levels > 1:
-        shift = marginal.masses[truth] - decisions["flat"].masses[truth]
+    marginal, shift = results["marginal"], None
+    if truth and complete and "flat" in results and taxonomy.levels > 1:
+        shift = marginal.masses[truth] - results["flat"].masses[truth]
     return RuleScores(picks, marginal.coherence, shift)
 
 
-def readings_of(items: Sequence[Observation]) -> list[RuleScores]:
+def rule_scores_of(observations: Sequence[Observation]) -> list[RuleScores]:
     """For items that are known to have been read."""
-    return [item.reading for item in items if item.reading is not None]
+    return [
+        observation.rule_scores
+        for observation in observations
+        if observation.rule_scores is not None
+    ]
 
 
 def branch_slice(taxonomy: Taxonomy, leaf: Node) -> dict[str, str]:

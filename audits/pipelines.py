@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, owens_t
 
-from audits.observations import Observation, readings_of
+from audits.observations import Observation, rule_scores_of
 from audits.results import Correlation, PipelineFigures, StepFigures
 from audits.stats.estimate import Estimate, Z, wilson
 from audits.stats.intervals import Array
@@ -20,7 +20,7 @@ def study(
     kind: PipelineKind, sample: Sequence[Observation], labelled: Sequence[Observation]
 ) -> PipelineFigures:
     """Both are uniform samples on which every step was run."""
-    runs = [reading.steps for reading in readings_of(labelled or sample)]
+    runs = [rule_scores.steps for rule_scores in rule_scores_of(labelled or sample)]
     passed = np.array([[step.outcome in ("pass", "accept") for step in run] for run in runs])
     settles = ~passed if kind == "all" else passed
     reached = np.cumsum(settles, axis=1) - settles == 0
@@ -90,7 +90,7 @@ def _both_below(h: float, k: float, rho: float) -> float:
 
 
 def _score_output(
-    figures: PipelineFigures, runs: list[list[StepResult]], items: Sequence[Observation]
+    figures: PipelineFigures, runs: list[list[StepResult]], observations: Sequence[Observation]
 ) -> None:
     """Score the pipeline cut short after each step; the last cut is the pipeline itself."""
 
@@ -101,8 +101,8 @@ def _score_output(
 
     right = np.array(
         [
-            [output(run[:length]) == item.gold for length in range(1, len(run) + 1)]
-            for run, item in zip(runs, items, strict=True)
+            [output(run[:length]) == observation.gold for length in range(1, len(run) + 1)]
+            for run, observation in zip(runs, observations, strict=True)
         ]
     )
     figures.accuracy = _share(right[:, -1])
@@ -113,14 +113,14 @@ def _score_output(
 def _score_steps(
     figures: PipelineFigures,
     runs: list[list[StepResult]],
-    items: Sequence[Observation],
+    observations: Sequence[Observation],
     passed: Array,
 ) -> None:
     """1 where a step was right, 0 where wrong, and NaN for a gate with no label of its own."""
     right = np.array(
         [
-            [_is_right(step, item, figures.kind) for step in run]
-            for run, item in zip(runs, items, strict=True)
+            [_is_right(step, observation, figures.kind) for step in run]
+            for run, observation in zip(runs, observations, strict=True)
         ],
         dtype=float,
     )
@@ -143,10 +143,10 @@ def _score_steps(
     figures.accuracy_if_independent = independent(right, passed)
 
 
-def _is_right(step: StepResult, item: Observation, kind: PipelineKind) -> bool | None:
+def _is_right(step: StepResult, observation: Observation, kind: PipelineKind) -> bool | None:
     if kind == "first":
-        return step.label == item.gold
-    gold = item.gold_gates.get(step.name)
+        return step.label == observation.gold
+    gold = observation.gold_gates.get(step.name)
     return None if gold is None else (step.outcome == "pass") == (gold == "pass")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from audits import coherence, pipelines, slices
-from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, readings_of
+from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, rule_scores_of
 from audits.results import Change, Cost, Extent, HardErrors, Part, Report
 from audits.rules import Column, Scoreboard
 from audits.stats.estimate import Estimate
@@ -18,7 +18,7 @@ LEAST_TO_COMPARE = 30
 def add_traffic(
     report: Report, traffic: Sequence[Observation], labelled: Sequence[Observation]
 ) -> None:
-    report.review_share = slices.share([not item.accepted for item in traffic])
+    report.review_share = slices.share([not observation.accepted for observation in traffic])
     report.quality = slices.quality(labelled) if labelled else None
     report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
     report.slices_unlisted = slices.count(traffic, labelled) - len(report.slices)
@@ -31,9 +31,9 @@ def add_completions(
     """What needs no labels: coherence, and how often another rule would route elsewhere."""
     report.coherence = coherence.of_traffic(traffic, completed)
     differs: dict[str, list[bool]] = {}
-    for item, reading in zip(completed, readings_of(completed), strict=True):
-        for rule, pick in reading.picks.items():
-            differs.setdefault(rule, []).append(pick.label != item.served.label)
+    for observation, rule_scores in zip(completed, rule_scores_of(completed), strict=True):
+        for rule, pick in rule_scores.picks.items():
+            differs.setdefault(rule, []).append(pick.label != observation.served.label)
     report.would_differ = {
         rule: found for rule in differs if rule != COARSE and (found := slices.share(differs[rule]))
     }
@@ -42,19 +42,19 @@ def add_completions(
 def add_rules(
     report: Report,
     taxonomy: Taxonomy,
-    items: Sequence[Observation],
+    observations: Sequence[Observation],
     costs: Mapping[str, Cost],
     other_wording: Sequence[Observation] = (),
 ) -> Scoreboard:
     """Score every rule on a uniform, labelled and fully read sample."""
-    gold = [item.gold or NONE_OF_THESE for item in items]
-    readings = readings_of(items)
-    columns = _columns(taxonomy, readings, gold)
+    gold = [observation.gold or NONE_OF_THESE for observation in observations]
+    all_rule_scores = rule_scores_of(observations)
+    columns = _columns(taxonomy, all_rule_scores, gold)
     if other_wording:
-        others = _columns(taxonomy, readings_of(other_wording), gold)
+        others = _columns(taxonomy, rule_scores_of(other_wording), gold)
         columns |= {f"other {name}": column for name, column in others.items()}
     board = Scoreboard(columns, gold)
-    report.scored, report.stratified = len(items), board.strata is not None
+    report.scored, report.stratified = len(observations), board.strata is not None
     report.rules = {rule: board.score(rule) for rule in costs}
     for rule, score in report.rules.items():
         score.cost = costs[rule]
@@ -65,7 +65,7 @@ def add_rules(
         wrong = int((~columns["hard"].right).sum())
         report.hard_errors = HardErrors(wrong_parent, wrong - wrong_parent)
     if report.kind == "evaluation":
-        report.coherence = coherence.of_labelled(items)
+        report.coherence = coherence.of_labelled(observations)
     return board
 
 
@@ -123,10 +123,12 @@ def add_changes(report: Report, previous: Report | None) -> None:
             report.not_compared[figure] = "not measured now"
 
 
-def _columns(taxonomy: Taxonomy, readings: list[RuleScores], gold: list[str]) -> dict[str, Column]:
+def _columns(
+    taxonomy: Taxonomy, all_rule_scores: list[RuleScores], gold: list[str]
+) -> dict[str, Column]:
     columns = {}
-    for name in readings[0].picks:
-        picks = [reading.picks[name] for reading in readings]
+    for name in all_rule_scores[0].picks:
+        picks = [rule_scores.picks[name] for rule_scores in all_rule_scores]
         if name == COARSE:
             parents = [label and taxonomy.branch_of(taxonomy.leaf(label)).name for label in gold]
             columns[name] = Column(picks, parents, len(taxonomy.branches), calibrated=True)

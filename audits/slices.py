@@ -27,12 +27,14 @@ _Key = tuple[str, str]
 
 def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Quality:
     """Reviewed items alone misstate accuracy, so there is no estimate without uniform ones."""
-    if sum(item.uniform for item in labelled) < min(_LEAST_ITEMS, len(labelled) or 1):
+    if sum(observation.uniform for observation in labelled) < min(_LEAST_ITEMS, len(labelled) or 1):
         return Quality(len(labelled), None, None, None)
-    right = np.array([item.right for item in labelled])
-    weights = np.array([item.weight for item in labelled])
+    right = np.array([observation.right for observation in labelled])
+    weights = np.array([observation.weight for observation in labelled])
     accuracy = weighted_share(right, weights, heaviest or weights.max())
-    probability = np.array([item.served.probability for item in labelled], dtype=float)
+    probability = np.array(
+        [observation.served.probability for observation in labelled], dtype=float
+    )
     if np.isnan(probability).any():
         return Quality(len(labelled), accuracy, None, None)
     stated = float(np.average(probability, weights=weights))
@@ -51,7 +53,7 @@ def slice_up(
     arrive. `one_look` takes more powerful ones, for items that are tested once.
     """
     decided, judged = _members(traffic), _members(labelled)
-    heaviest = max((item.weight for item in labelled), default=1.0)
+    heaviest = max((observation.weight for observation in labelled), default=1.0)
     slices = {
         key: _describe(
             key,
@@ -61,12 +63,15 @@ def slice_up(
         )
         for key in _large_enough(decided, judged)
     }
-    errors = [not item.right if item.uniform else None for item in labelled]
-    tvs = [item.coherence.parent_tv if item.coherence else None for item in traffic]
+    errors = [not observation.right if observation.uniform else None for observation in labelled]
+    tvs = [
+        observation.coherence.parent_tv if observation.coherence else None
+        for observation in traffic
+    ]
     samples: dict[Measure, tuple[Array, dict[_Key, list[int]]]] = {
         "accuracy": (np.array(errors, float), judged),
         "coherence": (np.array(tvs, float), decided),
-        "review": (np.array([not item.accepted for item in traffic], float), decided),
+        "review": (np.array([not observation.accepted for observation in traffic], float), decided),
     }
     p_values = {
         measure: compare(measure, values, {k: members.get(k, []) for k in slices}, one_look)
@@ -89,13 +94,20 @@ def slice_up(
 
 def count(*samples: Sequence[Observation]) -> int:
     """How many slices there are, whatever their size."""
-    return len({key for items in samples for item in items for key in item.slices.items()})
+    return len(
+        {
+            key
+            for observations in samples
+            for observation in observations
+            for key in observation.slices.items()
+        }
+    )
 
 
-def _members(items: Sequence[Observation]) -> dict[_Key, list[int]]:
+def _members(observations: Sequence[Observation]) -> dict[_Key, list[int]]:
     members = defaultdict(list)
-    for position, item in enumerate(items):
-        for key in item.slices.items():
+    for position, observation in enumerate(observations):
+        for key in observation.slices.items():
             members[key].append(position)
     return dict(members)
 
@@ -112,16 +124,16 @@ def _large_enough(decided: dict[_Key, list[int]], judged: dict[_Key, list[int]])
 def _describe(
     key: _Key, traffic: list[Observation], labelled: list[Observation], heaviest: float
 ) -> Slice:
-    tvs = [item.coherence.parent_tv for item in traffic if item.coherence]
+    tvs = [observation.coherence.parent_tv for observation in traffic if observation.coherence]
     by_rule = defaultdict(list)
-    for item in labelled:
-        if item.uniform and item.reading:
-            for rule, pick in item.reading.picks.items():
-                by_rule[rule].append(pick.label == item.gold)
+    for observation in labelled:
+        if observation.uniform and observation.rule_scores:
+            for rule, pick in observation.rule_scores.picks.items():
+                by_rule[rule].append(pick.label == observation.gold)
     return Slice(
         *key,
         decisions=len(traffic),
-        review_share=share([not item.accepted for item in traffic]),
+        review_share=share([not observation.accepted for observation in traffic]),
         parent_tv=unit_mean(tvs) if tvs else None,
         quality=quality(labelled, heaviest),
         rules={

@@ -51,9 +51,9 @@ def same_model(first: str, second: str) -> bool:
     return ours <= theirs or theirs <= ours
 
 
-def survey(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:
+def audit_questions(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:
     """What each run asks before the served rule does, all in one round."""
-    questions = list(questionnaire.at.values()) if tree else [questionnaire.coarse]
+    questions = list(questionnaire.by_node.values()) if tree else [questionnaire.coarse]
     return list(dict.fromkeys([*questions, *[questionnaire.flat][:flat]]))
 
 

@@ -44,7 +44,7 @@ def write_config(folder, taxonomy, train=None, examples=0, seed=None):
 
 async def decide_all(config_path, rows):
     async with open_runtime(load_config(config_path)) as runtime:
-        await runtime.prepare(*runtime.targets.values())
+        await runtime.prepare(*runtime.predictors.values())
         outcomes = []
         for first in range(0, len(rows), 200):
             requests = [ClassifyRequest(row.input) for row in rows[first : first + 200]]
@@ -61,7 +61,7 @@ async def measure(config_path, data):
         "inputs": len(rows),
         "accuracy": fmean(o.reply.label == r.label for o, r in zip(outcomes, rows, strict=True)),
         "branches": fmean(
-            sum(q.startswith("under") for q in o.case.inquiries["main"].raw) for o in outcomes
+            sum(q.startswith("under") for q in o.context.sessions["main"].raw) for o in outcomes
         ),
         "questions": fmean(o.reply.usage.questions for o in outcomes),
         "calls": fmean(o.reply.usage.calls for o in outcomes),

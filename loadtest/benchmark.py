@@ -51,7 +51,7 @@ class Benchmark:
                 "instructions": question.instructions,
                 "criteria": {option.key: option.description for option in question.options},
             }
-            for question in [*questionnaire.at.values(), questionnaire.flat]
+            for question in [*questionnaire.by_node.values(), questionnaire.flat]
         }
 
     def overhead(self):

@@ -23,8 +23,8 @@ def synthetic_item(rng, leaves, gold):
 
     picks = {rule: pick(gold.name) for rule in RULES} | {"coarse": Pick(gold.path[0], 0.9, 0.1)}
     coherence = Coherence("all", *rng.random(3), (0, 1), "", True)
-    reading = RuleScores(picks, coherence, rng.random())
-    return Observation("", picks["marginal"], True, reading=reading, gold=gold.name)
+    rule_scores = RuleScores(picks, coherence, rng.random())
+    return Observation("", picks["marginal"], True, rule_scores=rule_scores, gold=gold.name)
 
 
 def main(rows: int = 1000):

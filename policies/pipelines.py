@@ -59,12 +59,12 @@ def merge(taxonomies: Sequence[Taxonomy]) -> Taxonomy:
     leaves: set[Path] = {leaf.path for taxonomy in taxonomies for leaf in taxonomy.leaves}
     root = NodeSpec()
     for path in sorted(leaves):
-        outline = root
+        spec = root
         for depth, name in enumerate(path):
             if path[:depth] in leaves:
                 raise ValueError(
                     f'"{SEPARATOR.join(path[:depth])}" is a label in one step and a parent in '
                     "another; rename one"
                 )
-            outline = outline.children.setdefault(name, NodeSpec())
+            spec = spec.children.setdefault(name, NodeSpec())
     return Taxonomy(root)

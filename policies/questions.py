@@ -105,17 +105,19 @@ class Questionnaire:
         self.taxonomy = taxonomy
         self.options = word_options(taxonomy, wording)
         self.flat = self._question("flat", SPECIFIC, taxonomy.leaves)
-        top, *forks = taxonomy.forks
+        top, *branching_nodes = taxonomy.branching_nodes
         self.coarse = (
             self._question("coarse", COARSE, top.children) if taxonomy.levels > 1 else self.flat
         )
-        self.at = {top: self.coarse}
-        for number, fork in enumerate(forks):
-            instructions = CONDITIONAL.format(describe_parent(fork, wording.style))
-            self.at[fork] = self._question(f"under-{number}", instructions, fork.children)
+        self.by_node = {top: self.coarse}
+        for number, branching in enumerate(branching_nodes):
+            instructions = CONDITIONAL.format(describe_parent(branching, wording.style))
+            self.by_node[branching] = self._question(
+                f"under-{number}", instructions, branching.children
+            )
         self.version = fingerprint(
             [
-                [question.instructions for question in self.at.values()],
+                [question.instructions for question in self.by_node.values()],
                 [(option.key, option.description) for option in self.options.values()],
             ]
         )
@@ -132,7 +134,7 @@ class Questionnaire:
         if kind == "among":
             return self.among(self.taxonomy.leaves[int(number)] for number in numbers)
         if kind == "under":
-            return self.at[self.taxonomy.forks[int(numbers[0]) + 1]]
+            return self.by_node[self.taxonomy.branching_nodes[int(numbers[0]) + 1]]
         return self.flat if kind == "flat" else self.coarse
 
     def _question(self, question_id: str, instructions: str, nodes: Iterable[Node]) -> Question:

@@ -30,11 +30,11 @@ class Plan:
     @cached_property
     def opening(self) -> "Ask | RuleResult":
         """The first step, which is the same for every input."""
-        return step(self, {}, 0)
+        return advance(self, {}, 0)
 
     @cached_property
     def tree_fits(self) -> bool:
-        return len(self.questionnaire.at) <= self.budget.questions
+        return len(self.questionnaire.by_node) <= self.budget.questions
 
     @cached_property
     def opens_everything(self) -> bool:
@@ -67,7 +67,7 @@ class RuleResult:
         return [leaf for leaf in others[:count] if self.masses[leaf] > 0]
 
 
-def step(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
+def advance(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
     """What follows from these answers, after this many rounds."""
     position = _Position(plan, answers, rounds)
     needed = position.needed_by(plan.rule)
@@ -77,10 +77,10 @@ def step(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
     if needed or optional:
         taken = {question.id for question in needed}
         return Ask(needed, [question for question in optional if question.id not in taken])
-    decision = position.decision()
+    result = position.result()
     if measured:
-        decision.coherence = position.coherence(decision)
-    return decision
+        result.coherence = position.coherence(result)
+    return result
 
 
 class _Position:
@@ -98,12 +98,12 @@ class _Position:
         if rule == "flat" or self.taxonomy.levels == 1:
             return self._unanswered(self.questions.flat)
         if self.plan.opens_everything:
-            missing = self._unanswered(*self.questions.at.values())
+            missing = self._unanswered(*self.questions.by_node.values())
         elif rule == "hard":
             missing = self._needed_to_descend(self.taxonomy.top)
         else:
             nodes = next_to_open(self.frontier, self.taxonomy.levels, self.rounds, self.plan.budget)
-            missing = [self.questions.at[node] for node in nodes]
+            missing = [self.questions.by_node[node] for node in nodes]
         return self._needed_by_final(missing) if rule == "runoff" else missing
 
     def needed_by_coherence(self) -> list[Question]:
@@ -112,7 +112,7 @@ class _Position:
             return missing + self._unanswered(self.questions.flat)
         return self._needed_by_final(missing)
 
-    def decision(self) -> RuleResult:
+    def result(self) -> RuleResult:
         rule = self.plan.rule
         if rule in ("hard", "marginal"):
             leaf = self._routed()
@@ -128,8 +128,8 @@ class _Position:
         ]
         return RuleResult(leaf, masses, path, exact=True if rule == "flat" else None)
 
-    def coherence(self, decision: RuleResult) -> Coherence:
-        routed = decision.leaf if self.plan.rule in ("hard", "marginal") else self._routed()
+    def coherence(self, result: RuleResult) -> Coherence:
+        routed = result.leaf if self.plan.rule in ("hard", "marginal") else self._routed()
         if self.plan.flat_fits:
             coarse = self.answers[self.questions.coarse.id]
             flat = self.answers[self.questions.flat.id]
@@ -170,7 +170,7 @@ class _Position:
 
     def _needed_to_descend(self, start: Node) -> list[Question]:
         node = descend(self.questions, self.answers, start)
-        return [self.questions.at[node]] if node.children else []
+        return [self.questions.by_node[node]] if node.children else []
 
     def _unanswered(self, *questions: Question) -> list[Question]:
         return [question for question in questions if question.id not in self.answers]

@@ -47,7 +47,7 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
             frontier.leaves[node] = mass
         elif len(node.children) == 1:
             pending.append((node.children[0], mass))
-        elif (answer := answers.get(questionnaire.at[node].id)) is None:
+        elif (answer := answers.get(questionnaire.by_node[node].id)) is None:
             frontier.unopened[node] = mass
         else:
             frontier.opened[node] = mass
@@ -62,7 +62,7 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
 def descend(questionnaire: Questionnaire, answers: Answers, node: Node) -> Node:
     """Follow the best child, to a leaf or to the first node that has not been asked about."""
     while (node := skip_only_children(node)).children:
-        question = questionnaire.at[node]
+        question = questionnaire.by_node[node]
         if question.id not in answers:
             break
         node = winner(by_node(question, answers[question.id]))

@@ -77,9 +77,9 @@ def skip_only_children(node: Node) -> Node:
 class Taxonomy:
     """A tree with at least two leaves. The order of its source file has no effect."""
 
-    def __init__(self, outline: NodeSpec) -> None:
-        self.outline = outline
-        self.root = _build(outline, (), 0)
+    def __init__(self, spec: NodeSpec) -> None:
+        self.spec = spec
+        self.root = _build(spec, (), 0)
         self.nodes = tuple(self.root.walk())[1:]
         self.leaves = tuple(node for node in self.nodes if not node.children)
         if len(self.leaves) < 2:
@@ -87,9 +87,9 @@ class Taxonomy:
         self.top = skip_only_children(self.root)
         # The options of the coarse question.
         self.branches = self.top.children
-        self.forks = tuple(node for node in self.top.walk() if len(node.children) > 1)
+        self.branching_nodes = tuple(node for node in self.top.walk() if len(node.children) > 1)
         self.levels = max(len(leaf.path) for leaf in self.leaves) - len(self.top.path)
-        self.version = fingerprint(asdict(outline))
+        self.version = fingerprint(asdict(spec))
 
     def leaf(self, label: str | Sequence[str]) -> Node:
         """Find a leaf by path or by unique name. Letter case counts only where it must."""
@@ -163,12 +163,12 @@ def loosen(text: str) -> str:
     return ">".join(" ".join(part.replace("_", " ").split()) for part in parts)
 
 
-def _build(outline: NodeSpec, path: Path, start: int) -> Node:
+def _build(spec: NodeSpec, path: Path, start: int) -> Node:
     children, stop = [], start
-    for name in sorted(outline.children):
-        children.append(_build(outline.children[name], (*path, name), stop))
+    for name in sorted(spec.children):
+        children.append(_build(spec.children[name], (*path, name), stop))
         stop = children[-1].stop
     stop = stop if children or not path else start + 1
     height = max((child.height + 1 for child in children), default=0)
-    examples = tuple(outline.examples)
-    return Node(path, outline.description, examples, tuple(children), start, stop, height)
+    examples = tuple(spec.examples)
+    return Node(path, spec.description, examples, tuple(children), start, stop, height)

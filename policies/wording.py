@@ -33,7 +33,7 @@ class Option:
     key: str
     description: str | None
     # For a model that matches rather than reads: the option fits if any one of these does.
-    meanings: tuple[Prototype, ...]
+    prototypes: tuple[Prototype, ...]
     tokens: int
 
 
@@ -53,16 +53,16 @@ def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
         description: str | None
         if wording.style == "paper":
             description = plain_description(node)
-            meanings: tuple[Prototype, ...] = ((description, *node.examples),)
+            prototypes: tuple[Prototype, ...] = ((description, *node.examples),)
         else:
             own = ": ".join(filter(None, [titles[node], node.description]))
             opening = node.description if named else own
             description = _elaborate(node, opening, wording.option_tokens - estimate_tokens(key))
-            meanings = tuple(m for child in node.children for m in options[child].meanings)
+            prototypes = tuple(m for child in node.children for m in options[child].prototypes)
             if not node.children or node.description or node.examples:
-                meanings += ((own, *node.examples),)
+                prototypes += ((own, *node.examples),)
         tokens = estimate_tokens(f"{key}: {description}" if description else key)
-        options[node] = Option(node, key, description, meanings, tokens)
+        options[node] = Option(node, key, description, prototypes, tokens)
     return options
 
 
@@ -104,7 +104,10 @@ def _name_keys(titles: dict[Node, str]) -> dict[Node, str]:
 def _numbered_keys(taxonomy: Taxonomy) -> dict[Node, str]:
     parents = [node for node in taxonomy.nodes if node.children]
     # Parents and leaves are numbered apart, unless they meet in one question.
-    mixed = any(len({not child.children for child in fork.children}) > 1 for fork in taxonomy.forks)
+    mixed = any(
+        len({not child.children for child in branching.children}) > 1
+        for branching in taxonomy.branching_nodes
+    )
 
     def number(nodes: Iterable[Node], first: int) -> dict[Node, str]:
         return {node: f"L{n:03d}" for n, node in enumerate(sorted(nodes, key=tie_order), first)}

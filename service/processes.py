@@ -17,7 +17,7 @@ _RESTART_SECONDS = 1
 
 
 @contextmanager
-def kept_running(programs: Sequence[Callable[[], None]], grace: float) -> Iterator[None]:
+def supervise(programs: Sequence[Callable[[], None]], grace: float) -> Iterator[None]:
     """Run each in a process, and restart any that dies.
 
     One that can't start the first time stops us all. Later, the others are serving, so we go on

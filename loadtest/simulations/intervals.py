@@ -133,10 +133,13 @@ def coherence_coverage(runs, rows, incoherent=0.04):
     truths["signed_drift"] = -mean
     for _ in range(runs):
         tvs = np.where(rng.random(rows) < incoherent, rng.beta(8, 2, rows), rng.beta(1, 49, rows))
-        readings = [
+        all_rule_scores = [
             RuleScores({}, Coherence("all", tv, tv / 5, tv, (tv, tv), "", True), -tv) for tv in tvs
         ]
-        items = [Observation("", Pick("", None), True, reading=reading) for reading in readings]
+        items = [
+            Observation("", Pick("", None), True, rule_scores=rule_scores)
+            for rule_scores in all_rule_scores
+        ]
         figures = coherence.of_labelled(items)
         coverage.add({name: getattr(figures, name) for name in truths}, truths)
     return coverage
@@ -168,7 +171,7 @@ def _gated(passes):
     ]
     gates = dict.fromkeys("ab", "pass")
     return Observation(
-        "", Pick("", None), True, reading=RuleScores(steps=steps), gold="pass", gold_gates=gates
+        "", Pick("", None), True, rule_scores=RuleScores(steps=steps), gold="pass", gold_gates=gates
     )
 
 

@@ -94,7 +94,7 @@ class UpstreamResponse:
     model: str
     input_tokens: int | None
     # The backend did not read all that it was sent.
-    cut: bool
+    truncated: bool
     # What was wrong with an answer that failed its check.
     bad_answer: UpstreamError | None = field(default=None, kw_only=True)
     # False where bad answers leave the caller without what it needs.
@@ -103,18 +103,18 @@ class UpstreamResponse:
 
 @dataclass(slots=True)
 class Call:
-    subject: ModelInput
+    model_input: ModelInput
     questions: Sequence[Question]
     # Decides the order in which each question's options are shown.
     seed: Seed
     headers: dict[str, str]
     follows_up: bool
     # The request that the call serves.
-    origin: int
+    request_id: int
 
     @property
     def state(self) -> bytes:
-        return self.subject.json
+        return self.model_input.json
 
     @property
     def size(self) -> int:
@@ -123,7 +123,7 @@ class Call:
     @property
     def tokens(self) -> int:
         asked = sum(question.tokens for question in self.questions)
-        return REQUEST_TOKENS + self.subject.tokens + asked
+        return REQUEST_TOKENS + self.model_input.tokens + asked
 
 
 @dataclass(slots=True)

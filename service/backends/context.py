@@ -15,7 +15,7 @@ class CallContext:
     # Nobody is waiting: the work gives way to live requests, and wants every answer or none.
     background: bool = False
     # Tells one request from another. The items of a batch share it.
-    origin: int = field(default_factory=count().__next__)
+    request_id: int = field(default_factory=count().__next__)
 
     @staticmethod
     def within(seconds: float, span: Span = INVALID_SPAN) -> "CallContext":
@@ -24,10 +24,10 @@ class CallContext:
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
 
-    def share(self, fraction: float) -> "CallContext":
+    def with_time_share(self, fraction: float) -> "CallContext":
         """Terms that end sooner, and so leave time for something else."""
         return CallContext(
-            self.deadline - self.remaining() * (1 - fraction), self.span, origin=self.origin
+            self.deadline - self.remaining() * (1 - fraction), self.span, request_id=self.request_id
         )
 
     async def for_round(self, backend: str, questions: int) -> "CallContext":

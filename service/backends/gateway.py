@@ -26,8 +26,8 @@ from service.errors import (
 from service.store.resilient import ResilientStore
 from service.telemetry import logs, metrics, tracing
 
-_Request = TypeVar("_Errand", bound=UpstreamRequest)
-_Response = TypeVar("_Receipt", bound=UpstreamResponse)
+_Request = TypeVar("_Request", bound=UpstreamRequest)
+_Response = TypeVar("_Response", bound=UpstreamResponse)
 
 _FIRST_BACKOFF = 0.2
 # One slot in this many is kept for requests that hold none.
@@ -40,7 +40,9 @@ _MODEL_FORGOTTEN_SECONDS = 600
 class Gateway:
     """The one way to a backend, for every caller in the process."""
 
-    def __init__(self, name: str, config: BackendConfig, link: ResilientStore | None) -> None:
+    def __init__(
+        self, name: str, config: BackendConfig, resilient_store: ResilientStore | None
+    ) -> None:
         self.name = name
         self.config = config
         self.backend = _open(name, config)
@@ -49,9 +51,11 @@ class Gateway:
         self.latest = (0.0, "")
         self._model: str | None = None
         # When a call last had to wait, here or upstream.
-        self.strained_at = float("-inf")
-        self._quota = RateLimiter(name, config.rate, link) if config.rate else None
-        self._slots = FairSemaphore(
+        self.saturated_at = float("-inf")
+        self._rate_limiter = (
+            RateLimiter(name, config.rate, resilient_store) if config.rate else None
+        )
+        self._semaphore = FairSemaphore(
             config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue
         )
         self._models_seen: dict[str, float] = {}
@@ -60,89 +64,95 @@ class Gateway:
     async def call(
         self,
         send: Callable[[_Request], Awaitable[_Response]],
-        errand: _Request,
-        terms: CallContext,
+        request: _Request,
+        context: CallContext,
         *,
         retry: bool = True,
     ) -> _Response:
         """Retry what may pass, unless the wait would outlast the deadline."""
         for attempt in range(self.config.retries if retry else 0):
             try:
-                return await self._attempt(send, errand, terms)
+                return await self._attempt(send, request, context)
             except (UpstreamUnavailable, UpstreamOverloaded) as error:
                 wait = (error.retry_after or 0) + random.uniform(0, _FIRST_BACKOFF * 2**attempt)
-                if wait >= terms.remaining() or self.breaker.is_open:
+                if wait >= context.remaining() or self.breaker.is_open:
                     raise
             await asyncio.sleep(wait)
-        return await self._attempt(send, errand, terms)
+        return await self._attempt(send, request, context)
 
     async def _attempt(
-        self, send: Callable[[_Request], Awaitable[_Response]], errand: _Request, terms: CallContext
+        self,
+        send: Callable[[_Request], Awaitable[_Response]],
+        request: _Request,
+        context: CallContext,
     ) -> _Response:
         sent = False
         try:
-            async with asyncio.timeout_at(terms.deadline):
-                await self._wait_for_turn(errand, terms)
+            async with asyncio.timeout_at(context.deadline):
+                await self._wait_for_turn(request, context)
                 sent = True
                 try:
-                    return await self._send(send, errand, terms)
+                    return await self._send(send, request, context)
                 finally:
-                    self._slots.release(terms.origin)
+                    self._semaphore.release(context.request_id)
         except TimeoutError:
             error = DeadlineExceeded(
                 f'backend "{self.name}" did not answer in time; '
                 'if it is healthy but slow, raise "deadline" in the config'
             )
             if sent:
-                self.breaker.failed(errand.state, terms.origin, error)
+                self.breaker.failed(request.state, context.request_id, error)
             raise error from None
 
-    async def _wait_for_turn(self, errand: UpstreamRequest, terms: CallContext) -> None:
+    async def _wait_for_turn(self, request: UpstreamRequest, context: CallContext) -> None:
         """On return, the caller holds a slot."""
         reason = "circuit"
         try:
-            if not (terms.background or errand.follows_up):
-                self.breaker.admit(errand.state, terms.origin)
+            if not (context.background or request.follows_up):
+                self.breaker.admit(request.state, context.request_id)
             reason = "queue"
-            if not self._slots.try_acquire(terms.origin):
-                await self._take_slot(errand, terms)
+            if not self._semaphore.try_acquire(context.request_id):
+                await self._take_slot(request, context)
             reason = "rate"
             try:
-                if self._quota and await self._quota.take(errand.tokens, terms):
-                    self.strained_at = time.time()
+                if self._rate_limiter and await self._rate_limiter.take(request.tokens, context):
+                    self.saturated_at = time.time()
             except BaseException:
-                self._slots.release(terms.origin)
+                self._semaphore.release(context.request_id)
                 raise
         except Overloaded:
-            self.strained_at = time.time()
+            self.saturated_at = time.time()
             self._metrics.refused(reason)
             raise
 
-    async def _take_slot(self, errand: UpstreamRequest, terms: CallContext) -> None:
-        self.strained_at = time.time()
+    async def _take_slot(self, request: UpstreamRequest, context: CallContext) -> None:
+        self.saturated_at = time.time()
         try:
-            await self._slots.acquire(terms.origin, urgent=errand.follows_up)
+            await self._semaphore.acquire(context.request_id, urgent=request.follows_up)
         except QueueFull:
             raise Overloaded(f'too many calls are waiting for backend "{self.name}"') from None
 
     async def _send(
-        self, send: Callable[[_Request], Awaitable[_Response]], errand: _Request, terms: CallContext
+        self,
+        send: Callable[[_Request], Awaitable[_Response]],
+        request: _Request,
+        context: CallContext,
     ) -> _Response:
-        span = tracing.start_call(terms.span, self.name, errand.size, errand.headers)
+        span = tracing.start_call(context.span, self.name, request.size, request.headers)
         started, outcome = time.perf_counter(), "abandoned"
         try:
-            reply = await send(errand)
+            reply = await send(request)
         except BranchwiseError as error:
-            outcome = self._note_failure(errand, terms, error)
+            outcome = self._note_failure(request, context, error)
             raise
         else:
             outcome = "bad_answer" if reply.bad_answer else "ok"
             if reply.bad_answer and not reply.usable:
-                self.breaker.failed(errand.state, terms.origin, reply.bad_answer)
+                self.breaker.failed(request.state, context.request_id, reply.bad_answer)
             else:
                 self.breaker.succeeded()
             model = self._note_model(reply.model)
-            self._metrics.answered(errand.size, reply.input_tokens, reply.cut, model)
+            self._metrics.answered(request.size, reply.input_tokens, reply.truncated, model)
             span.set_attribute("gen_ai.response.model", reply.model)
             return reply
         finally:
@@ -151,13 +161,13 @@ class Gateway:
             tracing.end(span, error=None if outcome == "ok" else outcome)
 
     def _note_failure(
-        self, errand: UpstreamRequest, terms: CallContext, error: BranchwiseError
+        self, request: UpstreamRequest, context: CallContext, error: BranchwiseError
     ) -> str:
         """Return the call's outcome. Only an input's size is surely no fault of the backend's."""
         if not isinstance(error, TooLarge | BodyTooLarge):
-            self.breaker.failed(errand.state, terms.origin, error)
+            self.breaker.failed(request.state, context.request_id, error)
         if isinstance(error, UpstreamOverloaded):
-            self.strained_at = time.time()
+            self.saturated_at = time.time()
             return "overloaded"
         return "too_large" if isinstance(error, TooLarge) else "error"
 

@@ -36,9 +36,9 @@ class LayaBackend(SystemOneBackend):
 
     async def answer(self, call: Call) -> Reply:
         room = self._budget - max(question.tokens for question in call.questions)
-        if call.subject.tokens > room:
+        if call.model_input.tokens > room:
             raise TooLarge(
-                f'input is about {call.subject.tokens:,} tokens, and backend "{self.name}" has '
+                f'input is about {call.model_input.tokens:,} tokens, and backend "{self.name}" has '
                 f"room for {room:,} beside these questions; shorten it"
             )
         return await super().answer(call)
@@ -47,10 +47,10 @@ class LayaBackend(SystemOneBackend):
         head, whole = (min(tokens, self._budget) for tokens in self._upper_bounds(call))
         return b',"head_max_len":%d,"max_len":%d' % (head, whole)
 
-    def was_cut(self, call: Call, reply: WireReply) -> bool:
+    def was_truncated(self, call: Call, reply: WireReply) -> bool:
         # With LAYA_JEV_STRICT the server doesn't say, so only what surely fitted counts as whole.
         silent = reply.usage is None or reply.usage.truncated is None
-        return super().was_cut(call, reply) or (
+        return super().was_truncated(call, reply) or (
             silent and self._upper_bounds(call)[1] > self._budget
         )
 
@@ -73,7 +73,7 @@ class LayaBackend(SystemOneBackend):
 
     def _upper_bounds(self, call: Call) -> tuple[int, int]:
         head = max(map(self._head_tokens, call.questions))
-        return head, head + len(call.subject.rendered.encode()) + _FRAME_TOKENS
+        return head, head + len(call.model_input.rendered.encode()) + _FRAME_TOKENS
 
     def _head_tokens(self, question: Question) -> int:
         options = len(question.options) * (self._option_tokens + 1)

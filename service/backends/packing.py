@@ -7,7 +7,9 @@ from service.backends.base import REQUEST_TOKENS, ModelInput
 from service.config.backends import Limits
 
 
-def fits(questions: Sequence[Question], limits: Limits, subject: ModelInput | None = None) -> bool:
+def fits(
+    questions: Sequence[Question], limits: Limits, model_input: ModelInput | None = None
+) -> bool:
     """Whether one call can hold these questions."""
     if len(questions) > limits.questions:
         return False
@@ -15,11 +17,11 @@ def fits(questions: Sequence[Question], limits: Limits, subject: ModelInput | No
         return False
     if limits.tokens is None:
         return True
-    input_tokens = subject.tokens if subject else 0
+    input_tokens = model_input.tokens if model_input else 0
     return REQUEST_TOKENS + input_tokens + sum(q.tokens for q in questions) <= limits.tokens
 
 
-def takes(question: Question, limits: Limits) -> bool:
+def accepts_question(question: Question, limits: Limits) -> bool:
     """Whether the backend can be asked this question at all."""
     return (
         len(question.options) <= limits.options
@@ -29,15 +31,15 @@ def takes(question: Question, limits: Limits) -> bool:
 
 
 def pack(
-    questions: Sequence[Question], limits: Limits, subject: ModelInput | None = None
+    questions: Sequence[Question], limits: Limits, model_input: ModelInput | None = None
 ) -> list[list[Question]]:
     """First fit, largest first: as few calls as fit, or very nearly."""
-    if fits(questions, limits, subject):
+    if fits(questions, limits, model_input):
         return [list(questions)]
     calls: list[list[Question]] = []
     for question in sorted(questions, key=lambda question: -len(question.options)):
         for call in calls:
-            if fits([*call, question], limits, subject):
+            if fits([*call, question], limits, model_input):
                 call.append(question)
                 break
         else:

@@ -20,43 +20,45 @@ _SHARE_OF_DEADLINE = 0.5
 
 
 class RateLimiter:
-    def __init__(self, backend: str, rate: Rate, link: ResilientStore | None) -> None:
+    def __init__(self, backend: str, rate: Rate, resilient_store: ResilientStore | None) -> None:
         self._backend = backend
         self._rate = rate
-        self._link = link
+        self._resilient_store = resilient_store
         self._burst = rate.per * _BURST
         self._free_at = 0.0
 
-    async def take(self, tokens: int, terms: CallContext) -> float:
+    async def take(self, tokens: int, context: CallContext) -> float:
         """Wait for the call's turn, and return how long that took."""
         rate = self._rate
         share = max(1 / (rate.requests or float("inf")), tokens / (rate.tokens or float("inf")))
         seconds = share * rate.per / _STEADY
         # Background work takes only the time that nobody has booked.
-        patience = 0 if terms.background else self._burst + terms.remaining() * _SHARE_OF_DEADLINE
-        while (booked := await self._book(seconds, patience)) > patience:
-            if not terms.background or booked >= terms.remaining():
+        max_wait = (
+            0 if context.background else self._burst + context.remaining() * _SHARE_OF_DEADLINE
+        )
+        while (booked := await self._book(seconds, max_wait)) > max_wait:
+            if not context.background or booked >= context.remaining():
                 raise Overloaded(
                     f'backend "{self._backend}" is at the rate limit in its config',
-                    retry_after=booked - patience,
+                    retry_after=booked - max_wait,
                 )
             await asyncio.sleep(booked)
         if (wait := booked - self._burst) > 0:
             await asyncio.sleep(wait)
         return max(wait, 0)
 
-    async def _book(self, seconds: float, patience: float) -> float:
-        if self._link:
+    async def _book(self, seconds: float, max_wait: float) -> float:
+        if self._resilient_store:
             with suppress(StoreUnavailable):
-                booked = await self._link.promptly(
-                    lambda store: store.pace(self._backend, seconds, patience)
+                booked = await self._resilient_store.with_timeout(
+                    lambda store: store.reserve_rate(self._backend, seconds, max_wait)
                 )
-                if booked <= patience:
+                if booked <= max_wait:
                     self._free_at = time.monotonic() + booked + seconds
                 return booked
             # Cut off from the others, each process keeps to its part.
-            seconds *= self._link.fleet_size
+            seconds *= self._resilient_store.fleet_size
         now = time.monotonic()
-        if (booked := max(self._free_at - now, 0)) <= patience:
+        if (booked := max(self._free_at - now, 0)) <= max_wait:
             self._free_at = now + booked + seconds
         return booked

@@ -32,38 +32,38 @@ class FairSemaphore:
         self._held: dict[int, int] = {}
         self._waiting = OrderedDict[int, deque[_Waiter]]()
 
-    def try_acquire(self, origin: int) -> bool:
+    def try_acquire(self, request_id: int) -> bool:
         """This overtakes nobody: a slot stays free only if no waiting request may have it."""
-        held = self._held.get(origin, 0)
+        held = self._held.get(request_id, 0)
         if self._free <= (self._reserved if held else 0):
             return False
         self._free -= 1
-        self._held[origin] = held + 1
+        self._held[request_id] = held + 1
         return True
 
-    async def acquire(self, origin: int, *, urgent: bool = False) -> None:
+    async def acquire(self, request_id: int, *, urgent: bool = False) -> None:
         """An urgent call goes before its own request's others, and is never refused."""
-        if self.try_acquire(origin):
+        if self.try_acquire(request_id):
             return
         if self._queued >= self._queue and not urgent:
-            self._make_room(origin)
+            self._make_room(request_id)
         waiter = _Waiter(asyncio.get_running_loop().create_future(), urgent)
-        line = self._waiting.setdefault(origin, deque())
+        line = self._waiting.setdefault(request_id, deque())
         (line.appendleft if urgent else line.append)(waiter)
         self._queued += 1
         try:
             granted = await waiter.granted
         except asyncio.CancelledError:
             if waiter in line:
-                self._remove(origin, waiter)
+                self._remove(request_id, waiter)
             elif not waiter.granted.cancelled() and waiter.granted.result():
-                self.release(origin)
+                self.release(request_id)
             raise
         if not granted:
             raise QueueFull
 
-    def release(self, origin: int) -> None:
-        self._give_back(origin)
+    def release(self, request_id: int) -> None:
+        self._give_back(request_id)
         while self._waiting and self.try_acquire(chosen := self._next_origin()):
             self._waiting.move_to_end(chosen)
             waiter = self._remove(chosen, self._waiting[chosen][0])
@@ -72,31 +72,31 @@ class FairSemaphore:
             else:
                 waiter.granted.set_result(True)
 
-    def _give_back(self, origin: int) -> None:
+    def _give_back(self, request_id: int) -> None:
         self._free += 1
-        if held := self._held.pop(origin) - 1:
-            self._held[origin] = held
+        if held := self._held.pop(request_id) - 1:
+            self._held[request_id] = held
 
     def _next_origin(self) -> int:
         """The request that holds fewest slots. Equals take turns."""
-        for origin in self._waiting:
-            if origin not in self._held:
-                return origin
+        for request_id in self._waiting:
+            if request_id not in self._held:
+                return request_id
         return min(self._waiting, key=self._held.__getitem__)
 
-    def _make_room(self, origin: int) -> None:
+    def _make_room(self, request_id: int) -> None:
         """Refuse the newest call of the request that has most waiting, which may be this call."""
         if len(self._waiting) == self._queued:  # one each, so there is no need to search
             raise QueueFull
         longest, line = max(self._waiting.items(), key=lambda item: len(item[1]))
-        if len(line) <= len(self._waiting.get(origin, ())) + 1 or line[-1].urgent:
+        if len(line) <= len(self._waiting.get(request_id, ())) + 1 or line[-1].urgent:
             raise QueueFull
         if not (refused := self._remove(longest, line[-1])).granted.cancelled():
             refused.granted.set_result(False)
 
-    def _remove(self, origin: int, waiter: _Waiter) -> _Waiter:
-        self._waiting[origin].remove(waiter)
+    def _remove(self, request_id: int, waiter: _Waiter) -> _Waiter:
+        self._waiting[request_id].remove(waiter)
         self._queued -= 1
-        if not self._waiting[origin]:
-            del self._waiting[origin]
+        if not self._waiting[request_id]:
+            del self._waiting[request_id]
         return waiter

@@ -58,13 +58,13 @@ class SystemOneBackend:
         self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        for question in questionnaire.at.values():
+        for question in questionnaire.by_node.values():
             self._encoded[question] = _Encoded(question)
 
     async def answer(self, call: Call) -> Reply:
         body = b'{"model":%b,"state":%b,"questions":{%b}%b}' % (
             self._model,
-            call.subject.json,
+            call.model_input.json,
             b",".join([self._encode(question, call.seed) for question in call.questions]),
             self.extra_fields(call),
         )
@@ -73,7 +73,7 @@ class SystemOneBackend:
         return Reply(
             await self.model_version(reply),
             reply.input_tokens,
-            self.was_cut(call, reply),
+            self.was_truncated(call, reply),
             [
                 _probabilities(question, reply.answers.get(question.id))
                 for question in call.questions
@@ -98,7 +98,7 @@ class SystemOneBackend:
     async def model_version(self, reply: WireReply) -> str:
         return (reply.model or self.config.model)[:MAX_MODEL_NAME]
 
-    def was_cut(self, call: Call, reply: WireReply) -> bool:
+    def was_truncated(self, call: Call, reply: WireReply) -> bool:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from audits.results import Report
 from audits.trials import BOTH
 from service.cli.output import Output
-from service.cli.runtime import workbench
+from service.cli.runtime import open_cli_runtime
 from service.config.schema import Config
 from service.files.datasets import read_examples
 from service.offline.auditing import plan_audit
@@ -29,22 +29,24 @@ async def audit_file(
 ) -> None:
     output, rows = Output(json, html, read=data), read_examples(data, labelled=False)
     unify_segments(rows, config)
-    async with workbench(config, data_dir) as (runtime, link):
-        target = runtime.target(name)
+    async with open_cli_runtime(config, data_dir) as (runtime, resilient_store):
+        predictor = runtime.predictor(name)
         budget = math.inf if examples else config.audits.questions
-        plan = plan_audit(target, BOTH, min(examples or config.audits.examples, len(rows)), budget)
-        await runtime.prepare(target)
-        terms = BackgroundContext(config.deadline, link, budget)
+        plan = plan_audit(
+            predictor, BOTH, min(examples or config.audits.examples, len(rows)), budget
+        )
+        await runtime.prepare(predictor)
+        call_context = BackgroundContext(config.deadline, resilient_store, budget)
         stability = await audit_rows(
-            runtime, plan, rows, terms, concurrency or usual_concurrency(target)
+            runtime, plan, rows, call_context, concurrency or usual_concurrency(predictor)
         )
     report = Report(
         kind="audit",
-        classifier=target.name,
+        classifier=predictor.name,
         created=datetime.now(UTC),
         source=data.name,
         model=stability.model,
-        version=target.versions.edition,
+        version=predictor.versions.edition,
         findings=stability.findings,
         examples=stability.examples,
         stability=stability,

@@ -7,7 +7,7 @@ import msgspec
 
 from policies.rules import Rule
 from service.backends.context import CallContext
-from service.cli.runtime import workbench
+from service.cli.runtime import open_cli_runtime
 from service.config.schema import Config
 from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
@@ -25,7 +25,7 @@ async def classify_once(
     if not all("=" in pair for pair in pairs):
         raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
     request = ClassifyRequest(text, name, dict(pair.split("=", 1) for pair in pairs), rule)
-    async with workbench(config, data_dir) as (runtime, _):
-        await runtime.prepare(runtime.target(name))
+    async with open_cli_runtime(config, data_dir) as (runtime, _):
+        await runtime.prepare(runtime.predictor(name))
         outcome = await decide(runtime, request, CallContext.within(config.deadline))
     print(msgspec.json.format(msgspec.json.encode(outcome.reply)).decode())

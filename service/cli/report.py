@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from service.cli.output import Output
 from service.config.schema import Config
 from service.config.values import Seconds
-from service.engine.runtime import Runtime, load_targets
+from service.engine.runtime import Runtime, load_predictors
 from service.errors import SetupError
 from service.offline.quotes import quoted_inputs
-from service.offline.traffic import shelve, traffic_report
+from service.offline.traffic import save_report, traffic_report
 from service.store.opening import find_store, opened
 
 
@@ -25,15 +25,15 @@ async def report_traffic(
 ) -> None:
     start = max(time.time() - _duration(since), 0)
     # A report asks no backend, so it opens none and needs no key.
-    runtime = Runtime(config, load_targets(config))
-    target = runtime.target(name)
-    output = Output(json, html if html or json else Path(f"{target.name}-report.html"))
+    runtime = Runtime(config, load_predictors(config))
+    predictor = runtime.predictor(name)
+    output = Output(json, html if html or json else Path(f"{predictor.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
-        filed = await traffic_report(runtime, store, target, start)
-        if filed.report.examples:
-            await shelve(store, filed, config.reports.keep)
-        inputs = await quoted_inputs(store, filed.report, target)
-    output.write(filed.report, filed.charts, inputs, filed.report)
+        stored = await traffic_report(runtime, store, predictor, start)
+        if stored.report.examples:
+            await save_report(store, stored, config.reports.keep)
+        inputs = await quoted_inputs(store, stored.report, predictor)
+    output.write(stored.report, stored.charts, inputs, stored.report)
 
 
 def _duration(since: str) -> float:

@@ -13,21 +13,21 @@ from service.store.resilient import ResilientStore
 
 
 @asynccontextmanager
-async def workbench(
+async def open_cli_runtime(
     config: Config, data_dir: Path
 ) -> AsyncIterator[tuple[Runtime, ResilientStore | None]]:
     """Where there is a store, the fleet's rate limits and what labels have established apply."""
     async with AsyncExitStack() as stack:
-        link = None
+        resilient_store = None
         if config.store or (data_dir / DATABASE).exists():
-            link = ResilientStore(find_store(config, data_dir))
-            stack.push_async_callback(link.store.close)
-        runtime = await stack.enter_async_context(open_runtime(config, link))
-        if link:
+            resilient_store = ResilientStore(find_store(config, data_dir))
+            stack.push_async_callback(resilient_store.store.close)
+        runtime = await stack.enter_async_context(open_runtime(config, resilient_store))
+        if resilient_store:
             try:
-                await link.store.open()
-                await runtime.adopt_stored(link.store)
+                await resilient_store.store.open()
+                await runtime.adopt_stored(resilient_store.store)
             except StoreUnavailable as error:
-                link.healthy = False
+                resilient_store.healthy = False
                 print(f"warning: going on without the store: {error}", file=sys.stderr)
-        yield runtime, link
+        yield runtime, resilient_store

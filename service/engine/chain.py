@@ -8,7 +8,7 @@ from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.classifier import Classifier, versions
 from service.engine.context import DecisionContext
-from service.engine.prediction import Prediction, judge
+from service.engine.prediction import Prediction, predict
 from service.errors import BranchwiseError, SetupError
 
 
@@ -40,22 +40,26 @@ class Chain:
             and (first.backend.url == second.backend.url or first.backend.kind != "systemone")
         ]
 
-    async def judge(self, case: DecisionContext) -> Prediction:
+    async def predict(self, context: DecisionContext) -> Prediction:
         """Background work runs every step, so that what the later ones add can be measured."""
         steps: list[StepResult] = []
-        judgements: dict[str, Prediction] = {}
+        predictions: dict[str, Prediction] = {}
         errors: list[BranchwiseError] = []
         for position, classifier in enumerate(self.classifiers):
-            if not case.terms.background and any(step.outcome == "accept" for step in steps):
+            if not context.call_context.background and any(
+                step.outcome == "accept" for step in steps
+            ):
                 steps.append(StepResult(classifier.name, "skipped"))
                 continue
             try:
-                inquiry = case.about(classifier)
+                session = context.session_for(classifier)
                 # A step that hangs must leave time for those after it.
-                inquiry.terms = case.terms.share(1 / (len(self.classifiers) - position))
-                found = judgements[classifier.name] = await judge(classifier, case)
+                session.call_context = context.call_context.with_time_share(
+                    1 / (len(self.classifiers) - position)
+                )
+                found = predictions[classifier.name] = await predict(classifier, context)
             except BranchwiseError as error:
-                if case.terms.background:
+                if context.call_context.background:
                     raise
                 errors.append(error)
                 steps.append(StepResult(classifier.name, "error", error=str(error)))
@@ -63,11 +67,15 @@ class Chain:
             label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
             outcome: StepOutcome = "accept" if found.accepted else "review"
             steps.append(
-                StepResult(classifier.name, outcome, found.probability, label, inquiry.consulted)
+                StepResult(classifier.name, outcome, found.probability, label, session.consulted)
             )
         if not (answering := answering_step(steps)):
             raise errors[-1]
-        judgement = judgements[answering.name]
-        judgement.steps, judgement.answered_by, judgement.uncertified = steps, answering.name, False
-        judgement.warnings += [f'step "{s.name}" failed: {s.error}' for s in steps if s.error]
-        return judgement
+        prediction = predictions[answering.name]
+        prediction.steps, prediction.answered_by, prediction.uncertified = (
+            steps,
+            answering.name,
+            False,
+        )
+        prediction.warnings += [f'step "{s.name}" failed: {s.error}' for s in steps if s.error]
+        return prediction

@@ -10,7 +10,7 @@ from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
 from policies.taxonomy import Taxonomy, fingerprint
 from policies.wording import Style, Wording
-from service.backends.packing import fits, takes
+from service.backends.packing import accepts_question, fits
 from service.config.operations import OTHER
 from service.config.policy import Expand, Policy, Routing
 from service.config.schema import Config
@@ -64,18 +64,18 @@ class Classifier:
         self.questionnaire = Questionnaire(
             self.taxonomy, Wording(self.wording, self.backend.keys, limits.option_tokens or 120)
         )
-        self.flat_fits = takes(self.questionnaire.flat, limits)
+        self.flat_fits = accepts_question(self.questionnaire.flat, limits)
         self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
         self._check_limits()
         policy = self.config.policy
         self._finalists = min(policy.finalists, limits.options)
-        self._usual = self._backend_route()
-        self.default_route = self._route(0, policy, self._usual)
+        self._usual = self._backend_policy()
+        self.default_policy = self._resolve(0, policy, self._usual)
         self.overrides = [
-            (override, self._route(number, override, self.default_route))
+            (override, self._resolve(number, override, self.default_policy))
             for number, override in enumerate(policy.overrides, 1)
         ]
-        self.routes = [self.default_route, *(route for _, route in self.overrides)]
+        self.policies = [self.default_policy, *(policy for _, policy in self.overrides)]
         self.versions = versions(
             self.taxonomy.version,
             self.questionnaire.version,
@@ -88,26 +88,26 @@ class Classifier:
         self.classifiers = [self]
         self.plan = cache(self._plan)
         # What labels have established for each route, as the store last told us.
-        self.standings = [LearnedPolicy()] * len(self.routes)
+        self.learned_policies = [LearnedPolicy()] * len(self.policies)
 
-    def route(self, segments: Mapping[str, str]) -> ResolvedPolicy:
+    def policy(self, segments: Mapping[str, str]) -> ResolvedPolicy:
         """The first override that matches wins."""
-        for override, route in self.overrides:
+        for override, policy in self.overrides:
             if override.matches(segments):
-                return route
-        return self.default_route
+                return policy
+        return self.default_policy
 
-    def rule_for(self, route: ResolvedPolicy) -> Rule:
-        choice = self.standings[route.number].choice
-        return choice.rule if choice else route.rule
+    def rule_for(self, policy: ResolvedPolicy) -> Rule:
+        choice = self.learned_policies[policy.number].choice
+        return choice.rule if choice else policy.rule
 
     def group_of(self, segments: Mapping[str, str]) -> str:
         """Whose certificate a request comes under."""
         dimension = self.config.policy.max_error_by
         return segments.get(dimension, OTHER) if dimension else EVERYONE
 
-    def describe(self, route: ResolvedPolicy) -> str:
-        return f"when {self.overrides[route.number - 1][0]}" if route.number else "by default"
+    def describe(self, policy: ResolvedPolicy) -> str:
+        return f"when {self.overrides[policy.number - 1][0]}" if policy.number else "by default"
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
         if rule not in self.rules:
@@ -123,10 +123,13 @@ class Classifier:
             budget=Budget(policy.budget.questions, policy.budget.rounds),
         )
 
-    def _backend_route(self) -> ResolvedPolicy:
+    def _backend_policy(self) -> ResolvedPolicy:
         """Splitting the question costs Jev accuracy, while more questions cost it no time."""
         jev = self.backend.kind == "jev"
-        everything = [*self.questionnaire.at.values(), *[self.questionnaire.flat][: self.flat_fits]]
+        everything = [
+            *self.questionnaire.by_node.values(),
+            *[self.questionnaire.flat][: self.flat_fits],
+        ]
         return ResolvedPolicy(
             number=0,
             auto=False,
@@ -137,7 +140,7 @@ class Classifier:
             min_probability=0.0,
         )
 
-    def _route(self, number: int, routing: Routing, base: ResolvedPolicy) -> ResolvedPolicy:
+    def _resolve(self, number: int, routing: Routing, base: ResolvedPolicy) -> ResolvedPolicy:
         if routing.rule == "flat" and not self.flat_fits:
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
         given = routing.model_dump(include=set(Routing.model_fields), exclude_none=True)
@@ -150,8 +153,8 @@ class Classifier:
 
     def _check_limits(self) -> None:
         limits, backend = self.backend.limits, f'backend "{self.backend_name}"'
-        for node, question in self.questionnaire.at.items():
-            if not takes(question, limits):
+        for node, question in self.questionnaire.by_node.items():
+            if not accepts_question(question, limits):
                 where = f'"{node}"' if node.path else "the top level"
                 size = (
                     f"has {len(node.children)} children, but {backend} takes {limits.options}"

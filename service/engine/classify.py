@@ -7,7 +7,7 @@ from service.backends.context import CallContext
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
 from service.engine.messages import Alternative, ClassifyRequest, ClassifyResponse
-from service.engine.prediction import Prediction, judge
+from service.engine.prediction import Prediction, predict
 from service.engine.runtime import Predictor, Runtime
 from service.engine.segments import read_segments
 from service.errors import InvalidRequest
@@ -17,20 +17,20 @@ from service.store.layout import Decision
 
 @dataclass(slots=True)
 class Outcome:
-    target: Predictor
-    case: DecisionContext
-    judgement: Prediction
+    predictor: Predictor
+    context: DecisionContext
+    prediction: Prediction
     reply: ClassifyResponse
 
-    def record(self, *, with_input: bool) -> Decision:
-        reply, subject = self.reply, self.case.subject
+    def decision(self, *, with_input: bool) -> Decision:
+        reply, model_input = self.reply, self.context.model_input
         return Decision(
             id=reply.id,
             time=datetime.now(UTC),
             classifier=reply.classifier,
-            input=subject.value if with_input else None,
-            characters=len(subject.text),
-            segments=dict(self.case.segments),
+            input=model_input.value if with_input else None,
+            characters=len(model_input.text),
+            segments=dict(self.context.segments),
             label=reply.label,
             path=reply.path,
             probability=reply.probability,
@@ -41,48 +41,50 @@ class Outcome:
             steps=reply.steps,
             model=reply.model,
             usage=reply.usage,
-            versions=self.target.versions,
-            transcripts=self.case.transcripts(),
+            versions=self.predictor.versions,
+            raw_answers=self.context.raw_answers(),
         )
 
 
-async def decide(runtime: Runtime, request: ClassifyRequest, terms: CallContext) -> Outcome:
-    target = runtime.target(request.classifier)
+async def decide(runtime: Runtime, request: ClassifyRequest, call_context: CallContext) -> Outcome:
+    predictor = runtime.predictor(request.classifier)
     warnings: list[str] = []
     segments = read_segments(runtime.config, request.segments or {}, warnings)
-    case = runtime.case(request.input, segments, terms)
-    if isinstance(target, Classifier):
-        judgement = await judge(target, case, request.rule)
+    context = runtime.context(request.input, segments, call_context)
+    if isinstance(predictor, Classifier):
+        prediction = await predict(predictor, context, request.rule)
     elif request.rule:
-        raise InvalidRequest(f'"{target.name}" is a pipeline, whose steps have their own rules')
+        raise InvalidRequest(f'"{predictor.name}" is a pipeline, whose steps have their own rules')
     else:
-        judgement = await target.judge(case)
-    judgement.warnings += warnings
-    return conclude(target, case, judgement, request.top_k)
+        prediction = await predictor.predict(context)
+    prediction.warnings += warnings
+    return conclude(predictor, context, prediction, request.top_k)
 
 
 def conclude(
-    target: Predictor, case: DecisionContext, judgement: Prediction, top_k: int
+    predictor: Predictor, context: DecisionContext, prediction: Prediction, top_k: int
 ) -> Outcome:
-    decision = judgement.decision
-    others = decision.alternatives(max(top_k - 1, 0)) if decision else []
+    result = prediction.result
+    others = result.alternatives(max(top_k - 1, 0)) if result else []
     reply = ClassifyResponse(
         id=new_id(),
-        classifier=target.name,
-        label=judgement.leaf.name,
-        path=judgement.leaf.path,
-        probability=judgement.probability,
-        path_probabilities=decision.path_probabilities if decision else [],
-        rule=judgement.rule,
-        exact=decision.exact if decision else None,
-        action="accept" if judgement.accepted else "review",
-        alternatives=[Alternative(leaf.name, leaf.path, judgement.masses[leaf]) for leaf in others],
-        coherence=judgement.coherence,
-        model=judgement.model,
-        usage=case.usage,
-        warnings=judgement.warnings,
+        classifier=predictor.name,
+        label=prediction.leaf.name,
+        path=prediction.leaf.path,
+        probability=prediction.probability,
+        path_probabilities=result.path_probabilities if result else [],
+        rule=prediction.rule,
+        exact=result.exact if result else None,
+        action="accept" if prediction.accepted else "review",
+        alternatives=[
+            Alternative(leaf.name, leaf.path, prediction.masses[leaf]) for leaf in others
+        ],
+        coherence=prediction.coherence,
+        model=prediction.model,
+        usage=context.usage,
+        warnings=prediction.warnings,
         stored=False,
-        steps=judgement.steps,
-        answered_by=judgement.answered_by,
+        steps=prediction.steps,
+        answered_by=prediction.answered_by,
     )
-    return Outcome(target, case, judgement, reply)
+    return Outcome(predictor, context, prediction, reply)

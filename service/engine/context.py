@@ -14,17 +14,17 @@ class DecisionContext:
     def __init__(
         self,
         gateways: Mapping[str, Gateway],
-        subject: ModelInput,
+        model_input: ModelInput,
         segments: Mapping[str, str],
-        terms: CallContext,
+        call_context: CallContext,
         permutation: int = 0,
         known: Mapping[str, RawAnswers] | None = None,
     ) -> None:
-        self.subject = subject
+        self.model_input = model_input
         self.segments = segments
-        self.terms = terms
+        self.call_context = call_context
         self.usage = Usage()
-        self.inquiries: dict[str, BackendSession] = {}
+        self.sessions: dict[str, BackendSession] = {}
         # Awaited after each call, so that its answers can be saved before any more are paid for.
         self.on_answers: Callable[[], Awaitable[None]] | None = None
         self._gateways = gateways
@@ -32,41 +32,43 @@ class DecisionContext:
         self._known = known or {}
         self._taxonomies: dict[str, str | None] = {}
 
-    def about(self, classifier: Classifier) -> BackendSession:
-        return self._inquiry(
+    def session_for(self, classifier: Classifier) -> BackendSession:
+        return self._session(
             classifier.source, classifier.backend_name, classifier.taxonomy.version
         )
 
-    def gates_of(self, backend: str) -> BackendSession:
-        return self._inquiry(f"gates of {backend}", backend, None)
+    def gate_session(self, backend: str) -> BackendSession:
+        return self._session(f"gates of {backend}", backend, None)
 
-    def transcripts(self) -> dict[str, RawAnswers]:
+    def raw_answers(self) -> dict[str, RawAnswers]:
         return dict(self._known) | {
-            source: RawAnswers(inquiry.model, self._taxonomies[source], inquiry.raw, inquiry.cut)
-            for source, inquiry in self.inquiries.items()
-            if inquiry.raw
+            source: RawAnswers(
+                session.model, self._taxonomies[source], session.raw, session.truncated
+            )
+            for source, session in self.sessions.items()
+            if session.raw
         }
 
     @property
     def model(self) -> str:
-        versions = (model for inquiry in self.inquiries.values() for model in inquiry.models)
+        versions = (model for session in self.sessions.values() for model in session.models)
         return " + ".join(dict.fromkeys(versions))
 
     @property
     def spans_versions(self) -> bool:
         """Whether any one backend changed its model on the way."""
-        return any(len(inquiry.models) > 1 for inquiry in self.inquiries.values())
+        return any(len(session.models) > 1 for session in self.sessions.values())
 
-    def _inquiry(self, source: str, backend: str, taxonomy: str | None) -> BackendSession:
-        if source not in self.inquiries:
+    def _session(self, source: str, backend: str, taxonomy: str | None) -> BackendSession:
+        if source not in self.sessions:
             self._taxonomies[source] = taxonomy
-            self.inquiries[source] = BackendSession(
+            self.sessions[source] = BackendSession(
                 self._gateways[backend],
-                self.subject,
-                self.terms,
+                self.model_input,
+                self.call_context,
                 self._permutation,
                 self.usage,
                 self._known.get(source),
                 self.on_answers,
             )
-        return self.inquiries[source]
+        return self.sessions[source]

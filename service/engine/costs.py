@@ -7,7 +7,7 @@ from statistics import fmean
 
 from policies.answers import Answer
 from policies.questions import Question
-from policies.rules import Ask, Plan, Rule, step
+from policies.rules import Ask, Plan, Rule, advance
 from policies.taxonomy import Node
 from service.backends.base import REQUEST_TOKENS
 from service.backends.packing import pack
@@ -31,15 +31,15 @@ def expected_expense(plan: Plan, limits: Limits) -> Expense:
     return mean_expense([expense(plan, limits, partial(_sure_answer, leaf)) for leaf in spread])
 
 
-def prices(classifier: Classifier, route: ResolvedPolicy) -> dict[Rule, float]:
+def token_costs(classifier: Classifier, policy: ResolvedPolicy) -> dict[Rule, float]:
     """Each rule's tokens as it would be served, coherence included, for weighing the rules."""
 
     def tokens(rule: Rule, coherence: bool) -> float:
-        plan = classifier.plan(rule, route.expand, coherence)
+        plan = classifier.plan(rule, policy.expand, coherence)
         return expected_expense(plan, classifier.backend.limits).tokens
 
     return {
-        rule: route.coherence * tokens(rule, True) + (1 - route.coherence) * tokens(rule, False)
+        rule: policy.coherence * tokens(rule, True) + (1 - policy.coherence) * tokens(rule, False)
         for rule in classifier.rules
     }
 
@@ -56,7 +56,7 @@ def expense(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) ->
     """What the plan would ask, on its own, of a model that answers so."""
     answers: dict[str, Answer] = {}
     calls = tokens = rounds = 0
-    while isinstance(ask := step(plan, answers, rounds), Ask):
+    while isinstance(ask := advance(plan, answers, rounds), Ask):
         questions = [*ask.needed, *ask.optional]
         calls += len(pack(questions, limits))
         tokens += sum(question.tokens for question in questions)

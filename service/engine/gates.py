@@ -52,29 +52,29 @@ class Gates:
             ],
         )
 
-    async def judge(self, case: DecisionContext) -> Prediction:
-        if len(case.subject.text) > _MAX_CHARACTERS:
+    async def predict(self, context: DecisionContext) -> Prediction:
+        if len(context.model_input.text) > _MAX_CHARACTERS:
             raise TooLarge(f"input has more than {_MAX_CHARACTERS:,} characters; shorten it")
         wanted: dict[BackendSession, dict[Question, None]] = {}
         for gate in self.gates:
             if not isinstance(gate, _Pattern):
-                wanted.setdefault(gate.inquiry(case), {}).update(
-                    dict.fromkeys(gate.questions(case))
+                wanted.setdefault(gate.session(context), {}).update(
+                    dict.fromkeys(gate.questions(context))
                 )
         outcomes = await asyncio.gather(*(_ask(one, list(wanted[one])) for one in wanted))
         errors = {one: error for one, error in zip(wanted, outcomes, strict=True) if error}
-        if errors and case.terms.background:
+        if errors and context.call_context.background:
             raise next(iter(errors.values()))
-        steps = [await gate.step(case, errors) for gate in self.gates]
+        steps = [await gate.step(context, errors) for gate in self.gates]
         label = verdict(steps)
         warnings = [f'gate "{step.name}" failed: {step.error}' for step in steps if step.error]
         leaf = self.taxonomy.leaf(label)
-        return Prediction(leaf, "all", label == "pass", case.model, None, warnings, steps=steps)
+        return Prediction(leaf, "all", label == "pass", context.model, None, warnings, steps=steps)
 
 
-async def _ask(inquiry: BackendSession, questions: Sequence[Question]) -> BranchwiseError | None:
+async def _ask(session: BackendSession, questions: Sequence[Question]) -> BranchwiseError | None:
     try:
-        await inquiry.ask(questions)
+        await session.ask(questions)
     except BranchwiseError as error:
         return error
     return None
@@ -98,9 +98,9 @@ class _Pattern:
             ) from None
 
     async def step(
-        self, case: DecisionContext, _: Mapping[BackendSession, BranchwiseError]
+        self, context: DecisionContext, _: Mapping[BackendSession, BranchwiseError]
     ) -> StepResult:
-        text = case.subject.text
+        text = context.model_input.text
         quick = len(text) < _QUICK_CHARACTERS
         found = self._search(text) if quick else await asyncio.to_thread(self._search, text)
         return StepResult(self.name, "pass" if bool(found) == self._wanted else "fail")
@@ -113,26 +113,26 @@ class _ModelGate:
         self.name = config.name
         self._above, self._below = config.above, config.below
 
-    def inquiry(self, case: DecisionContext) -> BackendSession:
+    def session(self, context: DecisionContext) -> BackendSession:
         raise NotImplementedError
 
-    def questions(self, case: DecisionContext) -> list[Question]:
+    def questions(self, context: DecisionContext) -> list[Question]:
         raise NotImplementedError
 
     def share(self, question: Question, answer: Sequence[float]) -> float:
         raise NotImplementedError
 
     async def step(
-        self, case: DecisionContext, errors: Mapping[BackendSession, BranchwiseError]
+        self, context: DecisionContext, errors: Mapping[BackendSession, BranchwiseError]
     ) -> StepResult:
-        inquiry, questions = self.inquiry(case), self.questions(case)
-        if any(question.id not in inquiry.raw for question in questions):
-            return StepResult(self.name, "error", error=str(errors[inquiry]))
-        if inquiry.cut:
+        session, questions = self.session(context), self.questions(context)
+        if any(question.id not in session.raw for question in questions):
+            return StepResult(self.name, "error", error=str(errors[session]))
+        if session.truncated:
             return StepResult(self.name, "error", error="the backend did not read the whole input")
         probability = 1.0
         for question in questions:
-            probability *= self.share(question, normalise(inquiry.raw[question.id]))
+            probability *= self.share(question, normalise(session.raw[question.id]))
         passed = passes(probability, self._above, self._below)
         return StepResult(
             self.name, "pass" if passed else "fail", probability, questions=len(questions)
@@ -145,10 +145,10 @@ class _Question(_ModelGate):
         self._backend = backend
         self._question = YesOrNo(config.name, text)
 
-    def inquiry(self, case: DecisionContext) -> BackendSession:
-        return case.gates_of(self._backend)
+    def session(self, context: DecisionContext) -> BackendSession:
+        return context.gate_session(self._backend)
 
-    def questions(self, case: DecisionContext) -> list[Question]:
+    def questions(self, context: DecisionContext) -> list[Question]:
         return [self._question]
 
     def share(self, question: Question, answer: Sequence[float]) -> float:
@@ -164,16 +164,16 @@ class _Label(_ModelGate):
         self._node = classifier.taxonomy.node(label)
         self._path = [
             question
-            for fork, question in classifier.questionnaire.at.items()
-            if fork.holds(self._node) and len(fork.path) < len(self._node.path)
+            for branching, question in classifier.questionnaire.by_node.items()
+            if branching.holds(self._node) and len(branching.path) < len(self._node.path)
         ]
         self.size = len(self._path)
 
-    def inquiry(self, case: DecisionContext) -> BackendSession:
-        return case.about(self._classifier)
+    def session(self, context: DecisionContext) -> BackendSession:
+        return context.session_for(self._classifier)
 
-    def questions(self, case: DecisionContext) -> list[Question]:
-        flat = self._classifier.rule_for(self._classifier.route(case.segments)) == "flat"
+    def questions(self, context: DecisionContext) -> list[Question]:
+        flat = self._classifier.rule_for(self._classifier.policy(context.segments)) == "flat"
         return [self._classifier.questionnaire.flat] if flat else self._path
 
     def share(self, question: Question, answer: Sequence[float]) -> float:

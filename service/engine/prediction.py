@@ -20,7 +20,7 @@ class Prediction:
     accepted: bool
     model: str
     # None for gates.
-    decision: RuleResult | None = None
+    result: RuleResult | None = None
     warnings: list[str] = field(default_factory=list)
     # No threshold is certified, so everything like it goes to review.
     uncertified: bool = False
@@ -31,57 +31,57 @@ class Prediction:
 
     @property
     def probability(self) -> float | None:
-        return self.decision.probability if self.decision else None
+        return self.result.probability if self.result else None
 
     @property
     def coherence(self) -> Coherence | None:
-        return self.decision.coherence if self.decision else None
+        return self.result.coherence if self.result else None
 
     @property
     def masses(self) -> Masses:
-        return self.decision.masses if self.decision else {self.leaf: 1.0}
+        return self.result.masses if self.result else {self.leaf: 1.0}
 
 
-async def judge(
+async def predict(
     classifier: Classifier,
-    case: DecisionContext,
+    context: DecisionContext,
     rule: Rule | None = None,
     expand: Expand | None = None,
 ) -> Prediction:
-    route = classifier.route(case.segments)
-    rule = rule or classifier.rule_for(route)
-    measured = not case.terms.background and random.random() < route.coherence
-    plan = classifier.plan(rule, expand or route.expand, measured)
-    inquiry = case.about(classifier)
-    decision = await inquiry.decide(plan)
+    policy = classifier.policy(context.segments)
+    rule = rule or classifier.rule_for(policy)
+    measured = not context.call_context.background and random.random() < policy.coherence
+    plan = classifier.plan(rule, expand or policy.expand, measured)
+    session = context.session_for(classifier)
+    result = await session.decide(plan)
 
-    judgement = Prediction(decision.leaf, rule, False, inquiry.model, decision)
-    judgement.opened_fully = plan.opens_everything
-    warnings = judgement.warnings
-    if inquiry.optional_failure:
-        warnings.append(f"coherence was not measured: {inquiry.optional_failure}")
-    if inquiry.cut:
+    prediction = Prediction(result.leaf, rule, False, session.model, result)
+    prediction.opened_fully = plan.opens_everything
+    warnings = prediction.warnings
+    if session.optional_failure:
+        warnings.append(f"coherence was not measured: {session.optional_failure}")
+    if session.truncated:
         warnings.append("the backend cut the input or the options, or may have; review this")
-    if len(inquiry.models) > 1:
+    if len(session.models) > 1:
         warnings.append("the model changed between the calls for this decision")
-    threshold = route.min_probability
-    if route.max_error:
-        threshold = _certified_threshold(classifier, route, case, judgement)
-    judgement.accepted = decision.probability >= threshold * TIED and not inquiry.cut
-    return judgement
+    threshold = policy.min_probability
+    if policy.max_error:
+        threshold = _certified_threshold(classifier, policy, context, prediction)
+    prediction.accepted = result.probability >= threshold * TIED and not session.truncated
+    return prediction
 
 
 def _certified_threshold(
-    classifier: Classifier, route: ResolvedPolicy, case: DecisionContext, judgement: Prediction
+    classifier: Classifier, policy: ResolvedPolicy, context: DecisionContext, prediction: Prediction
 ) -> float:
     """A certificate holds for one rule, one model version and one group, and for nothing else."""
-    if judgement.rule != classifier.rule_for(route):
-        judgement.warnings.append(f'no threshold is certified for rule "{judgement.rule}"')
+    if prediction.rule != classifier.rule_for(policy):
+        prediction.warnings.append(f'no threshold is certified for rule "{prediction.rule}"')
         return float("inf")
-    group = classifier.group_of(case.segments)
-    certificate = classifier.standings[route.number].certificate(judgement.model, group)
+    group = classifier.group_of(context.segments)
+    certificate = classifier.learned_policies[policy.number].certificate(prediction.model, group)
     if certificate and certificate.threshold is not None:
         return certificate.threshold
-    judgement.uncertified = True
-    judgement.warnings.append(f"no threshold is certified yet; see /classifiers/{classifier.name}")
+    prediction.uncertified = True
+    prediction.warnings.append(f"no threshold is certified yet; see /classifiers/{classifier.name}")
     return float("inf")

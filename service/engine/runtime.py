@@ -13,7 +13,7 @@ from service.engine.chain import Chain
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
 from service.engine.gates import Gates
-from service.engine.prediction import Prediction, judge
+from service.engine.prediction import Prediction, predict
 from service.errors import InvalidRequest, NotFound, SetupError
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
@@ -36,7 +36,7 @@ def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
     }
 
 
-def load_targets(
+def load_predictors(
     config: Config, taxonomies: Mapping[str, Taxonomy] | None = None
 ) -> dict[str, Predictor]:
     """Given the taxonomies, this reads no file."""
@@ -62,35 +62,39 @@ def _check_drop_ins(classifiers: dict[str, Classifier]) -> None:
                 )
 
 
-def setup_key(target: Predictor) -> str:
-    return f"{target.name}/{target.versions.setup}"
+def setup_key(predictor: Predictor) -> str:
+    return f"{predictor.name}/{predictor.versions.setup}"
 
 
-def edition_key(target: Predictor) -> str:
-    return f"{target.name}/{target.versions.edition}"
+def edition_key(predictor: Predictor) -> str:
+    return f"{predictor.name}/{predictor.versions.edition}"
 
 
-def learned_key(target: Predictor) -> str:
-    return f"{edition_key(target)}/{target.versions.variant}"
+def policy_state_key(predictor: Predictor) -> str:
+    return f"{edition_key(predictor)}/{predictor.versions.variant}"
 
 
-async def judge_target(target: Predictor, case: DecisionContext) -> Prediction:
-    return await (judge(target, case) if isinstance(target, Classifier) else target.judge(case))
+async def predict_any(predictor: Predictor, context: DecisionContext) -> Prediction:
+    return await (
+        predict(predictor, context)
+        if isinstance(predictor, Classifier)
+        else predictor.predict(context)
+    )
 
 
 class Runtime:
-    def __init__(self, config: Config, targets: dict[str, Predictor]) -> None:
+    def __init__(self, config: Config, predictors: dict[str, Predictor]) -> None:
         self.config = config
-        self.targets = targets
+        self.predictors = predictors
         self.gateways: dict[str, Gateway] = {}
         self._prepared: dict[Classifier, asyncio.Future[None]] = {}
 
-    def target(self, name: str | None) -> Predictor:
-        if name is None and len(self.targets) == 1:
-            return next(iter(self.targets.values()))
-        if name in self.targets:
-            return self.targets[name]
-        choices = ", ".join(self.targets)
+    def predictor(self, name: str | None) -> Predictor:
+        if name is None and len(self.predictors) == 1:
+            return next(iter(self.predictors.values()))
+        if name in self.predictors:
+            return self.predictors[name]
+        choices = ", ".join(self.predictors)
         if name is None:
             raise InvalidRequest(
                 f'there are several classifiers, so set "classifier" (in a command, --classifier) '
@@ -98,10 +102,10 @@ class Runtime:
             )
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
-    async def prepare(self, *targets: Predictor) -> None:
+    async def prepare(self, *predictors: Predictor) -> None:
         """Load whatever these need, once, or again if that failed. A worker with no job so never
         loads a model."""
-        for classifier in [one for target in targets for one in target.classifiers]:
+        for classifier in [one for predictor in predictors for one in predictor.classifiers]:
             loading = self._prepared.get(classifier)
             if not loading or (loading.done() and (loading.cancelled() or loading.exception())):
                 backend = self.gateways[classifier.backend_name].backend
@@ -110,41 +114,41 @@ class Runtime:
             # Others may be waiting for the same load, so one that gives up must not cancel it.
             await asyncio.shield(loading)
 
-    def case(
+    def context(
         self,
         value: Input,
         segments: Mapping[str, str],
-        terms: CallContext,
+        call_context: CallContext,
         permutation: int = 0,
         known: Mapping[str, RawAnswers] | None = None,
     ) -> DecisionContext:
         return DecisionContext(
-            self.gateways, ModelInput(value), segments, terms, permutation, known
+            self.gateways, ModelInput(value), segments, call_context, permutation, known
         )
 
-    def adopt(self, name: str, learned: PolicyState | None) -> None:
+    def adopt(self, name: str, policy_state: PolicyState | None) -> None:
         """Put in force what labels have established."""
-        if learned and isinstance(target := self.targets[name], Classifier):
-            target.standings = learned.standings
+        if policy_state and isinstance(predictor := self.predictors[name], Classifier):
+            predictor.learned_policies = policy_state.learned_policies
 
     async def adopt_stored(self, store: Store) -> None:
         found = await POLICY_STATES.get_all(
-            store, [learned_key(one) for one in self.targets.values()]
+            store, [policy_state_key(one) for one in self.predictors.values()]
         )
-        for name, learned in zip(self.targets, found, strict=True):
-            self.adopt(name, learned)
+        for name, policy_state in zip(self.predictors, found, strict=True):
+            self.adopt(name, policy_state)
 
 
 @asynccontextmanager
 async def open_runtime(
     config: Config,
-    link: ResilientStore | None = None,
+    resilient_store: ResilientStore | None = None,
     taxonomies: Mapping[str, Taxonomy] | None = None,
 ) -> AsyncIterator[Runtime]:
-    runtime = Runtime(config, load_targets(config, taxonomies))
+    runtime = Runtime(config, load_predictors(config, taxonomies))
     async with AsyncExitStack() as stack:
         for name in backends_in_use(config):
-            gateway = runtime.gateways[name] = Gateway(name, config.backends[name], link)
+            gateway = runtime.gateways[name] = Gateway(name, config.backends[name], resilient_store)
             stack.push_async_callback(gateway.backend.close)
         yield runtime
 

@@ -50,7 +50,7 @@ class CardinalityLimiter:
         for name, values in zip(names, await SEGMENT_VALUES.get_all(store, names), strict=True):
             self._take(name, values or [])
 
-    def presume(self, rows: Iterable[Mapping[str, str]]) -> None:
+    def preload(self, rows: Iterable[Mapping[str, str]]) -> None:
         """Give the free slots to these values, for this object alone."""
         for segments in rows:
             for name, value in segments.items():
@@ -58,24 +58,26 @@ class CardinalityLimiter:
                     self._taken[name].add(value)
 
     async def claim(
-        self, link: ResilientStore, segments: Mapping[str, str], deadline: float
+        self, resilient_store: ResilientStore, segments: Mapping[str, str], deadline: float
     ) -> None:
         for name, value in segments.items():
             if self._has_room_for(name, value):
                 with suppress(StoreUnavailable, TimeoutError):
                     async with asyncio.timeout_at(deadline), self._claiming:
-                        await self._claim(link, name, value)
+                        await self._claim(resilient_store, name, value)
 
-    async def _claim(self, link: ResilientStore, name: str, value: str) -> None:
+    async def _claim(self, resilient_store: ResilientStore, name: str, value: str) -> None:
         async def append(transaction: Transaction) -> list[str]:
             values = await transaction.get(SEGMENT_VALUES, name) or []
             if value not in values and len(values) < self._dimensions[name].max_values:
                 values.append(value)
-                transaction.make(SEGMENT_VALUES.put(name, values))
+                transaction.write(SEGMENT_VALUES.put(name, values))
             return values
 
         if self._has_room_for(name, value):
-            self._take(name, await link.promptly(lambda store: transact(store, append)))
+            self._take(
+                name, await resilient_store.with_timeout(lambda store: transact(store, append))
+            )
 
     def _has_room_for(self, name: str, value: str) -> bool:
         taken = self._taken.get(name)

@@ -8,7 +8,7 @@ from functools import partial
 
 from policies.answers import Answer, BadAnswer, check, normalise
 from policies.questions import Question, shuffle_seed
-from policies.rules import Ask, Plan, RuleResult, step
+from policies.rules import Ask, Plan, RuleResult, advance
 from service.backends.base import Call, ModelInput, Reply
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
@@ -33,24 +33,24 @@ class BackendSession:
     def __init__(
         self,
         gateway: Gateway,
-        subject: ModelInput,
-        terms: CallContext,
+        model_input: ModelInput,
+        call_context: CallContext,
         permutation: int,
         usage: Usage,
         known: RawAnswers | None,
         on_answers: Callable[[], Awaitable[None]] | None,
     ) -> None:
-        if len(subject.rendered) > (limit := gateway.config.limits.characters):
+        if len(model_input.rendered) > (limit := gateway.config.limits.characters):
             raise TooLarge(
-                f"input has {len(subject.rendered):,} characters, "
+                f"input has {len(model_input.rendered):,} characters, "
                 f'and backend "{gateway.name}" takes {limit:,}; shorten it'
             )
         self.gateway = gateway
-        self.subject = subject
-        self.terms = terms
+        self.model_input = model_input
+        self.call_context = call_context
         self.raw: dict[str, Answer] = dict(known.answers) if known else {}
         self.models = known.model.split(" + ") if known else []
-        self.cut = known.cut if known else False
+        self.truncated = known.truncated if known else False
         self.waited = 0.0
         # How many answers the last decision rested on, whether or not they were new.
         self.consulted = 0
@@ -58,7 +58,7 @@ class BackendSession:
         self.optional_failure: BranchwiseError | None = None
         self._usage = usage
         self._on_answers = on_answers
-        self._seed = shuffle_seed(subject.json, permutation)
+        self._seed = shuffle_seed(model_input.json, permutation)
 
     @property
     def model(self) -> str:
@@ -80,7 +80,7 @@ class BackendSession:
                     answers[question.id] = normalise(self.raw[question.id])
                 else:
                     plan = replace(plan, measure_coherence=False)
-            ask = step(plan, answers, rounds)
+            ask = advance(plan, answers, rounds)
         self.consulted = len(answers)
         return ask
 
@@ -89,48 +89,50 @@ class BackendSession:
         questions = [q for q in (*needed, *optional) if q.id not in self.raw]
         if not questions:
             return
-        terms = await self.terms.for_round(self.gateway.name, len(questions))
-        optional = () if terms.background else optional
-        calls = pack(questions, self.gateway.config.limits, self.subject)
+        call_context = await self.call_context.for_round(self.gateway.name, len(questions))
+        optional = () if call_context.background else optional
+        calls = pack(questions, self.gateway.config.limits, self.model_input)
         started = time.perf_counter()
         try:
             if len(calls) == 1:
-                await self._send(calls[0], optional, terms)
+                await self._send(calls[0], optional, call_context)
             else:
-                await self._send_together(calls, optional, terms)
+                await self._send_together(calls, optional, call_context)
         finally:
             self.waited += time.perf_counter() - started
 
     async def _send_together(
-        self, calls: list[list[Question]], optional: Sequence[Question], terms: CallContext
+        self, calls: list[list[Question]], optional: Sequence[Question], call_context: CallContext
     ) -> None:
         with first_error():
             async with asyncio.TaskGroup() as group:
                 for questions in calls:
-                    group.create_task(self._send(questions, optional, terms))
+                    group.create_task(self._send(questions, optional, call_context))
 
     async def _send(
-        self, questions: list[Question], optional: Sequence[Question], terms: CallContext
+        self, questions: list[Question], optional: Sequence[Question], call_context: CallContext
     ) -> None:
         """One call. Whatever an optional question does, it can't cost us a needed answer."""
         needed = [q for q in questions if q not in optional] if optional else questions
         if len(needed) == len(questions):
-            await self._call(questions, needed, terms, retry=True)
+            await self._call(questions, needed, call_context, retry=True)
             return
         try:
-            await self._call(questions, needed, terms.share(_OPTIONAL_SHARE), retry=bool(needed))
+            await self._call(
+                questions, needed, call_context.with_time_share(_OPTIONAL_SHARE), retry=bool(needed)
+            )
         except BranchwiseError as error:
             if needed and not _may_pass_without_optional(error):
                 raise
             self.optional_failure = error
             if needed:
-                await self._call(needed, needed, terms, retry=False, again=True)
+                await self._call(needed, needed, call_context, retry=False, again=True)
 
     async def _call(
         self,
         questions: list[Question],
         needed: list[Question],
-        terms: CallContext,
+        call_context: CallContext,
         *,
         retry: bool,
         again: bool = False,
@@ -138,9 +140,18 @@ class BackendSession:
         usage = self._usage
         usage.calls += 1
         usage.questions += len(questions)
-        call = Call(self.subject, questions, self._seed, {}, again or bool(self.raw), terms.origin)
-        reply = await self.gateway.call(partial(self._answer, needed), call, terms, retry=retry)
-        self.cut |= reply.cut
+        call = Call(
+            self.model_input,
+            questions,
+            self._seed,
+            {},
+            again or bool(self.raw),
+            call_context.request_id,
+        )
+        reply = await self.gateway.call(
+            partial(self._answer, needed), call, call_context, retry=retry
+        )
+        self.truncated |= reply.truncated
         if reply.model not in self.models:
             self.models.append(reply.model)
         if reply.input_tokens is not None:

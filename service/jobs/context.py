@@ -22,9 +22,9 @@ class NothingToDo(BranchwiseError):
 @dataclass(slots=True)
 class JobContext:
     runtime: Runtime
-    target: Predictor
+    predictor: Predictor
     hold: JobLease
-    terms: BackgroundContext
+    call_context: BackgroundContext
 
     @property
     def store(self) -> Store:
@@ -37,14 +37,14 @@ class JobContext:
     async def commit(
         self, *changes: Entry, also: Callable[[Transaction], Awaitable[None]] | None = None
     ) -> None:
-        self.hold.lease.questions = self.terms.questions
+        self.hold.lease.questions = self.call_context.questions
         await self.hold.commit(*changes, also=also)
 
     async def sample(
         self, draw: Callable[[], Awaitable[list[SampledInput]]]
     ) -> dict[str, SampledInput]:
         """The job's sample, drawn once, by the key that each one's result goes under."""
-        job, edition = self.job, self.target.versions.edition
+        job, edition = self.job, self.predictor.versions.edition
         if job.sample is None or job.edition != edition:
             job.sample, job.edition = await draw(), edition
             await self.commit(JOBS.put(job.id, job))

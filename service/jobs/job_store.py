@@ -38,7 +38,7 @@ async def schedule(
     key: str,
     job: Job,
     every: float,
-    mark: str | None = None,
+    revision: str | None = None,
     edition: str | None = None,
 ) -> None:
     """Open the job if it is due, however many workers try at once.
@@ -49,11 +49,13 @@ async def schedule(
 
     async def open_if_due(transaction: Transaction) -> None:
         now, known = time.time(), await transaction.get(SCHEDULE, key)
-        if known is None and mark is None:
-            transaction.make(SCHEDULE.put(key, ScheduleState(now)))
+        if known is None and revision is None:
+            transaction.write(SCHEDULE.put(key, ScheduleState(now)))
             return
         last = known or ScheduleState(0)
-        dealt_with = mark is not None and mark == last.mark and now < (last.retry_at or math.inf)
+        dealt_with = (
+            revision is not None and revision == last.revision and now < (last.retry_at or math.inf)
+        )
         if now < last.last + every or dealt_with:
             return
         still_open = await transaction.get(LEASES, last.job or "")
@@ -61,7 +63,7 @@ async def schedule(
             return
         # The first run also covers what was stored in the day before any worker started.
         job.since = last.last if last.job else last.last - 86400
-        transaction.make(
+        transaction.write(
             SCHEDULE.put(key, ScheduleState(job.created.timestamp(), job.id)),
             JOBS.put(job.id, job),
             LEASES.put(job.id, Lease(job.classifier, edition)),
@@ -83,11 +85,11 @@ class JobLease:
         async def claim(transaction: Transaction) -> JobLease | None:
             lease, job = await transaction.get(LEASES, job_id), await transaction.get(JOBS, job_id)
             if lease and not job:
-                transaction.make(LEASES.drop(job_id))
+                transaction.write(LEASES.drop(job_id))
             if not job or not lease or lease.until > time.time():
                 return None
             lease.owner, lease.until, job.status = new_id(), time.time() + LEASE_SECONDS, "running"
-            transaction.make(LEASES.put(job_id, lease), JOBS.put(job_id, job))
+            transaction.write(LEASES.put(job_id, lease), JOBS.put(job_id, job))
             return cls(store, job, lease)
 
         return await transact(store, claim)
@@ -102,7 +104,7 @@ class JobLease:
             if not current or current.owner != self.lease.owner:
                 raise LeaseLost(self.job.id)
             self.lease.until = time.time() + LEASE_SECONDS
-            transaction.make(LEASES.put(self.job.id, self.lease), *changes)
+            transaction.write(LEASES.put(self.job.id, self.lease), *changes)
             if also:
                 await also(transaction)
 

@@ -16,7 +16,7 @@ from redis.exceptions import RedisError
 from audits.trials import BOTH
 from policies.taxonomy import Taxonomy, fingerprint
 from service.config.schema import Config
-from service.engine.runtime import Predictor, Runtime, learned_key, open_runtime
+from service.engine.runtime import Predictor, Runtime, open_runtime, policy_state_key
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store
 from service.jobs.context import JobContext, NothingToDo
@@ -42,12 +42,12 @@ _JOBS_KEPT = 5000
 _ORPHAN_SECONDS = 86400
 
 
-async def _perform(shift: JobContext) -> None:
+async def _perform(job_context: JobContext) -> None:
     """Each task is a module with a `run`. An idle worker so never loads SciPy or Matplotlib."""
     module = await asyncio.to_thread(
-        import_module, f"service.jobs.tasks.{_MODULES[shift.job.task]}"
+        import_module, f"service.jobs.tasks.{_MODULES[job_context.job.task]}"
     )
-    await module.run(shift)
+    await module.run(job_context)
 
 
 def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None = None) -> None:
@@ -56,15 +56,15 @@ def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | No
 
 
 async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
-    link = ResilientStore(find_store(config, data_dir))
+    resilient_store = ResilientStore(find_store(config, data_dir))
     try:
-        async with open_runtime(config, link, taxonomies) as runtime:
-            crew = JobWorker(runtime, link)
+        async with open_runtime(config, resilient_store, taxonomies) as runtime:
+            crew = JobWorker(runtime, resilient_store)
             for signum in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)
             await crew.run()
     finally:
-        await link.store.close()
+        await resilient_store.store.close()
 
 
 def _queue_url(config: Config) -> str:
@@ -75,12 +75,12 @@ def _queue_url(config: Config) -> str:
 
 
 class JobWorker:
-    def __init__(self, runtime: Runtime, link: ResilientStore) -> None:
+    def __init__(self, runtime: Runtime, resilient_store: ResilientStore) -> None:
         self.stopping = asyncio.Event()
         self._runtime = runtime
         self._config = runtime.config
-        self._link = link
-        self._store = link.store
+        self._resilient_store = resilient_store
+        self._store = resilient_store.store
         self._running: set[asyncio.Task[str | None]] = set()
 
     async def run(self) -> None:
@@ -88,7 +88,9 @@ class JobWorker:
             if await self._rest():
                 return
         # In a rolling change, workers with another config must not be handed what we picked.
-        editions = fingerprint([learned_key(target) for target in self._runtime.targets.values()])
+        editions = fingerprint(
+            [policy_state_key(predictor) for predictor in self._runtime.predictors.values()]
+        )
         async with (
             Docket(
                 f"branchwise-jobs-{editions}", _queue_url(self._config), execution_ttl=timedelta(0)
@@ -102,7 +104,7 @@ class JobWorker:
         ):
             docket.register(self.run_job)
             consuming = asyncio.create_task(worker.run_forever())
-            logs.event("working", classifiers=list(self._runtime.targets))
+            logs.event("working", classifiers=list(self._runtime.predictors))
             while not consuming.done():
                 await self._tick(docket)
                 if await self._rest():
@@ -130,13 +132,15 @@ class JobWorker:
         job, config = hold.job, self._config
         # Learning asks only about labelled decisions, so reviewers bound what it spends.
         budget = math.inf if job.task == "learning" else config.audits.questions
-        terms = BackgroundContext(config.deadline, self._link, budget)
-        terms.questions = hold.lease.questions
+        call_context = BackgroundContext(config.deadline, self._resilient_store, budget)
+        call_context.questions = hold.lease.questions
         about = {"id": job.id, "task": job.task, "classifier": job.classifier}
         try:
             await self._runtime.adopt_stored(self._store)
             await _perform(
-                JobContext(self._runtime, self._runtime.target(job.classifier), hold, terms)
+                JobContext(
+                    self._runtime, self._runtime.predictor(job.classifier), hold, call_context
+                )
             )
         except (StoreUnavailable, LeaseLost):
             raise
@@ -147,23 +151,25 @@ class JobWorker:
         except Exception as error:  # or the job would come back for ever
             logs.crash(error, **about)
             return "this is a bug; the worker's log has its trace"
-        logs.event("job_done", "info", **about, questions=terms.questions)
+        logs.event("job_done", "info", **about, questions=call_context.questions)
         return None
 
     async def _tick(self, docket: Docket) -> None:
-        if not self._link.healthy and not await self._reach_store():
+        if not self._resilient_store.healthy and not await self._reach_store():
             return
         try:
-            for target in self._runtime.targets.values():
-                await self._schedule(target)
+            for predictor in self._runtime.predictors.values():
+                await self._schedule(predictor)
             await self._dispatch(docket)
         except StoreUnavailable as error:
-            self._link.fail(error)
+            self._resilient_store.fail(error)
         except (RedisError, OSError) as error:
-            self._link.fail(StoreUnavailable(f"the job queue failed ({type(error).__name__})"))
+            self._resilient_store.fail(
+                StoreUnavailable(f"the job queue failed ({type(error).__name__})")
+            )
 
-    async def _schedule(self, target: Predictor) -> None:
-        audits, name = self._config.audits, target.name
+    async def _schedule(self, predictor: Predictor) -> None:
+        audits, name = self._config.audits, predictor.name
         periods: dict[Task, float | None] = {
             "audit": audits.every,
             "completion": audits.every if audits.completions else None,
@@ -174,17 +180,19 @@ class JobWorker:
                 await job_store.schedule(
                     self._store, f"{task}/{name}", new_job(task, name, BOTH), every
                 )
-        if mark := await LABEL_REVISIONS.get(self._store, name):
-            key, job = f"learning/{learned_key(target)}", new_job("learning", name)
-            await job_store.schedule(self._store, key, job, 0, mark, learned_key(target))
+        if revision := await LABEL_REVISIONS.get(self._store, name):
+            key, job = f"learning/{policy_state_key(predictor)}", new_job("learning", name)
+            await job_store.schedule(
+                self._store, key, job, 0, revision, policy_state_key(predictor)
+            )
 
     async def _dispatch(self, docket: Docket) -> None:
         now = time.time()
         async for job_id, lease in LEASES.stream(self._store):
-            target = self._runtime.targets.get(lease.classifier)
+            predictor = self._runtime.predictors.get(lease.classifier)
             if lease.until > now:
                 continue
-            if target and lease.edition in (None, learned_key(target)):
+            if predictor and lease.edition in (None, policy_state_key(predictor)):
                 await docket.add(self.run_job, key=job_id)(job_id)
                 await JOBS.trim(self._store, key_at(now - 30 * 86400), _JOBS_KEPT)
             elif now - time_of(job_id) > _ORPHAN_SECONDS and (
@@ -195,10 +203,10 @@ class JobWorker:
     async def _reach_store(self) -> bool:
         try:
             await self._store.open()
-            self._link.recover()
+            self._resilient_store.recover()
         except StoreUnavailable as error:
-            self._link.fail(error)
-        return self._link.healthy
+            self._resilient_store.fail(error)
+        return self._resilient_store.healthy
 
     async def _rest(self) -> bool:
         """Returns whether it is time to stop."""

@@ -12,15 +12,15 @@ from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
 from service.engine.costs import expected_expense
 from service.engine.gates import Gates
-from service.engine.runtime import Predictor, Runtime, judge_target
+from service.engine.runtime import Predictor, Runtime, predict_any
 from service.errors import SetupError
-from service.offline.background import BackgroundContext, outlast_overload
+from service.offline.background import BackgroundContext, retry_on_overload
 from service.store.layout import SampledInput
 
 
 @dataclass(frozen=True, slots=True)
 class AuditPlan:
-    target: Predictor
+    predictor: Predictor
     audits: Sequence[Audit]
     examples: int
     # Whether every branch is asked, so that q is audited too.
@@ -29,37 +29,41 @@ class AuditPlan:
 
 
 def plan_audit(
-    target: Predictor, audits: Sequence[Audit], examples: int, budget: float
+    predictor: Predictor, audits: Sequence[Audit], examples: int, budget: float
 ) -> AuditPlan:
     """Where the budget is short, q goes first, and then examples."""
     runs = 1 + sum(len(RERUNS[audit]) for audit in audits)
-    each = _served_questions(target)
+    each = _served_questions(predictor)
     tree = False
-    if isinstance(target, Classifier):
-        extra = target.flat_fits and target.taxonomy.levels > 1
+    if isinstance(predictor, Classifier):
+        extra = predictor.flat_fits and predictor.taxonomy.levels > 1
         whole = (
-            len(target.questionnaire.at) + extra + any(r.rule == "runoff" for r in target.routes)
+            len(predictor.questionnaire.by_node)
+            + extra
+            + any(r.rule == "runoff" for r in predictor.policies)
         )
-        tree = target.plan("marginal", "all", True).tree_fits and whole * runs * examples <= budget
+        tree = (
+            predictor.plan("marginal", "all", True).tree_fits and whole * runs * examples <= budget
+        )
         each = whole if tree else each + extra
     examples = int(min(examples, budget / (each * runs)))
     if not examples:
         raise SetupError(
-            f'auditing one input of "{target.name}" takes about {each * runs} questions; '
+            f'auditing one input of "{predictor.name}" takes about {each * runs} questions; '
             "raise audits.questions"
         )
-    return AuditPlan(target, audits, examples, tree, examples * each * runs)
+    return AuditPlan(predictor, audits, examples, tree, examples * each * runs)
 
 
-def _served_questions(target: Predictor) -> int:
-    if isinstance(target, Gates):
-        return sum(gate.size for gate in target.gates) or 1
+def _served_questions(predictor: Predictor) -> int:
+    if isinstance(predictor, Gates):
+        return sum(gate.size for gate in predictor.gates) or 1
     return sum(
         max(
             ceil(expected_expense(one.plan(r.rule, r.expand, False), one.backend.limits).questions)
-            for r in one.routes
+            for r in one.policies
         )
-        for one in target.classifiers
+        for one in predictor.classifiers
     )
 
 
@@ -69,13 +73,13 @@ async def run_trial(
     sampled: SampledInput,
     value: Input,
     segments: Mapping[str, str],
-    terms: BackgroundContext,
+    call_context: BackgroundContext,
 ) -> Trial:
     """Each run is a fresh case, so the baseline is asked afresh too."""
 
     async def run(permutation: int) -> tuple[Run, str]:
-        case = runtime.case(value, segments, terms, permutation)
-        return await outlast_overload(lambda: _run(plan, case)), case.model
+        context = runtime.context(value, segments, call_context, permutation)
+        return await retry_on_overload(lambda: _run(plan, context)), context.model
 
     baseline, model = await run(0)
     reruns = {audit: [(await run(n))[0] for n in RERUNS[audit]] for audit in plan.audits}
@@ -84,15 +88,18 @@ async def run_trial(
     )
 
 
-async def _run(plan: AuditPlan, case: DecisionContext) -> Run:
-    target, found = plan.target, {}
-    if isinstance(target, Classifier):
-        inquiry, extent = case.about(target), {"flat": target.flat_fits, "tree": plan.tree}
-        await inquiry.ask(trials.survey(target.questionnaire, **extent))
-        found = trials.distributions(target.questionnaire, inquiry.answers(), **extent)
-    judgement = await judge_target(target, case)
+async def _run(plan: AuditPlan, context: DecisionContext) -> Run:
+    predictor, found = plan.predictor, {}
+    if isinstance(predictor, Classifier):
+        session, extent = (
+            context.session_for(predictor),
+            {"flat": predictor.flat_fits, "tree": plan.tree},
+        )
+        await session.ask(trials.audit_questions(predictor.questionnaire, **extent))
+        found = trials.distributions(predictor.questionnaire, session.answers(), **extent)
+    prediction = await predict_any(predictor, context)
     # A rule that gives no whole distribution is audited on its label alone.
-    label_alone = {target.taxonomy.leaf(judgement.leaf.path): 1.0}
-    runoff = isinstance(target, Classifier) and judgement.rule == "runoff"
-    found["served"] = judgement.masses if runoff else found.get(judgement.rule, label_alone)
-    return Run(None if case.spans_versions else case.model, found)
+    label_alone = {predictor.taxonomy.leaf(prediction.leaf.path): 1.0}
+    runoff = isinstance(predictor, Classifier) and prediction.rule == "runoff"
+    found["served"] = prediction.masses if runoff else found.get(prediction.rule, label_alone)
+    return Run(None if context.spans_versions else context.model, found)

@@ -30,45 +30,45 @@ class BudgetSpent(BranchwiseError):
 
 class BackgroundContext(CallContext):
     def __init__(
-        self, deadline: float, link: ResilientStore | None, budget: float = math.inf
+        self, deadline: float, resilient_store: ResilientStore | None, budget: float = math.inf
     ) -> None:
         super().__init__(math.inf, INVALID_SPAN, background=True)
         self.questions = 0
         self._seconds = deadline * _DEADLINES_PER_ROUND
-        self._link = link
+        self._resilient_store = resilient_store
         self._budget = budget
-        self._strained: set[str] = set()
+        self._saturated: set[str] = set()
         self._heard_at = -math.inf
 
-    def share(self, fraction: float) -> CallContext:
+    def with_time_share(self, fraction: float) -> CallContext:
         return self
 
     async def for_round(self, backend: str, questions: int) -> CallContext:
         if self.questions + questions > self._budget:
             raise BudgetSpent(f"the budget of {self._budget:,} questions is spent")
         self.questions += questions
-        while await self._is_strained(backend):  # noqa: ASYNC110 (another process's state)
+        while await self._is_saturated(backend):  # noqa: ASYNC110 (another process's state)
             await asyncio.sleep(_REFRESH_SECONDS)
         return CallContext(time.monotonic() + self._seconds, background=True)
 
-    async def _is_strained(self, backend: str) -> bool:
-        if self._link and time.monotonic() - self._heard_at >= _REFRESH_SECONDS:
-            self._heard_at, self._strained = time.monotonic(), set()
+    async def _is_saturated(self, backend: str) -> bool:
+        if self._resilient_store and time.monotonic() - self._heard_at >= _REFRESH_SECONDS:
+            self._heard_at, self._saturated = time.monotonic(), set()
             with suppress(StoreUnavailable):
-                self._strained = await self._link.promptly(_strained_backends)
-        return backend in self._strained
+                self._saturated = await self._resilient_store.with_timeout(_saturated_backends)
+        return backend in self._saturated
 
 
-async def _strained_backends(store: Store) -> set[str]:
+async def _saturated_backends(store: Store) -> set[str]:
     return {
         backend
-        async for _, member in HEARTBEATS.stream(store)
-        if time.time() - member.seen < HEARTBEAT_SECONDS
-        for backend in member.strained
+        async for _, heartbeat in HEARTBEATS.stream(store)
+        if time.time() - heartbeat.seen < HEARTBEAT_SECONDS
+        for backend in heartbeat.saturated
     }
 
 
-async def outlast_overload(work: Callable[[], Awaitable[_Result]]) -> _Result:
+async def retry_on_overload(work: Callable[[], Awaitable[_Result]]) -> _Result:
     """Wait as long as a rate limit asks. `work` must keep the answers that it already has."""
     for attempt in range(_OVERLOADS_ENDURED):
         try:

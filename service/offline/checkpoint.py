@@ -28,31 +28,31 @@ class Timing(Struct):
 class CachedAnswers(Struct):
     """About one input, which it doesn't hold."""
 
-    transcripts: dict[str, RawAnswers] = {}
+    raw_answers: dict[str, RawAnswers] = {}
     # By source: of the one rule that was asked before anything was known.
     timings: dict[str, Timing] = {}
     written: float = 0
 
 
 class EvalCheckpoint:
-    def __init__(self, store: Store, shelf: Collection[CachedAnswers]) -> None:
+    def __init__(self, store: Store, collection: Collection[CachedAnswers]) -> None:
         self._store = store
-        self._shelf = shelf
+        self._shelf = collection
         self.reused: set[str] = set()
         self._written: set[str] = set()
 
     async def read(self, key: str) -> CachedAnswers:
-        page = await self._shelf.get(self._store, key)
-        if not page or time.time() - page.written > _FRESH_SECONDS:
+        cached = await self._shelf.get(self._store, key)
+        if not cached or time.time() - cached.written > _FRESH_SECONDS:
             return CachedAnswers()
         if key not in self._written:
             self.reused.add(key)
-        return page
+        return cached
 
-    async def write(self, key: str, page: CachedAnswers) -> None:
-        page.written = time.time()
+    async def write(self, key: str, cached: CachedAnswers) -> None:
+        cached.written = time.time()
         self._written.add(key)
-        await self._store.commit([self._shelf.put(key, page)])
+        await self._store.commit([self._shelf.put(key, cached)])
 
     async def mark_finished(self) -> None:
         await self.write(_FINISHED, CachedAnswers())
@@ -65,7 +65,7 @@ class EvalCheckpoint:
 
 
 @asynccontextmanager
-async def open_notebook(data_dir: Path, identity: object) -> AsyncIterator[EvalCheckpoint]:
+async def open_checkpoint(data_dir: Path, identity: object) -> AsyncIterator[EvalCheckpoint]:
     """`identity` is all that shapes the answers."""
     async with opened(SqliteStore(private_folder(data_dir) / "evaluations.db")) as store:
         yield EvalCheckpoint(store, Collection(fingerprint(identity), CachedAnswers))

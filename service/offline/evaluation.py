@@ -17,13 +17,13 @@ from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
 from service.engine.costs import Expense, expense, mean_expense
 from service.engine.gates import Gates
-from service.engine.runtime import Predictor, Runtime, judge_target
+from service.engine.runtime import Predictor, Runtime, predict_any
 from service.engine.segments import read_segments
 from service.errors import SetupError
 from service.files.datasets import Example
 from service.files.tables import column_name
 from service.offline.backfill import read_case
-from service.offline.background import BackgroundContext, outlast_overload
+from service.offline.background import BackgroundContext, retry_on_overload
 from service.offline.checkpoint import CachedAnswers, EvalCheckpoint, Timing
 
 
@@ -40,17 +40,17 @@ class LabelledRow:
 class Result:
     """Of one row, in one wording."""
 
-    item: Observation
+    observation: Observation
     model: str
     expenses: dict[str, Expense]
     timing: Timing | None
 
 
 def rows_of(
-    where: str, labelled: Sequence[tuple[Example, Node]], target: Predictor
+    where: str, labelled: Sequence[tuple[Example, Node]], predictor: Predictor
 ) -> list[LabelledRow]:
     """For gates, a column with a gate's name says whether that gate should pass."""
-    gates = [gate.name for gate in target.gates] if isinstance(target, Gates) else []
+    gates = [gate.name for gate in predictor.gates] if isinstance(predictor, Gates) else []
     rows = []
     for number, (example, gold) in enumerate(labelled):
         verdicts: dict[str, Verdict] = {}
@@ -69,98 +69,110 @@ def rows_of(
     return rows
 
 
-def unseen(where: str, rows: Sequence[LabelledRow], target: Predictor) -> list[LabelledRow]:
+def unseen(where: str, rows: Sequence[LabelledRow], predictor: Predictor) -> list[LabelledRow]:
     """The rows that are not among the examples, which a model gets right for having seen them."""
-    seen = [classifier.taxonomy.example_keys for classifier in target.classifiers]
+    seen = [classifier.taxonomy.example_keys for classifier in predictor.classifiers]
     if kept := [row for row in rows if not any(row.text_key in keys for keys in seen)]:
         return kept
     raise SetupError(
-        f'{where}: every row is among the examples of "{target.name}", so none can test it; '
+        f'{where}: every row is among the examples of "{predictor.name}", so none can test it; '
         "evaluate on rows that it has not been given"
     )
 
 
 class Evaluator:
     def __init__(
-        self, runtime: Runtime, notebook: EvalCheckpoint, terms: BackgroundContext, slices: set[str]
+        self,
+        runtime: Runtime,
+        checkpoint: EvalCheckpoint,
+        call_context: BackgroundContext,
+        slices: set[str],
     ) -> None:
         self._runtime = runtime
-        self._notebook = notebook
-        self._terms = terms
+        self._checkpoint = checkpoint
+        self._call_context = call_context
         self._slices = slices
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def evaluate(self, targets: Sequence[Predictor], row: LabelledRow) -> list[Result]:
+    async def evaluate(self, predictors: Sequence[Predictor], row: LabelledRow) -> list[Result]:
         """`targets` is one classifier in each wording, or a pipeline."""
         key = hashlib.sha256(ModelInput(row.example.input).json).hexdigest()
         async with self._asking[key]:  # rows that repeat an input share its answers
-            page = await self._notebook.read(key)
-            return [await self._evaluate(target, row, key, page) for target in targets]
+            cached = await self._checkpoint.read(key)
+            return [await self._evaluate(predictor, row, key, cached) for predictor in predictors]
 
     async def _evaluate(
-        self, target: Predictor, row: LabelledRow, key: str, page: CachedAnswers
+        self, predictor: Predictor, row: LabelledRow, key: str, cached: CachedAnswers
     ) -> Result:
         segments = read_segments(self._runtime.config, row.example.segments, [])
-        case = self._runtime.case(row.example.input, segments, self._terms, known=page.transcripts)
+        context = self._runtime.context(
+            row.example.input, segments, self._call_context, known=cached.raw_answers
+        )
 
         async def save() -> None:
-            page.transcripts = case.transcripts()
-            await self._notebook.write(key, page)
+            cached.raw_answers = context.raw_answers()
+            await self._checkpoint.write(key, cached)
 
-        case.on_answers = save
-        return await outlast_overload(lambda: self._result(target, case, row, page))
+        context.on_answers = save
+        return await retry_on_overload(lambda: self._result(predictor, context, row, cached))
 
     async def _result(
-        self, target: Predictor, case: DecisionContext, row: LabelledRow, page: CachedAnswers
+        self,
+        predictor: Predictor,
+        context: DecisionContext,
+        row: LabelledRow,
+        cached: CachedAnswers,
     ) -> Result:
-        taxonomy = target.taxonomy
+        taxonomy = predictor.taxonomy
         gold = taxonomy.label(taxonomy.leaf(row.gold.path))
         expenses, timing = {}, None
-        if isinstance(target, Classifier):
-            timing = await _time_one_rule(target, case, row.number, page)
-        reading = await read_case(target, case, gold)
-        if isinstance(target, Classifier):
-            expenses = await _expenses(target, case)
-        judgement = await judge_target(target, case)
-        leaf = taxonomy.leaf(judgement.leaf.path)
-        item = Observation(
+        if isinstance(predictor, Classifier):
+            timing = await _time_one_rule(predictor, context, row.number, cached)
+        rule_scores = await read_case(predictor, context, gold)
+        if isinstance(predictor, Classifier):
+            expenses = await _expenses(predictor, context)
+        prediction = await predict_any(predictor, context)
+        leaf = taxonomy.leaf(prediction.leaf.path)
+        observation = Observation(
             row.example.ref,
-            Pick(taxonomy.label(leaf), judgement.probability),
-            judgement.accepted,
-            self._slices_of(row, case) | branch_slice(taxonomy, leaf),
-            reading.coherence,
-            reading,
+            Pick(taxonomy.label(leaf), prediction.probability),
+            prediction.accepted,
+            self._slices_of(row, context) | branch_slice(taxonomy, leaf),
+            rule_scores.coherence,
+            rule_scores,
             gold,
             row.gold_gates,
         )
-        return Result(item, case.model, expenses, timing)
+        return Result(observation, context.model, expenses, timing)
 
-    def _slices_of(self, row: LabelledRow, case: DecisionContext) -> dict[str, str]:
+    def _slices_of(self, row: LabelledRow, context: DecisionContext) -> dict[str, str]:
         extra = {name: cell for name, cell in row.example.segments.items() if name in self._slices}
-        return {**case.segments, **extra, LENGTH: length_band(len(case.subject.text))}
+        return {**context.segments, **extra, LENGTH: length_band(len(context.model_input.text))}
 
 
 async def _time_one_rule(
-    classifier: Classifier, case: DecisionContext, number: int, page: CachedAnswers
+    classifier: Classifier, context: DecisionContext, number: int, cached: CachedAnswers
 ) -> Timing | None:
     """The rules take turns to go first. That one is timed and billed as if it ran alone, and no
     question is asked twice for it."""
-    inquiry = case.about(classifier)
-    if not inquiry.raw:
+    session = context.session_for(classifier)
+    if not session.raw:
         rule = classifier.rules[number % len(classifier.rules)]
-        await inquiry.decide(classifier.plan(rule, classifier.route(case.segments).expand, False))
-        page.timings[classifier.source] = Timing(
-            rule, case.usage.input_tokens or None, inquiry.waited
+        await session.decide(
+            classifier.plan(rule, classifier.policy(context.segments).expand, False)
         )
-    return page.timings.get(classifier.source)
+        cached.timings[classifier.source] = Timing(
+            rule, context.usage.input_tokens or None, session.waited
+        )
+    return cached.timings.get(classifier.source)
 
 
-async def _expenses(classifier: Classifier, case: DecisionContext) -> dict[str, Expense]:
-    inquiry, expand = case.about(classifier), classifier.route(case.segments).expand
+async def _expenses(classifier: Classifier, context: DecisionContext) -> dict[str, Expense]:
+    session, expand = context.session_for(classifier), classifier.policy(context.segments).expand
     plans = {rule: classifier.plan(rule, expand, False) for rule in classifier.rules}
     for plan in plans.values():
-        await inquiry.decide(plan)
-    answers = inquiry.answers()
+        await session.decide(plan)
+    answers = session.answers()
     return {
         rule: expense(plan, classifier.backend.limits, lambda question: answers[question.id])
         for rule, plan in plans.items()

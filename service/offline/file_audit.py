@@ -15,7 +15,7 @@ from service.engine.segments import read_segments
 from service.files.datasets import Example
 from service.offline.auditing import AuditPlan, run_trial
 from service.offline.background import BackgroundContext
-from service.offline.rows import slice_columns, work_through
+from service.offline.rows import map_concurrently, slice_columns
 from service.store.layout import SampledInput
 
 
@@ -23,7 +23,7 @@ async def audit_rows(
     runtime: Runtime,
     plan: AuditPlan,
     examples: Sequence[Example],
-    terms: BackgroundContext,
+    call_context: BackgroundContext,
     concurrency: int,
 ) -> Stability:
     columns = slice_columns(examples) | runtime.config.segments.keys()
@@ -35,10 +35,10 @@ async def audit_rows(
         row = examples[position]
         sampled = SampledInput(row.ref, segments[position], weight)
         routing = read_segments(runtime.config, row.segments, [])
-        return await run_trial(runtime, plan, sampled, row.input, routing, terms)
+        return await run_trial(runtime, plan, sampled, row.input, routing, call_context)
 
     sample = covering_sample(cells, plan.examples, np.random.default_rng(0))
     started = datetime.now(UTC)
-    results = await work_through("Auditing", sample, audit, concurrency)
+    results = await map_concurrently("Auditing", sample, audit, concurrency)
     trials = [replace(result, started=started) for result in results if isinstance(result, Trial)]
     return stability.summarise(trials, failed=len(results) - len(trials))

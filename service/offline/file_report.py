@@ -12,7 +12,7 @@ from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
 from policies.thresholds import Check
 from service.engine.classifier import Classifier
-from service.engine.costs import prices
+from service.engine.costs import token_costs
 from service.engine.runtime import Predictor
 from service.errors import BranchwiseError
 from service.offline.evaluation import LabelledRow, Result, costs_of
@@ -20,13 +20,13 @@ from service.offline.evaluation import LabelledRow, Result, costs_of
 
 def report_on(
     source: str,
-    targets: Sequence[Predictor],
+    predictors: Sequence[Predictor],
     rows: Sequence[LabelledRow],
     outcomes: Sequence[list[Result] | BranchwiseError],
     max_error: float | None,
 ) -> tuple[Report, list[Observation]]:
     """The report, and the rows that it rests on. Two model versions are never pooled."""
-    target = targets[0]
+    predictor = predictors[0]
     models = [_model(outcome) if isinstance(outcome, list) else None for outcome in outcomes]
     ((model, _),) = Counter(found for found in models if found is not None).most_common(1)
     failures, answered = [], []
@@ -37,33 +37,35 @@ def report_on(
             mixed = f"model {own} answered it, and {model} the rest; rerun with --fresh"
             failures.append(FailedRow(row.example.ref, str(outcome) if own is None else mixed))
     served, *others = zip(*answered, strict=True)
-    items, repeats = [result.item for result in served], repeats_in(rows)
+    observations, repeats = [result.observation for result in served], repeats_in(rows)
     report = Report(
         kind="evaluation",
-        classifier=target.name,
+        classifier=predictor.name,
         created=datetime.now(UTC),
         source=source,
         model=model,
-        version=target.versions.edition,
-        examples=len(items),
+        version=predictor.versions.edition,
+        examples=len(observations),
         failed=len(failures),
         failures=failures,
         repeats=len(repeats),
     )
-    report_builder.add_traffic(report, items, items)
-    if not isinstance(target, Classifier):
-        report_builder.add_pipeline(report, target.kind, items, items)
-        return report, items
-    report.served_rule = target.rule_for(target.default_route)
-    other_items = [result.item for result in others[0]] if others else []
-    board = report_builder.add_rules(report, target.taxonomy, items, costs_of(served), other_items)
-    add_verdict(report, board, target)
-    if others and isinstance(other := targets[1], Classifier):
+    report_builder.add_traffic(report, observations, observations)
+    if not isinstance(predictor, Classifier):
+        report_builder.add_pipeline(report, predictor.kind, observations, observations)
+        return report, observations
+    report.served_rule = predictor.rule_for(predictor.default_policy)
+    other_observations = [result.observation for result in others[0]] if others else []
+    board = report_builder.add_rules(
+        report, predictor.taxonomy, observations, costs_of(served), other_observations
+    )
+    add_verdict(report, board, predictor)
+    if others and isinstance(other := predictors[1], Classifier):
         report_builder.add_wordings(
-            report, board, target.wording, other.wording, costs_of(others[0])
+            report, board, predictor.wording, other.wording, costs_of(others[0])
         )
-    report.certificates = _certificates(target, items, repeats, max_error)
-    return report, items
+    report.certificates = _certificates(predictor, observations, repeats, max_error)
+    return report, observations
 
 
 def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
@@ -74,10 +76,12 @@ def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
 
 
 def add_verdict(report: Report, board: Scoreboard, classifier: Classifier) -> None:
-    route = classifier.default_route
-    report.coherence_share = route.coherence
+    policy = classifier.default_policy
+    report.coherence_share = policy.coherence
     report.verdict = board.recommend(
-        prices(classifier, route), classifier.rule_for(route), classifier.config.policy.margin
+        token_costs(classifier, policy),
+        classifier.rule_for(policy),
+        classifier.config.policy.margin,
     )
 
 
@@ -87,18 +91,23 @@ def _model(results: list[Result]) -> str:
 
 def _certificates(
     classifier: Classifier,
-    items: Sequence[Observation],
+    observations: Sequence[Observation],
     repeats: dict[str, str],
     max_error: float | None,
 ) -> dict[str, Certificate]:
     """For the rule that is served, which these labels had no part in choosing."""
     checks = defaultdict(list)
-    for item in items:
-        route, group = classifier.route(item.slices), classifier.group_of(item.slices)
-        if target := max_error or route.max_error:
-            name = f"{target * 100:g}% error under {classifier.rule_for(route)}"
-            name += f" {classifier.describe(route)}" if route.number else ""
+    for observation in observations:
+        policy, group = (
+            classifier.policy(observation.slices),
+            classifier.group_of(observation.slices),
+        )
+        if predictor := max_error or policy.max_error:
+            name = f"{predictor * 100:g}% error under {classifier.rule_for(policy)}"
+            name += f" {classifier.describe(policy)}" if policy.number else ""
             name += "" if group == EVERYONE else f' for "{group}"'
-            text = repeats.get(item.ref, item.ref)
-            checks[name, target].append(Check(item.served.probability or 0, item.right, text))
-    return {name: certify_file(own, target) for (name, target), own in checks.items()}
+            text = repeats.get(observation.ref, observation.ref)
+            checks[name, predictor].append(
+                Check(observation.served.probability or 0, observation.right, text)
+            )
+    return {name: certify_file(own, predictor) for (name, predictor), own in checks.items()}

@@ -10,7 +10,7 @@ from audits.results import CutShort
 from service.config.operations import Retention
 from service.engine.classifier import Classifier
 from service.engine.runtime import Predictor
-from service.review.evidence import item_of, latest_models
+from service.review.evidence import latest_models, observation_of
 from service.store.base import Store
 from service.store.ids import key_at, time_of
 from service.store.layout import DECISIONS, Versions
@@ -21,7 +21,7 @@ from service.store.recent import MOST_DECISIONS
 class PeriodTraffic:
     """The decisions of the present edition and the latest model versions, newest first."""
 
-    items: list[Observation] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     # The other decisions, by what was different.
     left_out: Counter[str] = field(default_factory=Counter)
@@ -29,27 +29,27 @@ class PeriodTraffic:
 
 
 async def read_period(
-    store: Store, target: Predictor, since: float, until: float, retention: Retention
+    store: Store, predictor: Predictor, since: float, until: float, retention: Retention
 ) -> PeriodTraffic:
     """Coherence is kept only where it has the latest scope."""
     period, scope = PeriodTraffic(), None
-    async for _, record in DECISIONS.stream(store, key_at(since), key_at(until), reverse=True):
-        if record.classifier != target.name:
+    async for _, decision in DECISIONS.stream(store, key_at(since), key_at(until), reverse=True):
+        if decision.classifier != predictor.name:
             continue
-        if len(period.items) == MOST_DECISIONS:
-            period.cut_short = CutShort("cap", utc(time_of(period.items[-1].ref)))
+        if len(period.observations) == MOST_DECISIONS:
+            period.cut_short = CutShort("cap", utc(time_of(period.observations[-1].ref)))
             return period
-        if record.versions.edition != target.versions.edition:
-            period.left_out[_difference(record.versions, target)] += 1
+        if decision.versions.edition != predictor.versions.edition:
+            period.left_out[_difference(decision.versions, predictor)] += 1
             continue
-        period.models = latest_models([period.models, record.models])
-        if not record.models.items() <= period.models.items():
+        period.models = latest_models([period.models, decision.models])
+        if not decision.models.items() <= period.models.items():
             period.left_out["model version"] += 1
             continue
-        if record.coherence:
-            scope = scope or record.coherence.scope
-            record.coherence = record.coherence if record.coherence.scope == scope else None
-        period.items.append(item_of(record, target.taxonomy))
+        if decision.coherence:
+            scope = scope or decision.coherence.scope
+            decision.coherence = decision.coherence if decision.coherence.scope == scope else None
+        period.observations.append(observation_of(decision, predictor.taxonomy))
     period.cut_short = await _cut_by_retention(store, since, retention)
     return period
 
@@ -58,15 +58,15 @@ def utc(moment: float) -> datetime:
     return datetime.fromtimestamp(moment, UTC)
 
 
-def _difference(then: Versions, target: Predictor) -> str:
+def _difference(then: Versions, predictor: Predictor) -> str:
     """The first that applies, since each of these versions takes in those before it."""
-    now = target.versions
+    now = predictor.versions
     if then.taxonomy != now.taxonomy:
         return "taxonomy"
     if then.wording != now.wording:
         return "wording"
     if then.setup != now.setup:
-        return "backend" if isinstance(target, Classifier) else "step or backend"
+        return "backend" if isinstance(predictor, Classifier) else "step or backend"
     return "policy"
 
 

@@ -22,12 +22,14 @@ def read_probes(path: Path) -> dict[str, Example]:
     return {f"{row.ref} #{_digest(row)}": row for row in read_examples(path, labelled=False)}
 
 
-async def quoted_inputs(store: Store, report: Report, target: Predictor | None) -> dict[str, str]:
+async def quoted_inputs(
+    store: Store, report: Report, predictor: Predictor | None
+) -> dict[str, str]:
     refs = references(report)
     inputs = await inputs_of(store, refs)
-    if target and target.probes and not all(map(is_id, refs)):
+    if predictor and predictor.probes and not all(map(is_id, refs)):
         with suppress(SetupError):  # the page says of each probe that it could not be quoted
-            probes = await asyncio.to_thread(read_probes, target.probes)
+            probes = await asyncio.to_thread(read_probes, predictor.probes)
             rows = {ref.partition("#")[2]: row for ref, row in probes.items()}
             for ref in refs:
                 if row := rows.get(ref.partition("#")[2]):

@@ -22,9 +22,9 @@ _FAILURES_IN_A_ROW = 50
 _LINES_OF_PROGRESS = 10
 
 
-def usual_concurrency(target: Predictor) -> int:
+def usual_concurrency(predictor: Predictor) -> int:
     """Laya and the embedded model work on one input at a time, so more would only queue."""
-    serial = any(one.backend.kind in ("laya", "local") for one in target.classifiers)
+    serial = any(one.backend.kind in ("laya", "local") for one in predictor.classifiers)
     return 1 if serial else 8
 
 
@@ -49,7 +49,7 @@ def slice_columns(examples: Sequence[Example]) -> set[str]:
     return {name for name, count in values.items() if count <= max(len(examples) // 2, 1)}
 
 
-async def work_through(
+async def map_concurrently(
     title: str, rows: Sequence[_Row], work: Callable[[_Row], Awaitable[_Result]], concurrency: int
 ) -> list[_Result | BranchwiseError]:
     """Each row's result or error. A backend that fails on every row ends the run."""

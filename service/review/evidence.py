@@ -22,51 +22,54 @@ from service.store.base import Store
 from service.store.layout import FIRST_VARIANTS, RETAINED, Decision
 
 
-async def kept_records(store: Store, target: Predictor) -> list[Decision]:
+async def retained_decisions(store: Store, predictor: Predictor) -> list[Decision]:
     """What is labelled or waiting under the present variant, oldest first, without its bulk."""
-    variants, records = await own_variants(store, target), []
-    async for _, record in RETAINED.stream(store):
-        setup = record.classifier, record.versions.setup
-        if setup == (target.name, target.versions.setup) and record.versions.variant in variants:
-            records.append(without_bulk(record))
-    return records
+    variants, decisions = await own_variants(store, predictor), []
+    async for _, decision in RETAINED.stream(store):
+        setup = decision.classifier, decision.versions.setup
+        if (
+            setup == (predictor.name, predictor.versions.setup)
+            and decision.versions.variant in variants
+        ):
+            decisions.append(without_bulk(decision))
+    return decisions
 
 
-async def own_variants(store: Store, target: Predictor) -> set[str]:
+async def own_variants(store: Store, predictor: Predictor) -> set[str]:
     """The target's variant, and the empty one if what names no variant is taken to be its."""
-    variant = target.versions.variant
-    first = await FIRST_VARIANTS.get(store, setup_key(target))
+    variant = predictor.versions.variant
+    first = await FIRST_VARIANTS.get(store, setup_key(predictor))
     return {variant, ""} if first in (None, variant) else {variant}
 
 
-def without_bulk(record: Decision) -> Decision:
-    if record.review and record.input is not None:
-        record.review.text_key = text_key(text_of(record.input))
-    record.input = None
-    for transcript in record.transcripts.values():
-        transcript.answers = {}
-    return record
+def without_bulk(decision: Decision) -> Decision:
+    if decision.review and decision.input is not None:
+        decision.review.text_key = text_key(text_of(decision.input))
+    decision.input = None
+    for raw in decision.raw_answers.values():
+        raw.answers = {}
+    return decision
 
 
-def gold_of(record: Decision, taxonomy: Taxonomy) -> str | None:
-    if not record.feedback:
+def gold_of(decision: Decision, taxonomy: Taxonomy) -> str | None:
+    if not decision.feedback:
         return None
-    path = record.feedback.path
+    path = decision.feedback.path
     return taxonomy.label(taxonomy.leaf(path)) if path else NONE_OF_THESE
 
 
-def item_of(record: Decision, taxonomy: Taxonomy) -> Observation:
-    leaf = taxonomy.leaf(record.path)
-    slices = {LENGTH: length_band(record.characters), HOUR: f"{record.time:%H}:00"}
+def observation_of(decision: Decision, taxonomy: Taxonomy) -> Observation:
+    leaf = taxonomy.leaf(decision.path)
+    slices = {LENGTH: length_band(decision.characters), HOUR: f"{decision.time:%H}:00"}
     return Observation(
-        record.id,
-        Pick(taxonomy.label(leaf), record.probability),
-        record.action == "accept",
-        record.segments | slices | branch_slice(taxonomy, leaf),
-        record.coherence,
-        record.reading,
-        gold_of(record, taxonomy),
-        record.feedback.gates if record.feedback else {},
+        decision.id,
+        Pick(taxonomy.label(leaf), decision.probability),
+        decision.action == "accept",
+        decision.segments | slices | branch_slice(taxonomy, leaf),
+        decision.coherence,
+        decision.rule_scores,
+        gold_of(decision, taxonomy),
+        decision.feedback.gates if decision.feedback else {},
     )
 
 
@@ -77,35 +80,35 @@ def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return latest
 
 
-def counts(record: Decision) -> bool:
-    return bool(record.feedback and record.review and record.review.admitted)
+def counts(decision: Decision) -> bool:
+    return bool(decision.feedback and decision.review and decision.review.admitted)
 
 
-def is_spot_check(record: Decision) -> bool:
-    return bool(record.review and record.review.reason == "spot_check")
+def is_spot_check(decision: Decision) -> bool:
+    return bool(decision.review and decision.review.reason == "spot_check")
 
 
-def weigh(records: Sequence[Decision], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
+def weigh(decisions: Sequence[Decision], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
     """Each label stands for the decisions that had its action and its chance of review, the
     unanswered among them included."""
-    classes = [(r, (r.action, r.review.chance)) for r in records if r.review]
+    classes = [(r, (r.action, r.review.chance)) for r in decisions if r.review]
     drawn = Counter(kind for _, kind in classes)
-    answered = Counter(kind for record, kind in classes if counts(record))
-    items = []
-    for record, kind in classes:
-        if counts(record):
-            item = item_of(record, taxonomy)
-            item.weight, item.uniform = (
+    answered = Counter(kind for decision, kind in classes if counts(decision))
+    observations = []
+    for decision, kind in classes:
+        if counts(decision):
+            observation = observation_of(decision, taxonomy)
+            observation.weight, observation.uniform = (
                 drawn[kind] / answered[kind] / kind[1],
-                is_spot_check(record),
+                is_spot_check(decision),
             )
-            items.append(item)
-    volunteered = [r.feedback.path == r.path for r in records if r.feedback and not counts(r)]
-    spot_checks = sum(item.uniform for item in items)
-    unanswered = sum(not record.feedback for record, _ in classes)
-    return items, Labels(
+            observations.append(observation)
+    volunteered = [r.feedback.path == r.path for r in decisions if r.feedback and not counts(r)]
+    spot_checks = sum(observation.uniform for observation in observations)
+    unanswered = sum(not decision.feedback for decision, _ in classes)
+    return observations, Labels(
         spot_checks,
-        len(items) - spot_checks,
+        len(observations) - spot_checks,
         unanswered,
         unanswered / len(classes) if classes else None,
         len(volunteered),

@@ -23,8 +23,8 @@ class Reviewer:
     # Tells apart two people who gave one name.
     token: str
 
-    def may_take(self, ticket: QueueItem) -> bool:
-        return ticket.holder == self.token or ticket.until < time.time()
+    def may_take(self, queue_item: QueueItem) -> bool:
+        return queue_item.holder == self.token or queue_item.until < time.time()
 
 
 class ReviewQueue:
@@ -41,7 +41,7 @@ class ReviewQueue:
             for lane in LANES
             for name, versions in self._present.items()
         }
-        present = {shelf.name for (shelf,) in lanes.values()}
+        present = {collection.name for (collection,) in lanes.values()}
         for collection in await self._store.collections():
             if collection.startswith(f"{QUEUE.name}/") and collection not in present:
                 classifier = collection.split("/")[1]
@@ -62,8 +62,8 @@ class ReviewQueue:
             while free := await self._free(own, reviewer, tried, newest=lane == "spot_check"):
                 for decision_id in free:
                     take = partial(self._lease, decision_id, reviewer, its_turn=True)
-                    if record := await transact(self._store, take):
-                        return record
+                    if decision := await transact(self._store, take):
+                        return decision
                     tried.add(decision_id)
         return None
 
@@ -79,15 +79,19 @@ class ReviewQueue:
         """Leave the item to the others."""
 
         async def release(transaction: Transaction) -> None:
-            record = await find(transaction, decision_id)
-            if (ticket := await ticket_of(transaction, record)) and reviewer.may_take(ticket):
-                put_ticket(
-                    transaction, record, QueueItem(skipped_by=[*ticket.skipped_by, reviewer.name])
+            decision = await find(transaction, decision_id)
+            if (queue_item := await queue_item_of(transaction, decision)) and reviewer.may_take(
+                queue_item
+            ):
+                put_queue_item(
+                    transaction,
+                    decision,
+                    QueueItem(skipped_by=[*queue_item.skipped_by, reviewer.name]),
                 )
 
         await transact(self._store, release)
 
-    def ticket_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
+    def queue_item_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
         others = [name for name in skipped_by if name != reviewer.name]
         return QueueItem(reviewer.token, time.time() + self._lease_seconds, others)
 
@@ -95,17 +99,17 @@ class ReviewQueue:
         self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
     ) -> Decision | None:
         try:
-            record = await find(transaction, decision_id)
+            decision = await find(transaction, decision_id)
         except NotFound:
             return None
-        ticket = await ticket_of(transaction, record)
-        if not (record.review and ticket and reviewer.may_take(ticket)):
+        queue_item = await queue_item_of(transaction, decision)
+        if not (decision.review and queue_item and reviewer.may_take(queue_item)):
             return None
-        if its_turn and not record.review.admitted:
-            record.review.admitted = time.time()
-            transaction.make(RETAINED.put(record.id, record))
-        put_ticket(transaction, record, self.ticket_for(reviewer, ticket.skipped_by))
-        return record
+        if its_turn and not decision.review.admitted:
+            decision.review.admitted = time.time()
+            transaction.write(RETAINED.put(decision.id, decision))
+        put_queue_item(transaction, decision, self.queue_item_for(reviewer, queue_item.skipped_by))
+        return decision
 
     async def _free(
         self,
@@ -117,27 +121,31 @@ class ReviewQueue:
     ) -> list[str]:
         """The next few items that this reviewer may take."""
         free: list[str] = []
-        for shelf in lane:
+        for collection in lane:
             enough = len(free) + _TRIED_AT_ONCE
-            async for decision_id, ticket in shelf.stream(self._store, reverse=newest):
-                wanted = reviewer.name not in ticket.skipped_by and decision_id not in tried
-                if wanted and reviewer.may_take(ticket):
+            async for decision_id, queue_item in collection.stream(self._store, reverse=newest):
+                wanted = reviewer.name not in queue_item.skipped_by and decision_id not in tried
+                if wanted and reviewer.may_take(queue_item):
                     free.append(decision_id)
                     if len(free) == enough:
                         break
         return sorted(free, reverse=newest)[:_TRIED_AT_ONCE]
 
 
-async def ticket_of(transaction: Transaction, record: Decision) -> QueueItem | None:
-    if not record.review:
+async def queue_item_of(transaction: Transaction, decision: Decision) -> QueueItem | None:
+    if not decision.review:
         return None
     return await transaction.get(
-        layout.queue(record.classifier, record.versions, record.review.lane), record.id
+        layout.queue(decision.classifier, decision.versions, decision.review.lane), decision.id
     )
 
 
-def put_ticket(transaction: Transaction, record: Decision, ticket: QueueItem | None) -> None:
+def put_queue_item(
+    transaction: Transaction, decision: Decision, queue_item: QueueItem | None
+) -> None:
     """With no ticket, the record leaves the queue."""
-    if record.review:
-        shelf = layout.queue(record.classifier, record.versions, record.review.lane)
-        transaction.make(shelf.put(record.id, ticket) if ticket else shelf.drop(record.id))
+    if decision.review:
+        collection = layout.queue(decision.classifier, decision.versions, decision.review.lane)
+        transaction.write(
+            collection.put(decision.id, queue_item) if queue_item else collection.drop(decision.id)
+        )

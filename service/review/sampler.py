@@ -21,27 +21,27 @@ class ReviewSampler:
         # By classifier and lane: the store's last count, and what we have added since.
         self.backlog = Counter[tuple[str, str]]()
 
-    def draw(self, outcome: Outcome) -> ReviewSample | None:
+    def sample(self, outcome: Outcome) -> ReviewSample | None:
         """Spot checks come from all decisions alike, whatever their action."""
-        name, judgement = outcome.target.name, outcome.judgement
+        name, prediction = outcome.predictor.name, outcome.prediction
         if not self._settings.capacity:
             return None
         rate = self._settings.spot_checks
         spot_check = random.random() < rate and self._admits(name, "spot_check")
-        if judgement.accepted and not spot_check:
+        if prediction.accepted and not spot_check:
             return None
-        reason: Reason = "uncertified" if judgement.uncertified else "unsure"
+        reason: Reason = "uncertified" if prediction.uncertified else "unsure"
         if spot_check:
             reason = "spot_check"
         elif not self._admits(name, "unsure"):
-            judgement.warnings.append("the review queue is full, so this decision is not in it")
+            prediction.warnings.append("the review queue is full, so this decision is not in it")
             return None
-        certain = not judgement.accepted and self._has_room(name, "unsure")
-        draw = ReviewSample(reason, 1.0 if certain else rate, _candidates(outcome))
+        certain = not prediction.accepted and self._has_room(name, "unsure")
+        sample = ReviewSample(reason, 1.0 if certain else rate, _candidates(outcome))
         if not self._inputs_stored:
-            draw.text_key = text_key(outcome.case.subject.text)
-        self.backlog[name, draw.lane] += 1
-        return draw
+            sample.text_key = text_key(outcome.context.model_input.text)
+        self.backlog[name, sample.lane] += 1
+        return sample
 
     def _has_room(self, classifier: str, lane: Lane) -> bool:
         return self.backlog[classifier, lane] < self._settings.capacity
@@ -54,15 +54,15 @@ class ReviewSampler:
 
 def _candidates(outcome: Outcome) -> list[str]:
     """A lazy search sees one branch, so the flat answer lends the others where it was asked."""
-    target, judgement = outcome.target, outcome.judgement
-    if not judgement.decision:
+    predictor, prediction = outcome.predictor, outcome.prediction
+    if not prediction.result:
         return ["pass", "fail"]
-    masses = dict(judgement.masses)
-    if isinstance(target, Classifier):
-        flat = target.questionnaire.flat
-        if answer := outcome.case.about(target).raw.get(flat.id):
+    masses = dict(prediction.masses)
+    if isinstance(predictor, Classifier):
+        flat = predictor.questionnaire.flat
+        if answer := outcome.context.session_for(predictor).raw.get(flat.id):
             masses = {
                 leaf: max(p, masses.get(leaf, 0)) for leaf, p in by_node(flat, answer).items()
             }
-    ranked = dict.fromkeys([judgement.leaf, *best(masses, CANDIDATES)])
+    ranked = dict.fromkeys([prediction.leaf, *best(masses, CANDIDATES)])
     return [str(leaf) for leaf in ranked][:CANDIDATES]

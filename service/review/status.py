@@ -43,52 +43,58 @@ class Status(PolicyStatus, kw_only=True):
 
 
 def status_of(
-    target: Predictor, learned: PolicyState | None, model: str | None, mark: str | None = None
+    predictor: Predictor,
+    policy_state: PolicyState | None,
+    model: str | None,
+    revision: str | None = None,
 ) -> Status:
     """`model` is the version that is answering now, and `mark` that of the latest label."""
-    pending = mark is not None and mark != (learned and learned.mark)
-    model = model or (learned.model if learned else None) or None
-    if learned and isinstance(target, Classifier) and learned.model != model:
-        learned = None
+    pending = revision is not None and revision != (policy_state and policy_state.revision)
+    model = model or (policy_state.model if policy_state else None) or None
+    if policy_state and isinstance(predictor, Classifier) and policy_state.model != model:
+        policy_state = None
     steps = []
-    if isinstance(target, Classifier):
-        default, *overrides = (_route_status(target, r, model, pending) for r in target.routes)
+    if isinstance(predictor, Classifier):
+        default, *overrides = (
+            _policy_status(predictor, r, model, pending) for r in predictor.policies
+        )
     else:
-        default, overrides = PolicyStatus(rule=target.kind), []
+        default, overrides = PolicyStatus(rule=predictor.kind), []
         steps = [
-            s.name for s in (target.gates if isinstance(target, Gates) else target.classifiers)
+            s.name
+            for s in (predictor.gates if isinstance(predictor, Gates) else predictor.classifiers)
         ]
     return Status(
         **structs.asdict(default),
-        name=target.name,
-        versions=target.versions,
+        name=predictor.name,
+        versions=predictor.versions,
         model=model,
         overrides=overrides,
         steps=steps,
         labels_pending=pending,
-        labels=learned.labels if learned else None,
-        quality=learned.quality if learned else None,
+        labels=policy_state.labels if policy_state else None,
+        quality=policy_state.quality if policy_state else None,
     )
 
 
-def _route_status(
-    classifier: Classifier, route: ResolvedPolicy, model: str | None, pending: bool
+def _policy_status(
+    classifier: Classifier, policy: ResolvedPolicy, model: str | None, pending: bool
 ) -> PolicyStatus:
-    standing = classifier.standings[route.number]
+    learned = classifier.learned_policies[policy.number]
     status = PolicyStatus(
-        applies=classifier.describe(route),
-        rule=classifier.rule_for(route),
-        choice=standing.choice,
-        max_error=route.max_error,
-        passed_over=standing.passed_over,
-        examples_left_out=standing.examples_left_out,
+        applies=classifier.describe(policy),
+        rule=classifier.rule_for(policy),
+        choice=learned.choice,
+        max_error=policy.max_error,
+        passed_over=learned.passed_over,
+        examples_left_out=learned.examples_left_out,
     )
-    if route.auto:
-        status.reason = standing.choice.reason if standing.choice else "auto, with no labels yet"
-    if not route.max_error:
-        status.threshold = route.min_probability
+    if policy.auto:
+        status.reason = learned.choice.reason if learned.choice else "auto, with no labels yet"
+    if not policy.max_error:
+        status.threshold = policy.min_probability
         return status
-    certificates = standing.certificates.get(model or "") or {EVERYONE: not_yet(route.max_error)}
+    certificates = learned.certificates.get(model or "") or {EVERYONE: not_yet(policy.max_error)}
     status.certificates = {
         group: _as_of_now(certificate, classifier.unwatched_after, pending)
         for group, certificate in certificates.items()

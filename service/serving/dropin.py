@@ -19,7 +19,7 @@ from service.backends.gateway import Gateway
 from service.backends.systemone import SystemOneBackend
 from service.engine.classifier import Classifier
 from service.engine.classify import Outcome, conclude
-from service.engine.prediction import judge
+from service.engine.prediction import predict
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, InvalidRequest, first_error
 from service.serving.decisions import DecisionService
@@ -61,26 +61,28 @@ class _Relayed(UpstreamResponse):
 
 
 class DropIn:
-    def __init__(self, desk: DecisionService) -> None:
-        self._desk = desk
-        self._limits = ShapeLimits(desk.config)
-        runtime = desk.runtime
+    def __init__(self, decision_service: DecisionService) -> None:
+        self._decision_service = decision_service
+        self._limits = ShapeLimits(decision_service.config)
+        runtime = decision_service.runtime
         self._gateway: Gateway | None = runtime.gateways.get(runtime.config.relay_backend or "")
         self._classifiers = {
-            target: {text: leaf for leaf in target.taxonomy.leaves for text in _names(target, leaf)}
-            for target in runtime.targets.values()
-            if isinstance(target, Classifier) and target.config.drop_in
+            predictor: {
+                text: leaf for leaf in predictor.taxonomy.leaves for text in _names(predictor, leaf)
+            }
+            for predictor in runtime.predictors.values()
+            if isinstance(predictor, Classifier) and predictor.config.drop_in
         }
 
     async def answer(
-        self, fields: dict[str, Raw], segments: Mapping[str, str], terms: CallContext
+        self, fields: dict[str, Raw], segments: Mapping[str, str], call_context: CallContext
     ) -> tuple[int, bytes]:
         questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
         if len(questions) > _MOST_QUESTIONS:
             raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
         ours = {name: found for name, raw in questions.items() if (found := await self._match(raw))}
         if not ours:
-            relayed = await self._relay(fields, questions, terms)
+            relayed = await self._relay(fields, questions, call_context)
             return relayed.status, relayed.body
 
         started = time.perf_counter()
@@ -90,9 +92,13 @@ class DropIn:
         rest = {name: raw for name, raw in questions.items() if name not in ours}
         with first_error():
             async with asyncio.TaskGroup() as group:
-                relaying = group.create_task(self._relay(fields, rest, terms)) if rest else None
+                relaying = (
+                    group.create_task(self._relay(fields, rest, call_context)) if rest else None
+                )
                 deciding = {
-                    classifier: group.create_task(self._decide(classifier, state, segments, terms))
+                    classifier: group.create_task(
+                        self._decide(classifier, state, segments, call_context)
+                    )
                     for classifier in {classifier for classifier, _ in ours.values()}
                 }
         # Only what the caller will receive is recorded as a decision.
@@ -100,16 +106,16 @@ class DropIn:
             return relayed.status, relayed.body
         outcomes = {classifier: task.result() for classifier, task in deciding.items()}
         for outcome in outcomes.values():
-            await self._desk.settle(outcome, terms, started)
+            await self._decision_service.record_decision(outcome, call_context, started)
         answers = {name: _choice(one, outcomes[one], keys) for name, (one, keys) in ours.items()}
         theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
         return 200, _merge(theirs, answers, list(outcomes.values()), list(questions))
 
-    async def models(self, terms: CallContext) -> bytes:
+    async def models(self, call_context: CallContext) -> bytes:
         """The upstream's list, or what we know where it has none."""
         if self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend):
             with suppress(BranchwiseError, TimeoutError, ValueError):
-                async with asyncio.timeout_at(terms.share(0.5).deadline):
+                async with asyncio.timeout_at(call_context.with_time_share(0.5).deadline):
                     listed = msgspec.json.decode(await backend.connection.get("models"))
                 if isinstance(listed, dict) and isinstance(listed.get("models"), list):
                     return msgspec.json.encode(listed)
@@ -140,20 +146,26 @@ class DropIn:
         return None
 
     async def _decide(
-        self, classifier: Classifier, state: Input, given: Mapping[str, str], terms: CallContext
+        self,
+        classifier: Classifier,
+        state: Input,
+        given: Mapping[str, str],
+        call_context: CallContext,
     ) -> Outcome:
         warnings: list[str] = []
-        case = self._desk.runtime.case(
-            state, read_segments(self._desk.config, given, warnings), terms
+        context = self._decision_service.runtime.context(
+            state, read_segments(self._decision_service.config, given, warnings), call_context
         )
-        rule = classifier.rule_for(classifier.route(case.segments))
+        rule = classifier.rule_for(classifier.policy(context.segments))
         # A Choice's answer is the top of its distribution, which the hard label need not be.
-        judgement = await judge(classifier, case, "marginal" if rule == "hard" else rule, "all")
-        judgement.warnings += warnings
-        return conclude(classifier, case, judgement, top_k=0)
+        prediction = await predict(
+            classifier, context, "marginal" if rule == "hard" else rule, "all"
+        )
+        prediction.warnings += warnings
+        return conclude(classifier, context, prediction, top_k=0)
 
     async def _relay(
-        self, fields: dict[str, Raw], questions: dict[str, Raw], terms: CallContext
+        self, fields: dict[str, Raw], questions: dict[str, Raw], call_context: CallContext
     ) -> _Relayed:
         if not (self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend)):
             raise InvalidRequest(
@@ -175,7 +187,7 @@ class DropIn:
             msgspec.json.encode(request), bytes(fields.get("state", b"")), len(questions)
         )
         # The SDKs retry by themselves.
-        return await self._gateway.call(send, relay, terms, retry=False)
+        return await self._gateway.call(send, relay, call_context, retry=False)
 
 
 def _is_default_model(raw: Raw) -> bool:
@@ -198,10 +210,10 @@ def _decode(fields: dict[str, Raw], name: str, kind: Any, expected: str) -> Any:
 
 def _choice(classifier: Classifier, outcome: Outcome, keys: dict[str, Node]) -> dict[str, object]:
     reply, masses = outcome.reply, _distribution(classifier, outcome)
-    top = masses[outcome.judgement.leaf]
+    top = masses[outcome.prediction.leaf]
     return {
         "type": "choice",
-        "choice": next(key for key, leaf in keys.items() if leaf is outcome.judgement.leaf),
+        "choice": next(key for key, leaf in keys.items() if leaf is outcome.prediction.leaf),
         "probabilities": {key: masses.get(leaf, 0.0) for key, leaf in keys.items()},
         # Jev's formula, which is what the application's thresholds were set by.
         "confidence": max((len(keys) * top - 1) / (len(keys) - 1), 0.0),
@@ -214,9 +226,9 @@ def _choice(classifier: Classifier, outcome: Outcome, keys: dict[str, Node]) -> 
 
 def _distribution(classifier: Classifier, outcome: Outcome) -> Masses:
     """Where the tree is over the question budget, an unopened node's leaves share its mass."""
-    masses, taxonomy = dict(outcome.judgement.masses), classifier.taxonomy
-    if outcome.judgement.rule == "marginal":
-        answers = outcome.case.about(classifier).answers()
+    masses, taxonomy = dict(outcome.prediction.masses), classifier.taxonomy
+    if outcome.prediction.rule == "marginal":
+        answers = outcome.context.session_for(classifier).answers()
         for node, mass in explore(classifier.questionnaire, answers, taxonomy.top).unopened.items():
             under = taxonomy.leaves[node.start : node.stop]
             masses |= dict.fromkeys(under, mass / len(under))

@@ -47,9 +47,9 @@ _SLICES_SHOWN = 500
 class Gauges(Collector):
     """The process's own series, and then the store's."""
 
-    def __init__(self, desk: DecisionService, bulletin: SharedState) -> None:
-        self._desk = desk
-        self._bulletin = bulletin
+    def __init__(self, decision_service: DecisionService, shared: SharedState) -> None:
+        self._decision_service = decision_service
+        self._shared = shared
         self._families: dict[str, Metric] = {}
 
     def collect(self) -> Iterator[Metric]:
@@ -58,35 +58,41 @@ class Gauges(Collector):
         self._add_settings()
         self._add_queues()
         self._add_jsd()
-        for name, findings in self._bulletin.audits.observations():
+        for name, findings in self._shared.audits.items():
             self._add_audits(name, findings)
-        for name, learned in self._bulletin.learned.items():
-            self._add_accuracy(name, learned)
+        for name, policy_state in self._shared.policy_state.items():
+            self._add_accuracy(name, policy_state)
         return (family for family in self._families.values() if family.samples)
 
     def _add_settings(self) -> None:
-        desk = self._desk
-        self._set("store_up", desk.link.healthy)
-        self._set("review_capacity", desk.config.review.capacity)
-        for name, target in desk.runtime.targets.items():
-            audited = desk.config.retention.inputs or target.probes
-            if audited and (every := desk.config.audits.every):
+        decision_service = self._decision_service
+        self._set("store_up", decision_service.resilient_store.healthy)
+        self._set("review_capacity", decision_service.config.review.capacity)
+        for name, predictor in decision_service.runtime.predictors.items():
+            audited = decision_service.config.retention.inputs or predictor.probes
+            if audited and (every := decision_service.config.audits.every):
                 self._set("schedule_interval_seconds", every, classifier=name, task="audit")
-            if isinstance(target, Classifier):
-                model = desk.runtime.gateways[target.backend_name].latest[1]
-                status = status_of(target, self._bulletin.learned.get(name), model)
-                for number, route in enumerate([status, *status.overrides]):
+            if isinstance(predictor, Classifier):
+                model = decision_service.runtime.gateways[predictor.backend_name].latest[1]
+                status = status_of(predictor, self._shared.policy_state.get(name), model)
+                for number, policy in enumerate([status, *status.overrides]):
                     own = {"classifier": name, "route": str(number)}
                     self._set(
-                        "policy_info", 1, **own, rule=route.rule, edition=target.versions.edition
+                        "policy_info",
+                        1,
+                        **own,
+                        rule=policy.rule,
+                        edition=predictor.versions.edition,
                     )
-                    if route.max_error:
-                        found = [c for c in (*route.certificates.values(), route.certificate) if c]
+                    if policy.max_error:
+                        found = [
+                            c for c in (*policy.certificates.values(), policy.certificate) if c
+                        ]
                         self._set("certified", sum(c.threshold is not None for c in found), **own)
                         self._set("certificates_unwatched", sum(c.unwatched for c in found), **own)
 
     def _add_queues(self) -> None:
-        for (name, lane), (count, oldest) in self._bulletin.queues.items():
+        for (name, lane), (count, oldest) in self._shared.queues.items():
             self._set("review_backlog", count, classifier=name, lane=lane)
             age = max(time.time() - oldest, 0) if oldest else 0
             self._set("review_oldest_seconds", round(age), classifier=name, lane=lane)
@@ -95,7 +101,7 @@ class Gauges(Collector):
         name = "branchwise_jsd_bits"
         meaning = metrics.JSD.describe()[0].documentation  # type: ignore[index]
         family = self._families.setdefault(name, Metric(name, meaning, "histogram"))
-        for classifier, scopes in self._bulletin.jsd.items():
+        for classifier, scopes in self._shared.jsd.items():
             for scope, histogram in scopes.items():
                 labels = {"classifier": classifier, "scope": scope, "source": "job"}
                 counts = [*accumulate(histogram.counts), sum(histogram.counts)]
@@ -125,15 +131,15 @@ class Gauges(Collector):
 
     def _present_model(self, name: str) -> str:
         """The versions with which the target's backends last answered, as far as any has."""
-        runtime, config = self._desk.runtime, self._desk.config
-        target = runtime.targets[name]
-        backends = {classifier.backend_name for classifier in target.classifiers}
-        if isinstance(target, Gates):
+        runtime, config = self._decision_service.runtime, self._decision_service.config
+        predictor = runtime.predictors[name]
+        backends = {classifier.backend_name for classifier in predictor.classifiers}
+        if isinstance(predictor, Gates):
             gates = config.pipelines[name].all
             backends |= {config.backend_name(gate.backend) for gate in gates if gate.ask}
         return " + ".join(runtime.gateways[backend].latest[1] for backend in backends)
 
-    def _add_accuracy(self, name: str, learned: PolicyState) -> None:
+    def _add_accuracy(self, name: str, policy_state: PolicyState) -> None:
         def add(dimension: str, segment: str, quality: Quality, worse: bool | None) -> None:
             labels = {"classifier": name, "dimension": dimension, "segment": segment}
             self._set("labelled_decisions", quality.labelled, **labels)
@@ -142,8 +148,8 @@ class Gauges(Collector):
             if worse is not None:
                 self._set("slice_worse", worse, **labels)
 
-        add("all", "all", learned.quality, None)
-        for one in learned.slices[:_SLICES_SHOWN]:
+        add("all", "all", policy_state.quality, None)
+        for one in policy_state.slices[:_SLICES_SHOWN]:
             tested = "accuracy" in (one.tested or ())
             add(
                 one.dimension, one.segment, one.quality, "accuracy" in one.worse if tested else None

@@ -43,11 +43,11 @@ class Store(Protocol):
         """Delete, lowest key first, up to `limit` documents that lie before a key or beyond the
         highest `keep`. Returns how many went."""
 
-    async def pace(self, name: str, seconds: float, patience: float) -> float:
+    async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
         """How long the queue of this name is, in seconds. If that is within `patience`, this
         also joins it, and makes it `seconds` longer."""
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         """Remove what deleted documents have left on disk, as far as the store allows."""
 
     async def close(self) -> None: ...

@@ -28,9 +28,9 @@ _TAXONOMIES_REMEMBERED = 16
 async def find(transaction: Transaction, decision_id: str) -> Decision:
     if not is_id(decision_id):
         raise NotFound("that is not a decision's id, which is 32 hexadecimal digits")
-    for shelf in (RETAINED, DECISIONS):
-        if record := await transaction.get(shelf, decision_id):
-            return record
+    for collection in (RETAINED, DECISIONS):
+        if decision := await transaction.get(collection, decision_id):
+            return decision
     oldest = await DECISIONS.first(transaction.store)
     if oldest is None or decision_id < oldest[0]:
         raise NotFound(
@@ -43,8 +43,12 @@ async def find(transaction: Transaction, decision_id: str) -> Decision:
 async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
     """The inputs that are still stored, as text."""
     ids = [ref for ref in refs if is_id(ref)]
-    records = [*await DECISIONS.get_all(store, ids), *await RETAINED.get_all(store, ids)]
-    return {record.id: as_text(record.input) for record in records if record and record.input}
+    decisions = [*await DECISIONS.get_all(store, ids), *await RETAINED.get_all(store, ids)]
+    return {
+        decision.id: as_text(decision.input)
+        for decision in decisions
+        if decision and decision.input
+    }
 
 
 def as_text(value: object, indent: str = "") -> str:
@@ -65,19 +69,23 @@ def labels_changed(classifier: str) -> Entry:
 
 async def erase(store: Store, decision_id: str) -> None:
     async def drop_everywhere(transaction: Transaction) -> None:
-        record = await find(transaction, decision_id)
-        transaction.make(DECISIONS.drop(record.id), RETAINED.drop(record.id))
-        if record.review:
-            transaction.make(
-                layout.queue(record.classifier, record.versions, record.review.lane).drop(record.id)
+        decision = await find(transaction, decision_id)
+        transaction.write(DECISIONS.drop(decision.id), RETAINED.drop(decision.id))
+        if decision.review:
+            transaction.write(
+                layout.queue(decision.classifier, decision.versions, decision.review.lane).drop(
+                    decision.id
+                )
             )
-        if record.feedback:
-            transaction.make(labels_changed(record.classifier))
+        if decision.feedback:
+            transaction.write(labels_changed(decision.classifier))
 
     try:
         await transact(store, drop_everywhere)
     finally:
-        await store.scrub()  # also where an earlier attempt got no further than the deletion
+        await (
+            store.purge_deleted()
+        )  # also where an earlier attempt got no further than the deletion
 
 
 class TaxonomyRegistry:
@@ -88,46 +96,46 @@ class TaxonomyRegistry:
         self._present = {taxonomy.version: taxonomy for taxonomy in present}
         self._questionnaires: dict[str, Questionnaire] = {}
 
-    async def deposit(self) -> None:
+    async def register(self) -> None:
         stored = await self._store.get(TAXONOMIES.name, list(self._present))
         pairs = zip(self._present.values(), stored, strict=True)
-        missing = [TAXONOMIES.put(one.version, one.outline) for one, found in pairs if not found]
+        missing = [TAXONOMIES.put(one.version, one.spec) for one, found in pairs if not found]
         if missing:
             await self._store.commit(missing)
 
     async def taxonomy(self, version: str) -> Taxonomy:
         return self._present.get(version) or (await self._questionnaire(version)).taxonomy
 
-    async def show(self, record: Decision) -> dict[str, Any]:
+    async def show(self, decision: Decision) -> dict[str, Any]:
         """The record with each raw answer under the names of its options."""
-        shown: dict[str, Any] = msgspec.to_builtins(record)
+        shown: dict[str, Any] = msgspec.to_builtins(decision)
         del shown["transcripts"], shown["reading"]
         shown["answers"] = {}
-        for source, transcript in record.transcripts.items():
-            prefix = "" if source == record.classifier else f"{source}/"
-            named = await self._name_options(transcript)
+        for source, raw in decision.raw_answers.items():
+            prefix = "" if source == decision.classifier else f"{source}/"
+            named = await self._name_options(raw)
             shown["answers"] |= {prefix + question: answer for question, answer in named.items()}
         return shown
 
-    async def _name_options(self, transcript: RawAnswers) -> dict[str, dict[str, float]]:
-        if transcript.taxonomy is None:
-            return {gate: {"yes": answer[0]} for gate, answer in transcript.answers.items()}
-        questionnaire = await self._questionnaire(transcript.taxonomy)
+    async def _name_options(self, raw: RawAnswers) -> dict[str, dict[str, float]]:
+        if raw.taxonomy is None:
+            return {gate: {"yes": answer[0]} for gate, answer in raw.answers.items()}
+        questionnaire = await self._questionnaire(raw.taxonomy)
         return {
             question: {
                 str(option.node): value
                 for option, value in zip(questionnaire.find(question).options, answer, strict=True)
             }
-            for question, answer in transcript.answers.items()
+            for question, answer in raw.answers.items()
         }
 
     async def _questionnaire(self, version: str) -> Questionnaire:
         """Question ids and the order of options don't depend on the wording, so any will do."""
         if version not in self._questionnaires:
             if not (taxonomy := self._present.get(version)):
-                if not (outline := await TAXONOMIES.get(self._store, version)):
+                if not (spec := await TAXONOMIES.get(self._store, version)):
                     raise StoreUnavailable(f"taxonomy {version} is not in the store yet; try again")
-                taxonomy = Taxonomy(outline)
+                taxonomy = Taxonomy(spec)
             if len(self._questionnaires) >= _TAXONOMIES_REMEMBERED:
                 self._questionnaires.clear()
             self._questionnaires[version] = Questionnaire(taxonomy, Wording("paper"))

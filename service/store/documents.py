@@ -74,12 +74,12 @@ class Transaction:
         self.seen: list[Entry] = []
         self.changes: list[Entry] = []
 
-    async def get(self, shelf: Collection[_Document], key: str) -> _Document | None:
-        (value,) = await self.store.get(shelf.name, [key])
-        self.seen.append(Entry(shelf.name, key, value))
-        return shelf.decode(value) if value else None
+    async def get(self, collection: Collection[_Document], key: str) -> _Document | None:
+        (value,) = await self.store.get(collection.name, [key])
+        self.seen.append(Entry(collection.name, key, value))
+        return collection.decode(value) if value else None
 
-    def make(self, *changes: Entry) -> None:
+    def write(self, *changes: Entry) -> None:
         self.changes += changes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from audits.flips import Audit, Stability
 from audits.observations import Observation, RuleScores
@@ -35,7 +35,7 @@ class RawAnswers(Struct, omit_defaults=True):
     # The taxonomy whose question ids these are.
     taxonomy: str | None
     answers: dict[str, Sequence[float]]
-    cut: bool = False
+    truncated: bool = field(default=False, name="cut")
 
 
 class Versions(Struct, frozen=True):
@@ -98,19 +98,19 @@ class Decision(Struct):
     model: str
     usage: Usage
     versions: Versions
-    transcripts: dict[str, RawAnswers]
+    raw_answers: dict[str, RawAnswers] = field(name="transcripts")
     review: ReviewSample | None = None
     feedback: Feedback | None = None
     # Earlier labels, oldest first.
     corrected: list[Feedback] = []
     # Every rule's result against the present label, once a job has completed the questions.
-    reading: RuleScores | None = None
+    rule_scores: RuleScores | None = field(default=None, name="reading")
     # When a job last did that.
     completed: float = 0
 
     @property
     def models(self) -> dict[str, str]:
-        return {source: transcript.model for source, transcript in self.transcripts.items()}
+        return {source: raw.model for source, raw in self.raw_answers.items()}
 
 
 class QueueItem(Struct):
@@ -124,7 +124,7 @@ class Heartbeat(Struct):
 
     seen: float
     # Backends for which live requests are having to wait.
-    strained: list[str]
+    saturated: list[str] = field(name="strained")
     # By backend: when it last answered, and with which model version.
     models: dict[str, tuple[float, str]]
 
@@ -167,7 +167,7 @@ class ScheduleState(Struct):
     last: float
     job: str | None = None
     # The mark of NEWS that the last job has dealt with.
-    mark: str | None = None
+    revision: str | None = field(default=None, name="mark")
     # When to run again although the mark is the same.
     retry_at: float | None = None
 
@@ -183,7 +183,7 @@ class BackfillResult(Struct):
     edition: str
     # By transcript.
     models: dict[str, str]
-    item: Observation
+    observation: Observation = field(name="item")
 
 
 class AuditFindings(Struct):
@@ -201,21 +201,21 @@ class PolicyState(Struct):
     """What the labels say."""
 
     # For the policy's default, and then for each override.
-    standings: list[LearnedPolicy]
+    learned_policies: list[LearnedPolicy] = field(name="standings")
     # The version behind the latest labelled decision.
     model: str
     labels: Labels
     quality: Quality
     slices: list[Slice]
     # The mark of NEWS that this takes account of.
-    mark: str | None = None
+    revision: str | None = None
 
 
 class AdoptedFile(Struct):
     """The rows of a labelled file, without their text, adopted as evidence."""
 
     model: str
-    items: list[Observation]
+    observations: list[Observation] = field(name="items")
     variant: str = ""
     adopted: float = 0
     # From each row that repeats an input to the first row that has it.

@@ -27,8 +27,8 @@ async def recent_inputs(
     store: Store, classifier: str, since: float, before: str = END
 ) -> AsyncIterator[DecisionSummary]:
     count = 0
-    shelf = Collection(DECISIONS.name, DecisionSummary)
-    async for _, heading in shelf.stream(store, key_at(since), before, reverse=True):
+    collection = Collection(DECISIONS.name, DecisionSummary)
+    async for _, heading in collection.stream(store, key_at(since), before, reverse=True):
         if heading.classifier == classifier and bytes(heading.input) != b"null":
             heading.input = Raw()  # it would keep the whole record in memory
             yield heading

@@ -57,7 +57,7 @@ end
 return redis.call('ZREMRANGEBYRANK', KEYS[2], 0, count - 1)
 """
 # Redis's own clock is the only one that the whole fleet shares.
-_PACE = """
+_RESERVE_RATE = """
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 local wait = math.max((redis.call('GET', KEYS[1]) or 0) - now, 0)
@@ -96,8 +96,8 @@ class RedisStore:
             retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
         )
         self._redis = _Client.from_pool(pool)
-        self._list, self._scan, self._commit, self._trim, self._pace = map(
-            self._redis.register_script, (_LIST, _SCAN, _COMMIT, _TRIM, _PACE)
+        self._list, self._scan, self._commit, self._trim, self._reserve_rate = map(
+            self._redis.register_script, (_LIST, _SCAN, _COMMIT, _TRIM, _RESERVE_RATE)
         )
 
     async def open(self) -> None:
@@ -141,10 +141,12 @@ class RedisStore:
     async def trim(self, collection: str, before: str, keep: int, limit: int) -> int:
         return int(await _ask(self._trim(_names(collection), [before, keep, limit])))
 
-    async def pace(self, name: str, seconds: float, patience: float) -> float:
-        return float(await _ask(self._pace([f"branchwise:pace:{name}"], [seconds, patience])))
+    async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
+        return float(
+            await _ask(self._reserve_rate([f"branchwise:pace:{name}"], [seconds, max_wait]))
+        )
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         """Redis keeps deleted values in its files until it rewrites them, on its own schedule."""
 
     async def close(self) -> None:

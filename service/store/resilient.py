@@ -25,7 +25,7 @@ class ResilientStore:
         self._waiting: list[tuple[Sequence[Entry], asyncio.Future[bool]]] = []
         self._writer: asyncio.Task[None] | None = None
 
-    async def promptly(self, work: Callable[[Store], Awaitable[_Result]]) -> _Result:
+    async def with_timeout(self, work: Callable[[Store], Awaitable[_Result]]) -> _Result:
         if not self.healthy:
             raise StoreUnavailable("the store is unavailable")
         try:
@@ -82,7 +82,7 @@ class ResilientStore:
 
     async def _commit(self, changes: list[Entry]) -> bool:
         try:
-            return await self.promptly(lambda store: store.commit(changes))
+            return await self.with_timeout(lambda store: store.commit(changes))
         except StoreUnavailable:
             return False
         except Exception as error:  # or the writer would end, and leave its group waiting

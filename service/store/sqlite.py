@@ -87,19 +87,19 @@ class SqliteStore:
 
         return await self._run(trim)
 
-    async def pace(self, name: str, seconds: float, patience: float) -> float:
-        def pace() -> float:
+    async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
+        def reserve_rate() -> float:
             with self._transaction():
                 now = time.time()
                 rows = self._rows("SELECT free_at FROM paces WHERE name = ?", name)
                 wait: float = max(rows[0][0] - now, 0) if rows else 0
-                if wait <= patience:
+                if wait <= max_wait:
                     self._rows("REPLACE INTO paces VALUES (?, ?)", name, now + wait + seconds)
                 return wait
 
-        return await self._run(pace)
+        return await self._run(reserve_rate)
 
-    async def scrub(self) -> None:
+    async def purge_deleted(self) -> None:
         """Deleted rows are zeroed, but their old pages stay in the log until it is emptied."""
         ((busy, _, _),) = await self._run(lambda: self._rows("PRAGMA wal_checkpoint(TRUNCATE)"))
         if busy:

@@ -15,7 +15,9 @@ from service.store.documents import Collection, Transaction, transact
 
 _AT_ONCE = 200
 _COLLECTIONS: dict[str, Collection[Any]] = {
-    shelf.name: shelf for shelf in vars(layout).values() if isinstance(shelf, Collection)
+    collection.name: collection
+    for collection in vars(layout).values()
+    if isinstance(collection, Collection)
 }
 
 
@@ -73,7 +75,7 @@ async def _add_missing(store: Store, batch: list[Entry]) -> list[bytes | None]:
     async def add(transaction: Transaction) -> list[bytes | None]:
         for entry in batch:
             if await transaction.get(Collection(entry.collection, msgspec.Raw), entry.key) is None:
-                transaction.make(entry)
+                transaction.write(entry)
         return [seen.value for seen in transaction.seen]
 
     return await transact(store, add)

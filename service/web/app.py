@@ -36,7 +36,7 @@ async def no_drop_in() -> None:
 
 
 def create_app(
-    desk: DecisionService, housekeeper: StateSync, is_draining: Callable[[], bool]
+    decision_service: DecisionService, sync: StateSync, is_draining: Callable[[], bool]
 ) -> Litestar:
     swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
     docs = SwaggerRenderPlugin(
@@ -46,7 +46,7 @@ def create_app(
         standalone_preset_js_url="/swagger/swagger-ui-standalone-preset.js",
         favicon='<link rel="icon" href="data:,">',
     )
-    serves_drop_in = desk.config.serves_drop_in
+    serves_drop_in = decision_service.config.serves_drop_in
     handlers = [
         handler
         for module in (classify, decisions, review, audits, dropin, status)
@@ -55,9 +55,9 @@ def create_app(
         if isinstance(handler, HTTPRouteHandler)
     ]
     state = {
-        "desk": desk,
-        "housekeeper": housekeeper,
-        "drop_in": DropIn(desk),
+        "desk": decision_service,
+        "housekeeper": sync,
+        "drop_in": DropIn(decision_service),
         "is_draining": is_draining,
     }
     return Litestar(
@@ -76,7 +76,7 @@ def create_app(
             components=Components(
                 security_schemes={"key": SecurityScheme("http", scheme="bearer")}
             ),
-            security=[{"key": []}] if desk.config.access.keys else None,
+            security=[{"key": []}] if decision_service.config.access.keys else None,
         ),
         logging_config=None,
     )

@@ -123,7 +123,7 @@ def parse(body: bytes, kind: type[_Body]) -> _Body:
         raise TooLarge(f"the body is nested more than {MAX_NESTING} levels deep") from None
 
 
-def takes(kind: type, example: object) -> type[Operation]:
+def openapi_body(kind: type, example: object) -> type[Operation]:
     """Tell OpenAPI about a body that the handler reads by itself."""
     (root,), definitions = msgspec.json.schema_components([kind], ref_template="{name}")
 

@@ -33,11 +33,11 @@ class _Request(NamedTuple):
 
 
 class Door:
-    def __init__(self, app: Any, desk: DecisionService, guard: Authorizer) -> None:
+    def __init__(self, app: Any, decision_service: DecisionService, authorizer: Authorizer) -> None:
         self._app = app
-        self._desk = desk
-        self._guard = guard
-        self._admission = Admission(desk.config)
+        self._decision_service = decision_service
+        self._authorizer = authorizer
+        self._admission = Admission(decision_service.config)
         self._full = as_response(Overloaded(self._admission.no_place))
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
@@ -62,7 +62,7 @@ class Door:
         self, scope: dict[str, Any], area: str
     ) -> tuple[int, dict[str, str], bytes] | None:
         try:
-            scope[KEY_NAME] = self._guard.admit(scope["method"], area, dict(scope["headers"]))
+            scope[KEY_NAME] = self._authorizer.admit(scope["method"], area, dict(scope["headers"]))
         except BranchwiseError as error:
             status, headers, body = as_response(error)
             if status == 401:
@@ -73,7 +73,11 @@ class Door:
 
     async def _classify(self, request: _Request) -> tuple[int, dict[str, str], bytes]:
         try:
-            return 200, _JSON, _encode(await attend(self._desk, "/classify", request, classify_one))
+            return (
+                200,
+                _JSON,
+                _encode(await attend(self._decision_service, "/classify", request, classify_one)),
+            )
         except Exception as error:
             return as_response(error)
 

@@ -17,31 +17,31 @@ _Result = TypeVar("_Result")
 _WATCH_AFTER = 0.25
 
 
-def desk_of(request: AnyRequest) -> DecisionService:
-    desk: DecisionService = request.app.state["desk"]
-    return desk
+def decision_service_of(request: AnyRequest) -> DecisionService:
+    decision_service: DecisionService = request.app.state["desk"]
+    return decision_service
 
 
 async def attend(
-    desk: DecisionService,
+    decision_service: DecisionService,
     route: str,
     request: Incoming,
     work: Callable[[DecisionService, bytes, CallContext, Claims], Awaitable[_Result]],
 ) -> _Result:
     status = 500
     span = tracing.start_request(route, request.scope["headers"])
-    terms = CallContext.within(desk.config.deadline, span)
+    call_context = CallContext.within(decision_service.config.deadline, span)
     try:
-        with DisconnectWatcher(request, terms) as watchdog:
-            body = await receive_body(request, terms.deadline, watchdog.body_read.set)
+        with DisconnectWatcher(request, call_context) as watchdog:
+            body = await receive_body(request, call_context.deadline, watchdog.body_read.set)
             claims = claims_of(request.scope)
             claims.take_place(small=is_small(body) and route != "/classify/batch")
-            result = await work(desk, body, terms, claims)
+            result = await work(decision_service, body, call_context, claims)
         status = getattr(result, "status_code", None) or 200
         return result
     except BranchwiseError as error:
         status = error.status
-        log_failure(error, terms)
+        log_failure(error, call_context)
         raise
     finally:
         metrics.series(metrics.REQUESTS, route, str(status)).inc()
@@ -49,9 +49,9 @@ async def attend(
         tracing.end(span, error=str(status) if status >= 500 else None)
 
 
-def log_failure(error: BranchwiseError, terms: CallContext) -> None:
+def log_failure(error: BranchwiseError, call_context: CallContext) -> None:
     if error.status >= 500:
-        trace_id = tracing.trace_id(terms.span)
+        trace_id = tracing.trace_id(call_context.span)
         logs.event("failure", "error", status=error.status, detail=str(error), trace_id=trace_id)
 
 
@@ -59,14 +59,14 @@ class DisconnectWatcher:
     """Cancels the work inside it, upstream calls included, if the body is late or the caller
     goes away."""
 
-    def __init__(self, request: Incoming, terms: CallContext) -> None:
+    def __init__(self, request: Incoming, call_context: CallContext) -> None:
         self.body_read = asyncio.Event()
         self._request = request
-        self._terms = terms
+        self._call_context = call_context
         self._watcher: asyncio.Task[None] | None = None
         self._error: BranchwiseError | None = None
 
-    def __enter__(self) -> "_Watchdog":
+    def __enter__(self) -> "DisconnectWatcher":
         task = asyncio.current_task()
         assert task
         self._task = task
@@ -85,7 +85,7 @@ class DisconnectWatcher:
 
     async def _watch(self) -> None:
         try:
-            async with asyncio.timeout_at(self._terms.deadline):
+            async with asyncio.timeout_at(self._call_context.deadline):
                 await self.body_read.wait()
             await self._request.receive()  # after the body, this can only be the end
             self._error = HungUp("the caller closed the connection")

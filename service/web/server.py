@@ -18,9 +18,9 @@ from prometheus_client import values
 
 from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.engine.runtime import load_targets, open_runtime, read_taxonomies
+from service.engine.runtime import load_predictors, open_runtime, read_taxonomies
 from service.errors import SetupError
-from service.processes import kept_running
+from service.processes import supervise
 from service.serving.decisions import DecisionService
 from service.serving.sync import StateSync
 from service.store.opening import find_store
@@ -58,23 +58,23 @@ def serve(config: Config, options: Serving) -> None:
     check_exposure(
         config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
     )
-    guard = Authorizer(config.access)
+    authorizer = Authorizer(config.access)
     # Read once, so that a child which restarts after an edit serves what the others do.
     taxonomies = read_taxonomies(config)
     jobs = [partial(_run_jobs, config, taxonomies, options.data_dir)] if options.jobs else []
     if options.workers == 1:
-        uvloop.run(_serve(config, taxonomies, options, listener, guard, jobs))
+        uvloop.run(_serve(config, taxonomies, options, listener, authorizer, jobs))
         return
-    load_targets(config, taxonomies)  # so that a fault is told once, and not by every process
+    load_predictors(config, taxonomies)  # so that a fault is told once, and not by every process
     stopping = threading.Event()
     for signum in _STOP_SIGNALS:
         signal.signal(signum, lambda *_: stopping.set())
     with tempfile.TemporaryDirectory(prefix="branchwise-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         servers = [
-            partial(_run_server, config, taxonomies, options, listener, guard)
+            partial(_run_server, config, taxonomies, options, listener, authorizer)
         ] * options.workers
-        with kept_running([*servers, *jobs], grace=options.drain + config.deadline + 10):
+        with supervise([*servers, *jobs], grace=options.drain + config.deadline + 10):
             stopping.wait()
             listener.close()  # or callers would queue on it once the children had closed theirs
 
@@ -116,9 +116,9 @@ def _run_server(
     taxonomies: dict[str, Taxonomy],
     options: Serving,
     listener: socket.socket,
-    guard: Authorizer,
+    authorizer: Authorizer,
 ) -> None:
-    uvloop.run(_serve(config, taxonomies, options, listener, guard, []))
+    uvloop.run(_serve(config, taxonomies, options, listener, authorizer, []))
 
 
 async def _serve(
@@ -126,32 +126,32 @@ async def _serve(
     taxonomies: dict[str, Taxonomy],
     options: Serving,
     listener: socket.socket,
-    guard: Authorizer,
+    authorizer: Authorizer,
     children: list[partial[None]],
 ) -> None:
     logs.set_level(config.log_level)
     logs.capture_libraries()
     async with AsyncExitStack() as stack:
         stack.enter_context(tracing.exporting())
-        link = ResilientStore(find_store(config, options.data_dir))
-        stack.push_async_callback(link.store.close)
-        runtime = await stack.enter_async_context(open_runtime(config, link, taxonomies))
-        desk = DecisionService(runtime, link)
-        housekeeper = StateSync(desk)
-        await stack.enter_async_context(housekeeper.at_work())
-        await runtime.prepare(*runtime.targets.values())
-        app = create_app(desk, housekeeper, is_draining=lambda: server.should_exit)
-        server: uvicorn.Server = _server(Door(app, desk, guard), config, options)
+        resilient_store = ResilientStore(find_store(config, options.data_dir))
+        stack.push_async_callback(resilient_store.store.close)
+        runtime = await stack.enter_async_context(open_runtime(config, resilient_store, taxonomies))
+        decision_service = DecisionService(runtime, resilient_store)
+        sync = StateSync(decision_service)
+        await stack.enter_async_context(sync.running())
+        await runtime.prepare(*runtime.predictors.values())
+        app = create_app(decision_service, sync, is_draining=lambda: server.should_exit)
+        server: uvicorn.Server = _server(Door(app, decision_service, authorizer), config, options)
         # uvicorn raises the signal again once it has drained, which would skip our clean-up.
         for signum in _STOP_SIGNALS:
             signal.signal(signum, server.handle_exit)
-        stack.enter_context(kept_running(children, grace=5))
+        stack.enter_context(supervise(children, grace=5))
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         listener.listen(_BACKLOG)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        logs.event("serving", url=url, classifiers=list(runtime.targets), runs_jobs=options.jobs)
+        logs.event("serving", url=url, classifiers=list(runtime.predictors), runs_jobs=options.jobs)
         await server.serve([listener])
 
 

@@ -6,7 +6,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import jensenshannon
 from sklearn import metrics
 
-from audits.observations import read
+from audits.observations import score_rules
 from audits.pipelines import tetrachoric
 from audits.rules import Column, Scoreboard, strata_of
 from audits.stats.bootstrap import Statistic, bootstrap
@@ -15,7 +15,7 @@ from audits.stats.intervals import unit_mean
 from audits.stats.sampling import covering_sample
 from audits.stats.scores import bin_of
 from policies.questions import Questionnaire
-from policies.rules import RULES, Plan, step
+from policies.rules import RULES, Plan, advance
 from policies.taxonomy import NodeSpec, Taxonomy
 from policies.wording import Wording
 
@@ -37,15 +37,17 @@ def test_scores_from_raw_answers_agree_with_the_oracles(seed):
         rng.dirichlet([0.3] * 4, (200, 3)),
     )
     q = (u[:, :, None] * v).reshape(200, 12)
-    readings = []
+    all_rule_scores = []
     for n, label in enumerate(gold):
         answers = {"flat": p[n].tolist(), "coarse": u[n].tolist()} | {
             f"under-{k}": v[n, k].tolist() for k in range(3)
         }
-        decisions = {rule: step(Plan(questionnaire, rule, True), answers, 1) for rule in RULES[:3]}
-        readings.append(read(questionnaire, decisions, answers, label))
+        decisions = {
+            rule: advance(Plan(questionnaire, rule, True), answers, 1) for rule in RULES[:3]
+        }
+        all_rule_scores.append(score_rules(questionnaire, decisions, answers, label))
     columns = {
-        rule: Column([r.picks[rule] for r in readings], gold, 12, calibrated=True)
+        rule: Column([r.picks[rule] for r in all_rule_scores], gold, 12, calibrated=True)
         for rule in ("flat", "marginal")
     }
     board = Scoreboard(columns, gold)
@@ -64,8 +66,10 @@ def test_scores_from_raw_answers_agree_with_the_oracles(seed):
                 np.abs(gaps).sum() / 200,
             ]
         )
-    assert [r.coherence.jsd for r in readings] == pytest.approx(jensenshannon(p, q, 2, axis=1) ** 2)
-    assert [r.gold_shift for r in readings] == pytest.approx(
+    assert [r.coherence.jsd for r in all_rule_scores] == pytest.approx(
+        jensenshannon(p, q, 2, axis=1) ** 2
+    )
+    assert [r.gold_shift for r in all_rule_scores] == pytest.approx(
         (q - p)[range(200), [*map(LABELS.index, gold)]]
     )
 

@@ -11,9 +11,9 @@ import pytest
 from audits.report.page import render
 from audits.results import Report
 from service.config.loading import load_config
-from service.engine.runtime import Runtime, load_targets
+from service.engine.runtime import Runtime, load_predictors
 from service.offline import period
-from service.offline.traffic import shelve, traffic_report
+from service.offline.traffic import save_report, traffic_report
 from service.store.opening import find_store, opened
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise
@@ -28,10 +28,10 @@ def report(tmp_path):
 
     async def make(since):
         config = load_config(tmp_path / "config.yaml")
-        runtime = Runtime(config, load_targets(config))
+        runtime = Runtime(config, load_predictors(config))
         async with opened(find_store(config, tmp_path / ".branchwise", must_exist=True)) as store:
             filed = await traffic_report(runtime, store, runtime.target(None), since)
-            await shelve(store, filed, 100)
+            await save_report(store, filed, 100)
         return filed.report
 
     started = time.time()

@@ -20,7 +20,7 @@ def shown(question):
 
 def test_paper_wording_numbers_parents_and_leaves_apart():
     questions = questionnaire(TREE, style="paper")
-    small_talk = questions.at[questions.taxonomy.branches[1]]
+    small_talk = questions.by_node[questions.taxonomy.branches[1]]
     assert shown(questions.coarse) == {"L000": "bank", "L001": "small talk"}
     assert shown(small_talk) == {"L001": "other", "L003": "tell joke", "L004": "yes"}
     assert small_talk.instructions == (
@@ -51,7 +51,7 @@ def test_name_keys_avoid_loaded_words_and_fit_the_option_limit():
 def test_keys_are_distinct_within_every_question(model):
     for wording in (Wording("paper"), Wording(), Wording(keys="names")):
         questions = Questionnaire(model.questions.taxonomy, wording)
-        for question in (questions.flat, *questions.at.values()):
+        for question in (questions.flat, *questions.by_node.values()):
             assert len(set(question.keys)) == len(question.keys)
             assert questions.find(question.id) is question
 
@@ -79,7 +79,7 @@ def test_a_rerun_never_repeats_the_served_order_and_favours_no_option(size):
 
 def test_no_option_is_favoured_in_any_position_or_tied_to_another_question():
     questions = questionnaire({parent: list("vwxyz") for parent in "abcde"})
-    coarse, under, *_ = questions.at.values()
+    coarse, under, *_ = questions.by_node.values()
     orders = [(order(coarse, str(n)), order(under, str(n))) for n in range(2000)]
     for counts in (
         Counter(pair for own, _ in orders for pair in enumerate(own)),

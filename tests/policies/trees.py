@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 
 from policies.questions import Questionnaire
-from policies.rules import Ask, Plan, step
+from policies.rules import Ask, Plan, advance
 from policies.taxonomy import NodeSpec, Taxonomy
 from policies.wording import Wording
 
 
-def outline(tree):
+def spec(tree):
     children = dict.fromkeys(tree, ()) if isinstance(tree, list | tuple) else tree
-    return NodeSpec(children={name: outline(below) for name, below in children.items()})
+    return NodeSpec(children={name: spec(below) for name, below in children.items()})
 
 
 def questionnaire(tree, **wording):
-    return Questionnaire(Taxonomy(outline(tree)), Wording(**wording))
+    return Questionnaire(Taxonomy(spec(tree)), Wording(**wording))
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Model:
         """The decision, and the questions of each round."""
         plan = Plan(self.questions, rule, **settings)
         answers, rounds = {}, []
-        while isinstance(ask := step(plan, answers, len(rounds)), Ask):
+        while isinstance(ask := advance(plan, answers, len(rounds)), Ask):
             rounds.append(ask.needed + ask.optional)
             assert not answers.keys() & {question.id for question in rounds[-1]}
             answers |= {question.id: self.answer(question) for question in rounds[-1]}
@@ -46,7 +46,7 @@ class Model:
         masses = {}
 
         def visit(node, mass):
-            shares = self.answer(self.questions.at[node]) if len(node.children) > 1 else [1]
+            shares = self.answer(self.questions.by_node[node]) if len(node.children) > 1 else [1]
             for child, share in zip(node.children, shares, strict=False):
                 visit(child, mass * share)
             if not node.children:
@@ -74,7 +74,7 @@ def _leaves(tree):
 def models(draw, depth=4):
     questions = questionnaire(draw(trees(depth).filter(lambda tree: 1 < _leaves(tree) < 100)))
     answers = {}
-    for question in [questions.flat, *questions.at.values()]:
+    for question in [questions.flat, *questions.by_node.values()]:
         size = len(question.options)
         # Small whole weights make ties and zeros common.
         weights = st.lists(st.sampled_from([0, 0, 1, 1, 2, 3, 9]), min_size=size, max_size=size)

@@ -12,7 +12,7 @@ async def deciding(config_path):
     """A function that decides in this process. Calls given the same terms are one batch."""
     config = load_config(config_path)
     async with open_runtime(config) as runtime:
-        await runtime.prepare(*runtime.targets.values())
+        await runtime.prepare(*runtime.predictors.values())
 
         async def decide_one(text, terms=None):
             terms = terms or CallContext.within(config.deadline)

@@ -9,7 +9,7 @@ async def decide_once(config_path, text):
     """One decision in this process, with no server and no store."""
     config = load_config(config_path)
     async with open_runtime(config) as runtime:
-        await runtime.prepare(*runtime.targets.values())
+        await runtime.prepare(*runtime.predictors.values())
         return (
             await decide(runtime, ClassifyRequest(text), CallContext.within(config.deadline))
         ).reply

@@ -201,7 +201,7 @@ async def test_a_model_that_picks_the_first_of_two_flips_on_every_rerun(upstream
     async with deciding(write_config(tmp_path, upstream.url, tree=["yes", "no"])) as decide:
         runtime = decide.runtime
         for text in (f"biased {n}" for n in range(20)):
-            cases = [runtime.case(text, {}, CallContext.within(60), n) for n in range(5)]
+            cases = [runtime.context(text, {}, CallContext.within(60), n) for n in range(5)]
             baseline, *reruns = [(await judge_target(runtime.target(None), c)).leaf for c in cases]
             assert baseline not in reruns
 

@@ -74,9 +74,9 @@ async def test_a_scan_is_ordered_and_leaves_out_its_bounds(store):
 async def test_a_stream_crosses_pages_in_either_direction(store):
     numbers = [str(n) for n in range(1000, 3500)]
     await fill(store, numbers)
-    shelf = Collection("c", int)
-    assert [key async for key, _ in shelf.stream(store)] == numbers
-    assert [key async for key, _ in shelf.stream(store, reverse=True)] == numbers[::-1]
+    collection = Collection("c", int)
+    assert [key async for key, _ in collection.stream(store)] == numbers
+    assert [key async for key, _ in collection.stream(store, reverse=True)] == numbers[::-1]
 
 
 async def test_a_commit_with_a_stale_expectation_changes_nothing(store):
@@ -93,7 +93,7 @@ async def test_no_update_is_lost_between_connections(store, connect):
     counter = Collection("c", int)
 
     async def add_one(transaction):
-        transaction.make(counter.put("n", (await transaction.get(counter, "n") or 0) + 1))
+        transaction.write(counter.put("n", (await transaction.get(counter, "n") or 0) + 1))
 
     async with opened(connect()) as other:
         await asyncio.gather(*(transact(one, add_one) for one in [store, other] * 15))
@@ -111,7 +111,7 @@ async def test_trimming_goes_by_key_and_by_count_within_its_limit(store):
 
 
 async def test_pacing_books_time_only_within_patience(store):
-    waits = [await store.pace("p", 100, patience) for patience in (0, 50, 150, 150)]
+    waits = [await store.reserve_rate("p", 100, max_wait) for max_wait in (0, 50, 150, 150)]
     assert waits == pytest.approx([0, 100, 100, 200], abs=20)
 
 
@@ -148,7 +148,7 @@ async def test_a_full_redis_refuses_writes_without_quoting_them(redis):
 async def test_scrubbing_keeps_what_was_not_deleted(store):
     await fill(store, "ab")
     await store.commit([Entry("c", "a", None)])
-    await store.scrub()
+    await store.purge_deleted()
     assert await keys(store) == ["b"]
 
 

@@ -38,17 +38,17 @@ class LocalBackend:
         self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
         self._long_inputs = FairSemaphore(_LONG_INPUTS, reserved=_LONG_INPUTS)
         self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
-        self._meanings: dict[Prototype, Vectors] = {}
+        self._prototypes: dict[Prototype, Vectors] = {}
         self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
-        self._readings = WeakKeyDictionary[ModelInput, Vectors]()
+        self._vectors = WeakKeyDictionary[ModelInput, Vectors]()
 
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self._config.model)
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        meanings = (m for option in questionnaire.options.values() for m in option.meanings)
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, meanings)
+        prototypes = (m for option in questionnaire.options.values() for m in option.prototypes)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, prototypes)
 
     async def answer(self, call: Call) -> Reply:
         try:
@@ -65,52 +65,52 @@ class LocalBackend:
 
     async def _answer(self, call: Call) -> Reply:
         tokens = 0
-        if (reading := self._readings.get(call.subject)) is None:
-            reading, tokens = await self._read(call.subject.text, call.origin)
-            self._readings[call.subject] = reading
-        rows = sum(len(option.meanings) for q in call.questions for option in q.options)
+        if (vectors := self._vectors.get(call.model_input)) is None:
+            vectors, tokens = await self._read(call.model_input.text, call.request_id)
+            self._vectors[call.model_input] = vectors
+        rows = sum(len(option.prototypes) for q in call.questions for option in q.options)
         answers = await _run(
-            lambda: [self._score(question, reading) for question in call.questions],
-            rows * len(reading) < _QUICK_PRODUCTS,
+            lambda: [self._score(question, vectors) for question in call.questions],
+            rows * len(vectors) < _QUICK_PRODUCTS,
         )
         return Reply(self._encoder.version, tokens, False, list(answers))
 
-    async def _read(self, text: str, origin: int) -> tuple[Vectors, int]:
+    async def _read(self, text: str, request_id: int) -> tuple[Vectors, int]:
         """A vector for each window of the text, and how many tokens they hold."""
         if len(text) < _QUICK_CHARACTERS:
             windows = self._encoder.windows(text)
-            return await self._batcher.embed(windows, origin), sum(map(len, windows))
-        await self._long_inputs.acquire(origin)
+            return await self._batcher.embed(windows, request_id), sum(map(len, windows))
+        await self._long_inputs.acquire(request_id)
         try:
             windows = await asyncio.get_running_loop().run_in_executor(
                 self._tokenizer_thread, self._encoder.windows, text
             )
-            return await self._batcher.embed(windows, origin), sum(map(len, windows))
+            return await self._batcher.embed(windows, request_id), sum(map(len, windows))
         finally:
-            self._long_inputs.release(origin)
+            self._long_inputs.release(request_id)
 
-    def _learn(self, meanings: Iterable[Prototype]) -> None:
+    def _learn(self, prototypes: Iterable[Prototype]) -> None:
         """A meaning's vector is the mean over the windows of its texts."""
         new = {
-            meaning: [window for text in meaning for window in self._encoder.windows(text)]
-            for meaning in dict.fromkeys(meanings)
-            if meaning not in self._meanings
+            prototype: [window for text in prototype for window in self._encoder.windows(text)]
+            for prototype in dict.fromkeys(prototypes)
+            if prototype not in self._prototypes
         }
         vectors = iter(self._encoder.embed([w for windows in new.values() for w in windows]))
-        for meaning, windows in new.items():
-            self._meanings[meaning] = unit(np.mean([next(vectors) for _ in windows], axis=0))
+        for prototype, windows in new.items():
+            self._prototypes[prototype] = unit(np.mean([next(vectors) for _ in windows], axis=0))
 
-    def _score(self, question: Question, reading: Vectors) -> dict[str, float]:
+    def _score(self, question: Question, vectors: Vectors) -> dict[str, float]:
         matrix, starts = self._matrices.get(question) or self._build_matrix(question)
-        closeness = np.maximum.reduceat((matrix @ reading.T).max(axis=1), starts).astype(float)
+        closeness = np.maximum.reduceat((matrix @ vectors.T).max(axis=1), starts).astype(float)
         weights = np.exp((closeness - closeness.max()) / self._config.temperature)
         probabilities = (weights / weights.sum()).round(self._config.decimals)
         return dict(zip(question.keys, probabilities.tolist(), strict=True))
 
     def _build_matrix(self, question: Question) -> tuple[Vectors, NDArray[np.intp]]:
         """A row for each meaning, and the row at which each option starts."""
-        rows = [self._meanings[m] for option in question.options for m in option.meanings]
-        starts = np.cumsum([0, *(len(option.meanings) for option in question.options[:-1])])
+        rows = [self._prototypes[m] for option in question.options for m in option.prototypes]
+        starts = np.cumsum([0, *(len(option.prototypes) for option in question.options[:-1])])
         self._matrices[question] = np.stack(rows), starts
         return self._matrices[question]
 

@@ -40,10 +40,10 @@ class Batcher:
         self._booked: dict[int, float] = {}
         self._runner: asyncio.Task[None] | None = None
 
-    async def embed(self, windows: list[Window], origin: int) -> Vectors:
+    async def embed(self, windows: list[Window], request_id: int) -> Vectors:
         loop = asyncio.get_running_loop()
-        start = max(loop.time(), self._booked.get(origin, 0))
-        self._booked[origin] = start + len(windows) * len(windows[0]) * _SECONDS_PER_TOKEN
+        start = max(loop.time(), self._booked.get(request_id, 0))
+        self._booked[request_id] = start + len(windows) * len(windows[0]) * _SECONDS_PER_TOKEN
         request = _Request(
             start + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
         )
@@ -70,7 +70,9 @@ class Batcher:
                 elif not request.done.done():
                     request.done.set_result(np.stack(request.vectors))
             now = loop.time()
-            self._booked = {origin: end for origin, end in self._booked.items() if end > now}
+            self._booked = {
+                request_id: end for request_id, end in self._booked.items() if end > now
+            }
         self._booked.clear()
 
     def _next_turn(self) -> list[tuple[_Request, list[Window]]]:

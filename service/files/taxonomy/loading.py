@@ -6,16 +6,16 @@ from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
-from service.files.taxonomy.paths import outline_from_lines
-from service.files.taxonomy.tables import outline_from_table
-from service.files.taxonomy.trees import outline_from_tree
+from service.files.taxonomy.paths import spec_from_lines
+from service.files.taxonomy.tables import spec_from_table
+from service.files.taxonomy.trees import spec_from_tree
 
 
 def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
-    outline = _read_outline(path)
-    _check_size(path, outline)
+    spec = _read_spec(path)
+    _check_size(path, spec)
     try:
-        taxonomy = Taxonomy(outline)
+        taxonomy = Taxonomy(spec)
     except ValueError as error:
         raise SetupError(f"{path}: {error}") from None
     if examples is None:
@@ -23,28 +23,28 @@ def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
     for example, leaf in read_labelled(examples, taxonomy):
         if not isinstance(example.input, str):
             raise SetupError(f"{examples}, line {example.line}: an example must be text")
-        node = outline
+        node = spec
         for name in leaf.path:
             node = node.children[name]
         node.examples.append(example.input)
-    return Taxonomy(outline)
+    return Taxonomy(spec)
 
 
-def _read_outline(path: Path) -> NodeSpec:
+def _read_spec(path: Path) -> NodeSpec:
     match path.suffix.lower():
         case ".yaml" | ".yml":
-            return outline_from_tree(path, read_yaml(path))
+            return spec_from_tree(path, read_yaml(path))
         case ".json":
-            return outline_from_tree(path, read_json(path))
+            return spec_from_tree(path, read_json(path))
         case ".csv" | ".tsv":
-            return outline_from_table(path)
+            return spec_from_table(path)
         case ".txt" | "":
-            return outline_from_lines(path)
+            return spec_from_lines(path)
     raise SetupError(f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv or .txt")
 
 
-def _check_size(path: Path, outline: NodeSpec) -> None:
-    level, nodes = [outline], 0
+def _check_size(path: Path, spec: NodeSpec) -> None:
+    level, nodes = [spec], 0
     for _ in range(MAX_DEPTH + 1):
         level = [child for node in level for child in node.children.values()]
         nodes += len(level)

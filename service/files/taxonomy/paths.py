@@ -20,7 +20,7 @@ _OTHER_NOTATIONS = {
 }
 
 
-def outline_from_lines(path: Path) -> NodeSpec:
+def spec_from_lines(path: Path) -> NodeSpec:
     lines = {
         number: line.rstrip()
         for number, line in enumerate(read_text(path).split("\n"), 1)

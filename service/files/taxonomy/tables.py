@@ -27,7 +27,7 @@ _EXPECTED = (
 _EXAMPLES = ("examples", "example")
 
 
-def outline_from_table(path: Path) -> NodeSpec:
+def spec_from_table(path: Path) -> NodeSpec:
     table = read_table(path, is_header, _EXPECTED)
     where = f"{path}, line {table.header_line}"
     widest_title = max(table.title_widths, default=0)

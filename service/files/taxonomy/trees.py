@@ -16,7 +16,7 @@ _HEADING_KEYS = {"description", "version", *_RECORD_KEYS}
 _CONTENT_KEYS = {"children", "categories", "classes", "intents", "labels", "nodes", "taxonomy"}
 
 
-def outline_from_tree(path: Path, document: Document) -> NodeSpec:
+def spec_from_tree(path: Path, document: Document) -> NodeSpec:
     if not isinstance(document, dict | list):
         raise SetupError(f"{path}: a taxonomy is a mapping or a list of labels")
     tree = _Tree(path)

@@ -30,48 +30,57 @@ from service.store.recent import recent_inputs
 _MOST_POOLED = 20_000
 
 
-async def run(shift: JobContext) -> None:
-    target, settings = shift.target, shift.runtime.config.audits
-    plan = plan_audit(target, shift.job.audits, settings.examples, settings.questions)
-    probes = read_probes(target.probes) if target.probes else {}
-    unify_segments(list(probes.values()), shift.runtime.config)
-    sample = await shift.sample(lambda: _draw(shift, probes, plan.examples))
-    await shift.runtime.prepare(target)
-    shelf, edition = TRIALS.under(target.name), target.versions.edition
+async def run(job_context: JobContext) -> None:
+    predictor, settings = job_context.predictor, job_context.runtime.config.audits
+    plan = plan_audit(predictor, job_context.job.audits, settings.examples, settings.questions)
+    probes = read_probes(predictor.probes) if predictor.probes else {}
+    unify_segments(list(probes.values()), job_context.runtime.config)
+    sample = await job_context.sample(lambda: _draw(job_context, probes, plan.examples))
+    await job_context.runtime.prepare(predictor)
+    collection, edition = TRIALS.under(predictor.name), predictor.versions.edition
     with suppress(BudgetSpent):
         for key, sampled in sample.items():
-            if await shelf.get(shift.store, key) or not (
-                found := await _input(shift, probes, sampled)
+            if await collection.get(job_context.store, key) or not (
+                found := await _input(job_context, probes, sampled)
             ):
                 continue
             try:
-                trial = await run_trial(shift.runtime, plan, sampled, *found, shift.terms)
+                trial = await run_trial(
+                    job_context.runtime, plan, sampled, *found, job_context.call_context
+                )
                 result = TrialResult(edition, trial)
             except (BudgetSpent, StoreUnavailable):
                 raise
             except BranchwiseError as error:
                 result = TrialResult(edition, None, str(error))
-            await shift.commit(shelf.put(key, result))
-    await _publish(shift, [one for one in await shelf.get_all(shift.store, list(sample)) if one])
+            await job_context.commit(collection.put(key, result))
+    await _publish(
+        job_context,
+        [one for one in await collection.get_all(job_context.store, list(sample)) if one],
+    )
 
 
-async def _draw(shift: JobContext, probes: dict[str, Example], size: int) -> list[SampledInput]:
-    config = shift.runtime.config
+async def _draw(
+    job_context: JobContext, probes: dict[str, Example], size: int
+) -> list[SampledInput]:
+    config = job_context.runtime.config
     if probes:
         pool = [(ref, read_segments(config, row.segments, [])) for ref, row in probes.items()]
     else:
-        recent = recent_inputs(shift.store, shift.target.name, time.time() - POOL_SECONDS)
+        recent = recent_inputs(
+            job_context.store, job_context.predictor.name, time.time() - POOL_SECONDS
+        )
         pool = [(heading.id, heading.segments) async for heading in recent]
     if not pool:
         raise NothingToDo(
             "there is no input to audit: none of the last seven days is stored, and the "
             'config names no "probes" file'
         )
-    slots = CardinalityLimiter(config)
-    await slots.refresh(shift.store)
+    limiter = CardinalityLimiter(config)
+    await limiter.refresh(job_context.store)
     if probes:
-        slots.presume(segments for _, segments in pool)
-    cells = [tuple(slots.labels(segments).items()) for _, segments in pool]
+        limiter.preload(segments for _, segments in pool)
+    cells = [tuple(limiter.labels(segments).items()) for _, segments in pool]
     drawn = covering_sample(cells, size, np.random.default_rng())
     return [
         SampledInput(pool[position][0], dict(cells[position]), weight) for position, weight in drawn
@@ -79,45 +88,45 @@ async def _draw(shift: JobContext, probes: dict[str, Example], size: int) -> lis
 
 
 async def _input(
-    shift: JobContext, probes: dict[str, Example], sampled: SampledInput
+    job_context: JobContext, probes: dict[str, Example], sampled: SampledInput
 ) -> tuple[Input, dict[str, str]] | None:
     """None where it has been erased, or has aged out, since it was drawn."""
     if row := probes.get(sampled.ref):
-        return row.input, read_segments(shift.runtime.config, row.segments, [])
+        return row.input, read_segments(job_context.runtime.config, row.segments, [])
     try:
-        record = await find(Transaction(shift.store), sampled.ref)
+        decision = await find(Transaction(job_context.store), sampled.ref)
     except NotFound:
         return None
-    return (record.input, record.segments) if record.input else None
+    return (decision.input, decision.segments) if decision.input else None
 
 
-async def _publish(shift: JobContext, results: list[TrialResult]) -> None:
-    trials = [_dated(result.trial, shift.job.id) for result in results if result.trial]
+async def _publish(job_context: JobContext, results: list[TrialResult]) -> None:
+    trials = [_dated(result.trial, job_context.job.id) for result in results if result.trial]
     if not trials:
         cause = results[0].error if results else "the sample aged out, or the budget ran out"
         raise UpstreamError(f"no input could be audited: {cause}")
-    shift.job.result = await asyncio.to_thread(
+    job_context.job.result = await asyncio.to_thread(
         stability.summarise, trials, len(results) - len(trials)
     )
 
-    shelf, key = TRIALS.under(shift.target.name), edition_key(shift.target)
-    await shelf.trim(shift.store, key_at(time.time() - POOL_SECONDS), _MOST_POOLED)
+    collection, key = TRIALS.under(job_context.predictor.name), edition_key(job_context.predictor)
+    await collection.trim(job_context.store, key_at(time.time() - POOL_SECONDS), _MOST_POOLED)
 
     async def pool(transaction: Transaction) -> None:
         before = await transaction.get(AUDIT_FINDINGS, key)
         pooled = [
             _dated(one.trial, place)
-            async for place, one in shelf.stream(shift.store)
-            if one.trial and one.edition == shift.target.versions.edition
+            async for place, one in collection.stream(job_context.store)
+            if one.trial and one.edition == job_context.predictor.versions.edition
         ]
         summary = await asyncio.to_thread(stability.summarise, pooled or trials)
         succeeded = (before.succeeded if before else {}) | dict.fromkeys(
-            shift.job.audits, time.time()
+            job_context.job.audits, time.time()
         )
-        transaction.make(AUDIT_FINDINGS.put(key, AuditFindings(summary, succeeded)))
+        transaction.write(AUDIT_FINDINGS.put(key, AuditFindings(summary, succeeded)))
 
     # It is worked out from the stored trials alone, so doing it twice does no harm.
-    await transact(shift.store, pool)
+    await transact(job_context.store, pool)
 
 
 def _dated(trial: Trial, key: str) -> Trial:

@@ -9,9 +9,9 @@ from functools import partial
 from policies.coherence import Coherence
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs.context import JobContext
-from service.offline.backfill import complete
+from service.offline.backfill import backfill
 from service.offline.background import BudgetSpent
-from service.review.evidence import item_of
+from service.review.evidence import observation_of
 from service.store.documents import Transaction
 from service.store.ids import key_at
 from service.store.layout import BACKFILLS, DECISIONS, JSD, BackfillResult, Histogram, SampledInput
@@ -21,46 +21,51 @@ from service.telemetry import logs, metrics
 _MOST_KEPT = 20_000
 
 
-async def run(shift: JobContext) -> None:
-    target, config = shift.target, shift.runtime.config
-    shelf = BACKFILLS.under(target.name)
-    await shelf.trim(shift.store, key_at(time.time() - config.retention.days * 86400), _MOST_KEPT)
+async def run(job_context: JobContext) -> None:
+    predictor, config = job_context.predictor, job_context.runtime.config
+    collection = BACKFILLS.under(predictor.name)
+    await collection.trim(
+        job_context.store, key_at(time.time() - config.retention.days * 86400), _MOST_KEPT
+    )
     with suppress(BudgetSpent):
-        for sampled in (await shift.sample(partial(_draw, shift))).values():
-            record = await DECISIONS.get(shift.store, sampled.ref)
-            if not record or await shelf.get(shift.store, record.id):
+        for sampled in (await job_context.sample(partial(_draw, job_context))).values():
+            decision = await DECISIONS.get(job_context.store, sampled.ref)
+            if not decision or await collection.get(job_context.store, decision.id):
                 continue
-            await shift.runtime.prepare(target)
+            await job_context.runtime.prepare(predictor)
             try:
-                record.reading, case = await complete(
-                    shift.runtime, target, record, None, shift.terms
+                decision.rule_scores, context = await backfill(
+                    job_context.runtime, predictor, decision, None, job_context.call_context
                 )
             except (BudgetSpent, StoreUnavailable):
                 raise
             except BranchwiseError as error:
-                logs.event("completion_failed", "warning", id=record.id, detail=str(error))
+                logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
                 continue
-            record.transcripts = case.transcripts()
-            item = item_of(record, target.taxonomy)
-            item.weight, item.slices = sampled.weight, {}
-            await shift.commit(
-                shelf.put(record.id, BackfillResult(target.versions.edition, record.models, item)),
-                also=partial(_observe, target.name, record.reading.coherence),
+            decision.raw_answers = context.raw_answers()
+            observation = observation_of(decision, predictor.taxonomy)
+            observation.weight, observation.slices = sampled.weight, {}
+            await job_context.commit(
+                collection.put(
+                    decision.id,
+                    BackfillResult(predictor.versions.edition, decision.models, observation),
+                ),
+                also=partial(_observe, predictor.name, decision.rule_scores.coherence),
             )
 
 
-async def _draw(shift: JobContext) -> list[SampledInput]:
+async def _draw(job_context: JobContext) -> list[SampledInput]:
     """From the decisions between the last run and this one, before looking at any answer."""
-    job, target = shift.job, shift.target
+    job, predictor = job_context.job, job_context.predictor
     period = recent_inputs(
-        shift.store, target.name, job.since or 0, key_at(job.created.timestamp())
+        job_context.store, predictor.name, job.since or 0, key_at(job.created.timestamp())
     )
     ids = [
         heading.id
         async for heading in period
-        if heading.versions.edition == target.versions.edition
+        if heading.versions.edition == predictor.versions.edition
     ]
-    drawn = random.sample(ids, min(shift.runtime.config.audits.completions, len(ids)))
+    drawn = random.sample(ids, min(job_context.runtime.config.audits.completions, len(ids)))
     return [SampledInput(ref, {}, len(ids) / len(drawn)) for ref in drawn]
 
 
@@ -70,4 +75,4 @@ async def _observe(classifier: str, coherence: Coherence | None, transaction: Tr
         histogram = scopes.setdefault(coherence.scope, Histogram([0] * len(metrics.SHARES), 0))
         histogram.counts[bisect_left(metrics.SHARES, coherence.jsd)] += 1
         histogram.total += coherence.jsd
-        transaction.make(JSD.put(classifier, scopes))
+        transaction.write(JSD.put(classifier, scopes))

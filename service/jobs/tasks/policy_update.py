@@ -9,12 +9,12 @@ from functools import partial
 from audits import slices
 from audits.observations import RuleScores
 from service.engine.classifier import Classifier
-from service.engine.runtime import Predictor, learned_key, setup_key
+from service.engine.runtime import Predictor, policy_state_key, setup_key
 from service.errors import BranchwiseError, DeadlineExceeded, Overloaded, UpstreamUnavailable
 from service.jobs.context import JobContext
-from service.offline.backfill import CannotBackfill, complete
+from service.offline.backfill import CannotBackfill, backfill
 from service.review import admission, evidence
-from service.review.fit_policy import standings
+from service.review.fit_policy import learned_policies
 from service.store.base import Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
@@ -42,130 +42,153 @@ _HOUR = 3600
 _REST_PER_SECOND = 4
 
 
-async def run(shift: JobContext) -> None:
+async def run(job_context: JobContext) -> None:
     """The labels are counted before any question is asked, so a slow backend can't delay that."""
-    store, target = shift.store, shift.target
-    mark, started = await LABEL_REVISIONS.get(store, target.name), time.process_time()
-    await transact(store, partial(_claim_unnamed_variant, target))
-    records = {record.id: record for record in await evidence.kept_records(store, target)}
-    await _admit_what_counts(store, records)
-    seed = await ADOPTED_FILES.get(store, setup_key(target))
-    if seed and seed.variant not in await evidence.own_variants(store, target):
-        seed = None
-    learned = await asyncio.to_thread(_conclude, target, list(records.values()), seed)
-    learned.mark = mark
-    await shift.commit(POLICY_STATES.put(learned_key(target), learned))
-    shift.runtime.adopt(target.name, learned)
+    store, predictor = job_context.store, job_context.predictor
+    revision, started = await LABEL_REVISIONS.get(store, predictor.name), time.process_time()
+    await transact(store, partial(_claim_unnamed_variant, predictor))
+    decisions = {
+        decision.id: decision for decision in await evidence.retained_decisions(store, predictor)
+    }
+    await _admit_what_counts(store, decisions)
+    adopted = await ADOPTED_FILES.get(store, setup_key(predictor))
+    if adopted and adopted.variant not in await evidence.own_variants(store, predictor):
+        adopted = None
+    policy_state = await asyncio.to_thread(_conclude, predictor, list(decisions.values()), adopted)
+    policy_state.revision = revision
+    await job_context.commit(POLICY_STATES.put(policy_state_key(predictor), policy_state))
+    job_context.runtime.adopt(predictor.name, policy_state)
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
-    again = await _complete_some(shift, records)
-    after = ScheduleState(time.time() + rest, shift.job.id, mark, again)
-    await shift.commit(SCHEDULE.put(f"learning/{learned_key(target)}", after))
+    again = await _backfill_some(job_context, decisions)
+    after = ScheduleState(time.time() + rest, job_context.job.id, revision, again)
+    await job_context.commit(SCHEDULE.put(f"learning/{policy_state_key(predictor)}", after))
 
 
-async def _claim_unnamed_variant(target: Predictor, transaction: Transaction) -> None:
-    if not await transaction.get(FIRST_VARIANTS, setup_key(target)):
-        transaction.make(FIRST_VARIANTS.put(setup_key(target), target.versions.variant))
+async def _claim_unnamed_variant(predictor: Predictor, transaction: Transaction) -> None:
+    if not await transaction.get(FIRST_VARIANTS, setup_key(predictor)):
+        transaction.write(FIRST_VARIANTS.put(setup_key(predictor), predictor.versions.variant))
 
 
-async def _admit_what_counts(store: Store, records: dict[str, Decision]) -> None:
-    def admit(moment: float, in_run: bool, record: Decision) -> None:
-        if record.review and not record.review.admitted:
-            record.review.admitted, record.review.in_run = moment, in_run
+async def _admit_what_counts(store: Store, decisions: dict[str, Decision]) -> None:
+    def admit(moment: float, in_run: bool, decision: Decision) -> None:
+        if decision.review and not decision.review.admitted:
+            decision.review.admitted, decision.review.in_run = moment, in_run
 
-    for decision_id, moment in admission.reached_by_queue(list(records.values())).items():
-        await _amend(store, records, decision_id, partial(admit, moment, False))
-    for decision_id in admission.in_answered_runs(list(records.values())):
-        await _amend(store, records, decision_id, partial(admit, time.time(), True))
+    for decision_id, moment in admission.reached_by_queue(list(decisions.values())).items():
+        await _amend(store, decisions, decision_id, partial(admit, moment, False))
+    for decision_id in admission.in_answered_runs(list(decisions.values())):
+        await _amend(store, decisions, decision_id, partial(admit, time.time(), True))
 
 
-async def _complete_some(shift: JobContext, records: dict[str, Decision]) -> float | None:
+async def _backfill_some(job_context: JobContext, decisions: dict[str, Decision]) -> float | None:
     """Returns when to run again although no label has come, if at all."""
-    unread = [r for r in records.values() if evidence.counts(r) and r.reading is None]
+    unread = [r for r in decisions.values() if evidence.counts(r) and r.rule_scores is None]
     # At random, so that a few inputs that the backend always fails on can't block the others.
-    unread.sort(key=lambda record: (not evidence.is_spot_check(record), random.random()))
-    needed = [record for record in unread if _policy_needs(shift.target, record)]
+    unread.sort(key=lambda decision: (not evidence.is_spot_check(decision), random.random()))
+    needed = [decision for decision in unread if _policy_needs(job_context.predictor, decision)]
     # Reports compare the rules on spot checks. Nothing served depends on that, so it is rationed.
-    wanted = [r for r in unread if evidence.is_spot_check(r) and not _policy_needs(shift.target, r)]
-    recent = sum(record.completed > time.time() - _HOUR for record in records.values())
-    ration = max(shift.runtime.config.audits.completions - recent, 0)
+    wanted = [
+        r
+        for r in unread
+        if evidence.is_spot_check(r) and not _policy_needs(job_context.predictor, r)
+    ]
+    recent = sum(decision.completed > time.time() - _HOUR for decision in decisions.values())
+    ration = max(job_context.runtime.config.audits.completions - recent, 0)
     if not (lot := [*needed, *wanted[:ration]][:_LOT]):
         return time.time() + _HOUR if wanted else None
-    await shift.runtime.prepare(shift.target)
+    await job_context.runtime.prepare(job_context.predictor)
     failures, stop_at = 0, time.monotonic() + _ASKING_SECONDS
-    for record in lot:
-        failures += not await _complete(shift, records, record.id)
+    for decision in lot:
+        failures += not await _backfill(job_context, decisions, decision.id)
         if failures == _FAILURES_ENDURED or time.monotonic() > stop_at:
             break
     return time.time() + (_RETRY_SECONDS if failures else 0)
 
 
-def _policy_needs(target: Predictor, record: Decision) -> bool:
+def _policy_needs(predictor: Predictor, decision: Decision) -> bool:
     """Whether choosing a rule, or certifying one, takes more than the answer that was served."""
-    if not (isinstance(target, Classifier) and record.review) or record.review.reason == "unsure":
+    if (
+        not (isinstance(predictor, Classifier) and decision.review)
+        or decision.review.reason == "unsure"
+    ):
         return False
-    route = target.route(record.segments)
-    if route.auto and evidence.is_spot_check(record):
+    policy = predictor.policy(decision.segments)
+    if policy.auto and evidence.is_spot_check(decision):
         return True
-    return route.max_error is not None and record.rule != target.rule_for(route)
+    return policy.max_error is not None and decision.rule != predictor.rule_for(policy)
 
 
-def _conclude(target: Predictor, records: list[Decision], seed: AdoptedFile | None) -> PolicyState:
-    labelled = [record for record in reversed(records) if record.feedback]
-    models = evidence.latest_models(record.models for record in labelled)
+def _conclude(
+    predictor: Predictor, decisions: list[Decision], adopted: AdoptedFile | None
+) -> PolicyState:
+    labelled = [decision for decision in reversed(decisions) if decision.feedback]
+    models = evidence.latest_models(decision.models for decision in labelled)
     current = [
-        record
-        for record in records
-        if record.versions.edition == target.versions.edition
-        and (not labelled or record.models.items() <= models.items())
+        decision
+        for decision in decisions
+        if decision.versions.edition == predictor.versions.edition
+        and (not labelled or decision.models.items() <= models.items())
     ]
-    items, labels = evidence.weigh(current, target.taxonomy)
+    observations, labels = evidence.weigh(current, predictor.taxonomy)
     return PolicyState(
-        standings(target, records, seed) if isinstance(target, Classifier) else [],
-        " + ".join(dict.fromkeys(models.values())) or (seed.model if seed else ""),
+        learned_policies(predictor, decisions, adopted)
+        if isinstance(predictor, Classifier)
+        else [],
+        " + ".join(dict.fromkeys(models.values())) or (adopted.model if adopted else ""),
         labels,
-        slices.quality(items),
-        slices.slice_up([], items),
+        slices.quality(observations),
+        slices.slice_up([], observations),
     )
 
 
-async def _complete(shift: JobContext, records: dict[str, Decision], decision_id: str) -> bool:
+async def _backfill(
+    job_context: JobContext, decisions: dict[str, Decision], decision_id: str
+) -> bool:
     """False where it is worth trying again."""
-    record = await RETAINED.get(shift.store, decision_id)
-    if not record or not record.feedback:
+    decision = await RETAINED.get(job_context.store, decision_id)
+    if not decision or not decision.feedback:
         return True
-    gold, transcripts = evidence.gold_of(record, shift.target.taxonomy), record.transcripts
+    gold, raw_answers = (
+        evidence.gold_of(decision, job_context.predictor.taxonomy),
+        decision.raw_answers,
+    )
     try:
-        reading, case = await complete(shift.runtime, shift.target, record, gold, shift.terms)
-        transcripts = case.transcripts()
+        rule_scores, context = await backfill(
+            job_context.runtime, job_context.predictor, decision, gold, job_context.call_context
+        )
+        raw_answers = context.raw_answers()
     except BranchwiseError as error:
         if not isinstance(error, CannotBackfill):
-            logs.event("completion_failed", "warning", id=record.id, detail=str(error))
+            logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
         if isinstance(error, UpstreamUnavailable | Overloaded | DeadlineExceeded):
             return False
-        reading = RuleScores()
+        rule_scores = RuleScores()
 
     def attach(stored: Decision) -> None:
-        stored.transcripts = transcripts
-        if stored.feedback == record.feedback:
-            stored.reading, stored.completed = reading, time.time()
+        stored.raw_answers = raw_answers
+        if stored.feedback == decision.feedback:
+            stored.rule_scores, stored.completed = rule_scores, time.time()
 
-    await _amend(shift.store, records, decision_id, attach)
+    await _amend(job_context.store, decisions, decision_id, attach)
     return True
 
 
 async def _amend(
-    store: Store, records: dict[str, Decision], decision_id: str, change: Callable[[Decision], None]
+    store: Store,
+    decisions: dict[str, Decision],
+    decision_id: str,
+    change: Callable[[Decision], None],
 ) -> None:
     """Change a record as it is now, so that neither a correction nor an erasure is undone."""
 
     async def rewrite(transaction: Transaction) -> Decision | None:
-        if record := await transaction.get(RETAINED, decision_id):
-            change(record)
-            transaction.make(RETAINED.put(decision_id, record))
-        return record
+        if decision := await transaction.get(RETAINED, decision_id):
+            change(decision)
+            transaction.write(RETAINED.put(decision_id, decision))
+        return decision
 
-    if record := await transact(store, rewrite):
-        records[decision_id] = evidence.without_bulk(record)
+    if decision := await transact(store, rewrite):
+        decisions[decision_id] = evidence.without_bulk(decision)
     else:
-        records.pop(decision_id, None)
+        decisions.pop(decision_id, None)

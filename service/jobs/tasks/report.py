@@ -1,12 +1,14 @@
 """The scheduled report, on the decisions since the last one."""
 
 from service.jobs.context import JobContext
-from service.offline.traffic import shelve, traffic_report
+from service.offline.traffic import save_report, traffic_report
 
 
-async def run(shift: JobContext) -> None:
-    job = shift.job
+async def run(job_context: JobContext) -> None:
+    job = job_context.job
     # The next period starts when this job was created, so no decision is in two of them.
     since, until = job.since or 0, job.created.timestamp()
-    filed = await traffic_report(shift.runtime, shift.store, shift.target, since, until)
-    await shelve(shift.store, filed, shift.runtime.config.reports.keep, job.id)
+    stored = await traffic_report(
+        job_context.runtime, job_context.store, job_context.predictor, since, until
+    )
+    await save_report(job_context.store, stored, job_context.runtime.config.reports.keep, job.id)

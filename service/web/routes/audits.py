@@ -19,10 +19,10 @@ from service.store.base import Store
 from service.store.documents import Collection
 from service.store.ids import is_id
 from service.store.layout import JOBS, REPORTS, Job, StoredReport
-from service.web.bodies import AnyRequest, parse, read_body, takes
+from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import html, page
 from service.web.problems import documented
-from service.web.request_scope import desk_of
+from service.web.request_scope import decision_service_of
 
 
 class AuditRequest(Struct, forbid_unknown_fields=True):
@@ -57,20 +57,23 @@ class _Covered(Struct):
     "/audits",
     status_code=202,
     summary="Start an audit",
-    operation_class=takes(AuditRequest, {"kind": "order"}),
+    operation_class=openapi_body(AuditRequest, {"kind": "order"}),
     responses=documented(400, 404, 422, 503),
 )
 async def start_audit(request: AnyRequest) -> AuditReply:
-    desk, asked = desk_of(request), parse(await read_body(request), AuditRequest)
-    target = desk.runtime.target(asked.classifier)
-    job = job_store.new_job("audit", target.name, [asked.kind] if asked.kind else BOTH)
-    await job_store.request(desk.store, job)
+    decision_service, asked = (
+        decision_service_of(request),
+        parse(await read_body(request), AuditRequest),
+    )
+    predictor = decision_service.runtime.predictor(asked.classifier)
+    job = job_store.new_job("audit", predictor.name, [asked.kind] if asked.kind else BOTH)
+    await job_store.request(decision_service.store, job)
     return _reply(job)
 
 
 @get("/audits/{audit_id:str}", summary="Read an audit", responses=documented(404, 503))
 async def read_audit(request: AnyRequest, audit_id: str) -> AuditReply:
-    job = await JOBS.get(desk_of(request).store, audit_id) if is_id(audit_id) else None
+    job = await JOBS.get(decision_service_of(request).store, audit_id) if is_id(audit_id) else None
     if not job or job.task != "audit":
         raise NotFound("there is no such audit; the last 30 days' are kept")
     return _reply(job)
@@ -78,11 +81,11 @@ async def read_audit(request: AnyRequest, audit_id: str) -> AuditReply:
 
 @get("/reports", summary="List the reports, as JSON or as a page", responses=documented(503))
 async def list_reports(request: AnyRequest) -> Response[Any]:
-    store = desk_of(request).store
+    store = decision_service_of(request).store
     covers = {
         key: covered.report
-        for shelf in await _report_shelves(store)
-        async for key, covered in Collection(shelf, _Covered).stream(store)
+        for collection in await _report_collections(store)
+        async for key, covered in Collection(collection, _Covered).stream(store)
     }
     listed = [
         {"id": key, **msgspec.structs.asdict(covers[key])}
@@ -100,18 +103,20 @@ async def list_reports(request: AnyRequest) -> Response[Any]:
     responses=documented(404, 503),
 )
 async def read_report(request: AnyRequest, name: str) -> Response[Any]:
-    store, key = desk_of(request).store, name.removesuffix(".json")
-    for shelf in await _report_shelves(store) if is_id(key) else []:
-        if filed := await Collection(shelf, StoredReport).get(store, key):
+    store, key = decision_service_of(request).store, name.removesuffix(".json")
+    for collection in await _report_collections(store) if is_id(key) else []:
+        if stored := await Collection(collection, StoredReport).get(store, key):
             if name != key:
-                return Response(filed.report)
-            target = desk_of(request).runtime.targets.get(filed.report.classifier)
-            inputs = await quoted_inputs(store, filed.report, target)
-            return html(await asyncio.to_thread(render, filed.report, filed.charts, inputs))
+                return Response(stored.report)
+            predictor = decision_service_of(request).runtime.predictors.get(
+                stored.report.classifier
+            )
+            inputs = await quoted_inputs(store, stored.report, predictor)
+            return html(await asyncio.to_thread(render, stored.report, stored.charts, inputs))
     raise NotFound("there is no such report; /reports lists them")
 
 
-async def _report_shelves(store: Store) -> list[str]:
+async def _report_collections(store: Store) -> list[str]:
     """Those of classifiers that have left the config too."""
     return [name for name in await store.collections() if name.startswith(f"{REPORTS.name}/")]
 

@@ -14,9 +14,9 @@ from service.serving.decisions import DecisionService
 from service.serving.shapes import Shape, measure
 from service.telemetry import metrics
 from service.web.admission import SMALL_BYTES, Claims, is_small
-from service.web.bodies import AnyRequest, parse, split_items, takes
+from service.web.bodies import AnyRequest, openapi_body, parse, split_items
 from service.web.problems import Problem, documented, problem
-from service.web.request_scope import attend, desk_of, log_failure
+from service.web.request_scope import attend, decision_service_of, log_failure
 
 MAX_BATCH = 256
 
@@ -40,11 +40,11 @@ class BatchReply:
     "/classify",
     status_code=200,
     summary="Classify one input",
-    operation_class=takes(ClassifyRequest, {"input": "I was charged twice"}),
+    operation_class=openapi_body(ClassifyRequest, {"input": "I was charged twice"}),
     responses=_ERRORS,
 )
 async def classify(request: AnyRequest) -> ClassifyResponse:
-    return await attend(desk_of(request), "/classify", request, classify_one)
+    return await attend(decision_service_of(request), "/classify", request, classify_one)
 
 
 @post(
@@ -52,40 +52,42 @@ async def classify(request: AnyRequest) -> ClassifyResponse:
     status_code=200,
     summary="Classify several inputs",
     description="Results come in order. An item that fails has an `error`, and spoils no other.",
-    operation_class=takes(BatchRequest, {"items": [{"input": "I was charged twice"}]}),
+    operation_class=openapi_body(BatchRequest, {"items": [{"input": "I was charged twice"}]}),
     responses=_ERRORS,
 )
 async def classify_batch(request: AnyRequest) -> BatchReply:
-    return await attend(desk_of(request), "/classify/batch", request, _classify_all)
+    return await attend(decision_service_of(request), "/classify/batch", request, _classify_all)
 
 
 async def classify_one(
-    desk: DecisionService, body: bytes, terms: CallContext, claims: Claims
+    decision_service: DecisionService, body: bytes, call_context: CallContext, claims: Claims
 ) -> ClassifyResponse:
     if not is_small(body):
         shape = await measure(body)
         claims.admission.limits.check_input(shape)
-        await claims.take_input(len(body), shape, terms.deadline)
-    return await desk.classify(parse(body, ClassifyRequest), terms)
+        await claims.take_input(len(body), shape, call_context.deadline)
+    return await decision_service.classify(parse(body, ClassifyRequest), call_context)
 
 
 async def _classify_all(
-    desk: DecisionService, body: bytes, terms: CallContext, claims: Claims
+    decision_service: DecisionService, body: bytes, call_context: CallContext, claims: Claims
 ) -> BatchReply:
     admission = claims.admission
     count = (await measure(body)).outer_values - 1
     if count > MAX_BATCH:
         raise TooLarge(f"a batch takes at most {MAX_BATCH} items; this one has {count}")
-    await claims.take(admission.items, max(count, 0), terms.deadline)
+    await claims.take(admission.items, max(count, 0), call_context.deadline)
 
     def failure(error: BranchwiseError) -> ItemError:
-        log_failure(error, terms)
+        log_failure(error, call_context)
         metrics.series(metrics.REQUESTS, "batch item", str(error.status)).inc()
         return ItemError(problem(error))
 
     async def classify_item(item: memoryview) -> ClassifyResponse | ItemError:
         try:
-            reply = await desk.classify(parse(bytes(item), ClassifyRequest), terms)
+            reply = await decision_service.classify(
+                parse(bytes(item), ClassifyRequest), call_context
+            )
         except BranchwiseError as error:
             return failure(error)
         metrics.series(metrics.REQUESTS, "batch item", "200").inc()
@@ -98,7 +100,7 @@ async def _classify_all(
             if len(item) > SMALL_BYTES or not is_small(bytes(item)):
                 admission.limits.check_input(shape := await measure(item))
             cost = admission.cost(len(item), shape)
-            taken = await admission.item_inputs.take(cost, terms.deadline)
+            taken = await admission.item_inputs.take(cost, call_context.deadline)
         except BranchwiseError as error:
             return failure(error)
         task = group.create_task(classify_item(item))

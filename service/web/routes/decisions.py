@@ -13,10 +13,10 @@ from service.serving.sync import StateSync
 from service.store.decisions import erase, find
 from service.store.documents import Transaction
 from service.store.layout import Feedback
-from service.web.bodies import AnyRequest, parse, read_body, takes
+from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.middleware import KEY_NAME
 from service.web.problems import documented
-from service.web.request_scope import desk_of
+from service.web.request_scope import decision_service_of
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True):
@@ -38,20 +38,24 @@ class FeedbackReply(Struct):
 
 @get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
 async def read_decision(request: AnyRequest, decision_id: str) -> dict[str, Any]:
-    desk = desk_of(request)
-    return await desk.archive.show(await find(Transaction(desk.store), decision_id))
+    decision_service = decision_service_of(request)
+    return await decision_service.taxonomies.show(
+        await find(Transaction(decision_service.store), decision_id)
+    )
 
 
 @delete("/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503))
 async def erase_decision(request: AnyRequest, decision_id: str) -> None:
-    await erase(desk_of(request).store, decision_id)
+    await erase(decision_service_of(request).store, decision_id)
 
 
 @post(
     "/feedback",
     status_code=200,
     summary="Give or correct a decision's true label",
-    operation_class=takes(FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}),
+    operation_class=openapi_body(
+        FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
+    ),
     responses=documented(400, 404, 422, 503),
 )
 async def feedback(request: AnyRequest) -> FeedbackReply:
@@ -59,25 +63,28 @@ async def feedback(request: AnyRequest) -> FeedbackReply:
     gates: dict[str, Verdict] = {
         name: "pass" if due in (True, "pass") else "fail" for name, due in given.gates.items()
     }
-    by = signature(request, given.by)
+    by = labelled_by(request, given.by)
     return FeedbackReply(
-        given.id, await desk_of(request).labeller.label(given.id, given.label, by, gates)
+        given.id,
+        await decision_service_of(request).labeller.label(given.id, given.label, by, gates),
     )
 
 
 @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
 async def classifier_status(request: AnyRequest, name: str) -> Status:
-    runtime = desk_of(request).runtime
-    target = runtime.target(name)
-    housekeeper: StateSync = request.app.state["housekeeper"]
+    runtime = decision_service_of(request).runtime
+    predictor = runtime.predictor(name)
+    sync: StateSync = request.app.state["housekeeper"]
     model = (
-        runtime.gateways[target.backend_name].latest[1] if isinstance(target, Classifier) else None
+        runtime.gateways[predictor.backend_name].latest[1]
+        if isinstance(predictor, Classifier)
+        else None
     )
-    bulletin = housekeeper.bulletin
-    return status_of(target, bulletin.learned.get(name), model, bulletin.news.get(name))
+    shared = sync.shared
+    return status_of(predictor, shared.policy_state.get(name), model, shared.revisions.get(name))
 
 
-def signature(request: AnyRequest, name: str | None) -> str:
+def labelled_by(request: AnyRequest, name: str | None) -> str:
     """Anyone can claim a name, so the key that vouches for it goes with it."""
     key = request.scope.get(KEY_NAME)
     return f"{name} (key {key})" if name and key else str(name or key or "anonymous")

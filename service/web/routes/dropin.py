@@ -14,9 +14,9 @@ from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
 from service.serving.shapes import Shape, measure
 from service.web.admission import Claims, claims_of, is_small
-from service.web.bodies import AnyRequest, parse, takes
+from service.web.bodies import AnyRequest, openapi_body, parse
 from service.web.problems import documented
-from service.web.request_scope import attend, desk_of
+from service.web.request_scope import attend, decision_service_of
 
 
 class SystemOneRequest(msgspec.Struct):
@@ -29,7 +29,7 @@ class SystemOneRequest(msgspec.Struct):
     "/v1/systemone",
     status_code=200,
     summary="Answer System One questions",
-    operation_class=takes(
+    operation_class=openapi_body(
         SystemOneRequest,
         {
             "model": "jev-latest",
@@ -41,24 +41,26 @@ class SystemOneRequest(msgspec.Struct):
 )
 async def systemone(request: AnyRequest) -> Response[bytes]:
     async def work(
-        _: DecisionService, body: bytes, terms: CallContext, claims: Claims
+        _: DecisionService, body: bytes, call_context: CallContext, claims: Claims
     ) -> Response[bytes]:
         if not is_small(body):
             shape = await measure(body)
             # Deeper values are relayed as text, or measured when they are about to be decoded.
             claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
-            await claims.take_input(len(body), shape, terms.deadline)
+            await claims.take_input(len(body), shape, call_context.deadline)
         fields = parse(body, dict[str, msgspec.Raw])
-        status, reply = await _drop_in(request).answer(fields, _segments(request), terms)
+        status, reply = await _drop_in(request).answer(fields, _segments(request), call_context)
         return Response(reply, status_code=status, media_type="application/json")
 
-    return await attend(desk_of(request), "/v1/systemone", request, work)
+    return await attend(decision_service_of(request), "/v1/systemone", request, work)
 
 
 @get("/v1/models", summary="List the upstream's models")
 async def models(request: AnyRequest) -> Response[bytes]:
     claims_of(request.scope).take_place(small=True)
-    listed = await _drop_in(request).models(CallContext.within(desk_of(request).config.deadline))
+    listed = await _drop_in(request).models(
+        CallContext.within(decision_service_of(request).config.deadline)
+    )
     return Response(listed, media_type="application/json")
 
 

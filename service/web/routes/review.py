@@ -21,11 +21,11 @@ from service.review.queue import Reviewer
 from service.store.decisions import as_text, find
 from service.store.documents import Transaction
 from service.store.ids import is_id, new_id
-from service.web.bodies import AnyRequest, parse, read_body, takes
+from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import page
 from service.web.problems import documented
-from service.web.request_scope import desk_of
-from service.web.routes.decisions import signature
+from service.web.request_scope import decision_service_of
+from service.web.routes.decisions import labelled_by
 
 _COOKIE = "branchwise_reviewer"
 _MATCHES_SHOWN = 12
@@ -57,17 +57,19 @@ class LeaseReply(Struct):
     "/review/next",
     status_code=200,
     summary="Lease the next item; answer it with /feedback",
-    operation_class=takes(LeaseRequest, {"by": "support"}),
+    operation_class=openapi_body(LeaseRequest, {"by": "support"}),
     responses=documented(400, 404, 422, 503),
 )
 async def lease_item(request: AnyRequest) -> LeaseReply:
     asked = parse(await read_body(request) or b"{}", LeaseRequest)
-    reviewer = Reviewer(signature(request, asked.by), new_id())
-    record = await desk_of(request).queue.lease_next(_only(request, asked.classifier), reviewer)
-    if not record or not record.review:
+    reviewer = Reviewer(labelled_by(request, asked.by), new_id())
+    decision = await decision_service_of(request).queue.lease_next(
+        _only(request, asked.classifier), reviewer
+    )
+    if not decision or not decision.review:
         return LeaseReply(None)
     return LeaseReply(
-        LeasedItem(record.id, record.classifier, record.input, record.review.candidates)
+        LeasedItem(decision.id, decision.classifier, decision.input, decision.review.candidates)
     )
 
 
@@ -77,8 +79,8 @@ async def next_item(request: AnyRequest) -> Response[Any]:
     if not (reviewer := _reviewer(request)):
         return page("sign_in.html", trail=trail)
     only = _only(request, trail.get("classifier"))
-    if record := await desk_of(request).queue.lease_next(only, reviewer):
-        return _redirect(f"/review/{record.id}", trail)
+    if decision := await decision_service_of(request).queue.lease_next(only, reviewer):
+        return _redirect(f"/review/{decision.id}", trail)
     return await _show(request, "empty.html", reviewer)
 
 
@@ -100,30 +102,33 @@ async def script() -> str:
 
 @get("/review/{decision_id:str}", include_in_schema=False)
 async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
-    desk, reviewer = desk_of(request), _reviewer(request)
-    record = await desk.queue.lease(decision_id, reviewer) if reviewer else None
-    if not (reviewer and record and record.review):
+    decision_service, reviewer = decision_service_of(request), _reviewer(request)
+    decision = await decision_service.queue.lease(decision_id, reviewer) if reviewer else None
+    if not (reviewer and decision and decision.review):
         return _redirect("/review", _trail(request))
-    taxonomy = await desk.archive.taxonomy(record.versions.taxonomy)
-    target = desk.runtime.targets.get(record.classifier)
+    taxonomy = await decision_service.taxonomies.taxonomy(decision.versions.taxonomy)
+    predictor = decision_service.runtime.predictors.get(decision.classifier)
     return await _show(
         request,
         "item.html",
         reviewer,
-        id=record.id,
-        classifier=record.classifier,
-        input=None if record.input is None else as_text(record.input),
-        candidates=[_option(taxonomy.leaf(label)) for label in record.review.candidates],
-        is_gates=record.rule == "all",
-        conditions=target.conditions if isinstance(target, Gates) else [],
+        id=decision.id,
+        classifier=decision.classifier,
+        input=None if decision.input is None else as_text(decision.input),
+        candidates=[_option(taxonomy.leaf(label)) for label in decision.review.candidates],
+        is_gates=decision.rule == "all",
+        conditions=predictor.conditions if isinstance(predictor, Gates) else [],
     )
 
 
 @get("/review/{decision_id:str}/labels", include_in_schema=False)
 async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
-    desk, words = desk_of(request), _plain(request.query_params.get("q", "")[:200]).split()
-    record = await find(Transaction(desk.store), decision_id)
-    leaves = (await desk.archive.taxonomy(record.versions.taxonomy)).leaves
+    decision_service, words = (
+        decision_service_of(request),
+        _plain(request.query_params.get("q", "")[:200]).split(),
+    )
+    decision = await find(Transaction(decision_service.store), decision_id)
+    leaves = (await decision_service.taxonomies.taxonomy(decision.versions.taxonomy)).leaves
 
     def has_words(text: str) -> bool:
         return all(word in _plain(text) for word in words)
@@ -137,18 +142,20 @@ async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str,
 
 @post("/review/{decision_id:str}", include_in_schema=False)
 async def act(request: AnyRequest, decision_id: str) -> Redirect:
-    desk, form = desk_of(request), await _form(request)
+    decision_service, form = decision_service_of(request), await _form(request)
     trail = {name: value for name, value in _trail(request).items() if name == "classifier"}
     if not (reviewer := _reviewer(request)):
         return _redirect("/review", trail)
     try:
         if "undo" in form:
-            await desk.labeller.undo(decision_id, reviewer)
+            await decision_service.labeller.undo(decision_id, reviewer)
             return _redirect(f"/review/{decision_id}", trail)
         if "skip" in form:
-            await desk.queue.skip(decision_id, reviewer)
+            await decision_service.queue.skip(decision_id, reviewer)
         elif "label" in form or "none" in form:
-            await desk.labeller.label(decision_id, form.get("label"), reviewer.name, {}, reviewer)
+            await decision_service.labeller.label(
+                decision_id, form.get("label"), reviewer.name, {}, reviewer
+            )
         else:
             raise InvalidRequest("choose a label, none, skip or undo")
     except (Conflict, NotFound) as error:
@@ -159,15 +166,17 @@ async def act(request: AnyRequest, decision_id: str) -> Redirect:
 async def _show(
     request: AnyRequest, template: str, reviewer: Reviewer, **values: object
 ) -> Response[str]:
-    desk, trail = desk_of(request), _trail(request)
+    decision_service, trail = decision_service_of(request), _trail(request)
     only = trail.get("classifier")
     return page(
         template,
         reviewer=reviewer.name,
         waiting=sum(
-            count for (name, _), count in desk.triage.backlog.items() if only in (None, name)
+            count
+            for (name, _), count in decision_service.sampler.backlog.items()
+            if only in (None, name)
         ),
-        classifiers=list(desk.runtime.targets),
+        classifiers=list(decision_service.runtime.predictors),
         only=only,
         last=await _last_action(request, trail.get("last", "")),
         notice=_NOTICES.get(trail.get("notice", "")),
@@ -177,7 +186,7 @@ async def _show(
 
 async def _last_action(request: AnyRequest, decision_id: str) -> dict[str, str] | None:
     try:
-        given = (await find(Transaction(desk_of(request).store), decision_id)).feedback
+        given = (await find(Transaction(decision_service_of(request).store), decision_id)).feedback
     except NotFound:
         return None
     done = f"Labelled {given.label or 'none of these'}" if given else "Skipped"
@@ -187,12 +196,12 @@ async def _last_action(request: AnyRequest, decision_id: str) -> dict[str, str] 
 def _reviewer(request: AnyRequest) -> Reviewer | None:
     token, _, name = request.cookies.get(_COOKIE, "").partition(".")
     return (
-        Reviewer(signature(request, unquote(name)[:64]), token) if is_id(token) and name else None
+        Reviewer(labelled_by(request, unquote(name)[:64]), token) if is_id(token) and name else None
     )
 
 
 def _only(request: AnyRequest, name: str | None) -> str | None:
-    return desk_of(request).runtime.target(name).name if name else None
+    return decision_service_of(request).runtime.predictor(name).name if name else None
 
 
 def _trail(request: AnyRequest) -> dict[str, str]:

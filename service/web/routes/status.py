@@ -9,7 +9,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from service import VERSION
 from service.serving.gauges import Gauges
 from service.web.bodies import AnyRequest
-from service.web.request_scope import desk_of
+from service.web.request_scope import decision_service_of
 
 
 @get("/healthz", summary="Liveness")
@@ -24,14 +24,14 @@ async def healthz() -> dict[str, str]:
     "failing on their account would take every replica out at once.",
 )
 async def readyz(request: AnyRequest) -> Response[dict[str, Any]]:
-    desk, draining = desk_of(request), request.app.state["is_draining"]()
-    gateways = desk.runtime.gateways.values()
+    decision_service, draining = decision_service_of(request), request.app.state["is_draining"]()
+    gateways = decision_service.runtime.gateways.values()
     backends = {one.name: "failing" if one.breaker.is_open else "ok" for one in gateways}
-    well = desk.link.healthy and "failing" not in backends.values()
+    well = decision_service.resilient_store.healthy and "failing" not in backends.values()
     return Response(
         {
             "status": "draining" if draining else "ready" if well else "degraded",
-            "store": "ok" if desk.link.healthy else "unavailable",
+            "store": "ok" if decision_service.resilient_store.healthy else "unavailable",
             "backends": backends,
         },
         status_code=503 if draining else 200,
@@ -40,5 +40,5 @@ async def readyz(request: AnyRequest) -> Response[dict[str, Any]]:
 
 @get("/metrics", summary="Prometheus metrics", media_type="text/plain", sync_to_thread=True)
 def scrape(request: AnyRequest) -> Response[bytes]:
-    gauges = Gauges(desk_of(request), request.app.state["housekeeper"].bulletin)
+    gauges = Gauges(decision_service_of(request), request.app.state["housekeeper"].shared)
     return Response(generate_latest(gauges), headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
