@@ -55,3 +55,8 @@ class Stability(SegmentStability):
     first: datetime | None = None
     last: datetime | None = None
     runs: int | None = None
+    # The versions that `model` names.
+    models: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.models = self.models or tuple(filter(None, [self.model]))

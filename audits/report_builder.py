@@ -139,7 +139,7 @@ def _columns(
 
 def _overlap(then: Extent, now: Extent, same_config: bool) -> bool:
     """No sample spans two configs or two models, so across those, none is shared."""
-    shared_models = set(then.model.split(" + ")) & set(now.model.split(" + "))
+    shared_models = set(then.models) & set(now.models) or then.models == now.models
     return same_config and bool(shared_models) and now.first <= then.last
 
 

@@ -192,7 +192,7 @@ class Extent(Struct):
     unit: str
     first: datetime
     last: datetime
-    model: str
+    models: tuple[str, ...]
 
 
 class CutShort(Struct):

@@ -9,7 +9,8 @@ from scipy.stats import hypergeom
 from audits.flips import Audit, FlipStats, Segment, Stability
 from audits.report.words import percent, plural
 from audits.stats.intervals import unit_mean
-from audits.trials import Trial, same_model
+from audits.trials import Trial
+from policies.models import name_models, same_models
 
 WHOLE = "all"
 
@@ -21,8 +22,8 @@ _SEGMENTS_NAMED = 3
 
 def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
     """Pool the trials of the latest model version."""
-    model = _latest_model(trials)
-    pooled = [trial for trial in trials if same_model(trial.model, model)]
+    models = _latest_models(trials)
+    pooled = [trial for trial in trials if same_models(trial.models, models)]
     worse = _test_segments(pooled)
     by_segment = defaultdict(list)
     for trial in pooled:
@@ -34,7 +35,8 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
         WHOLE,
         *_both(pooled),
         examples=len({trial.ref for trial in pooled}),
-        model=model,
+        model=name_models(models),
+        models=models,
         segments=[Segment(*key, *_both(own), worse.get(key)) for key, own in by_segment.items()],
         discarded=sum(trial.discarded for trial in trials),
         failed=failed,
@@ -49,13 +51,13 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
     return stability
 
 
-def _latest_model(trials: Sequence[Trial]) -> str:
+def _latest_models(trials: Sequence[Trial]) -> tuple[str, ...]:
     """With the versions of the backends that a chain's latest input didn't reach."""
-    models = [trial.model for trial in trials if trial.tallies] or [trials[-1].model]
-    latest = models[-1]
-    for model in reversed(models):
-        if len(model) > len(latest) and same_model(model, latest):
-            latest = model
+    seen = [trial.models for trial in trials if trial.tallies] or [trials[-1].models]
+    latest = seen[-1]
+    for models in reversed(seen):
+        if set(models) > set(latest):
+            latest = models
     return latest
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from audits.flips import Audit
 from policies.answers import Answers, Masses, by_node, winner
-from policies.questions import Question, Questionnaire
+from policies.models import same_models
+from policies.questions import Questionnaire
 from policies.search import explore
 from policies.taxonomy import Node
 
@@ -20,7 +21,7 @@ BOTH = list(RERUNS)
 @dataclass(frozen=True, slots=True)
 class Run:
     # None where the version changed within the run.
-    model: str | None
+    models: tuple[str, ...] | None
     # By `coarse`, `flat`, `marginal` and `served`, as far as they were asked.
     distributions: dict[str, Masses]
 
@@ -40,21 +41,11 @@ class Trial(Struct):
     discarded: int
     # When its run of the audit began, which tells one run from another.
     started: datetime | None = None
+    # The versions that `model` names.
+    models: tuple[str, ...] = ()
 
-
-def same_model(first: str, second: str) -> bool:
-    """Whether no backend is seen to have changed its version.
-
-    A pipeline's model names a version for each backend that was asked, and not all always are.
-    """
-    ours, theirs = (set(filter(None, model.split(" + "))) for model in (first, second))
-    return ours <= theirs or theirs <= ours
-
-
-def audit_questions(questionnaire: Questionnaire, *, flat: bool, tree: bool) -> list[Question]:
-    """What each run asks before the served rule does, all in one round."""
-    questions = list(questionnaire.by_node.values()) if tree else [questionnaire.coarse]
-    return list(dict.fromkeys([*questions, *[questionnaire.flat][:flat]]))
+    def __post_init__(self) -> None:
+        self.models = self.models or tuple(filter(None, [self.model]))
 
 
 def distributions(
@@ -79,9 +70,9 @@ def compare(
     for audit, runs in reruns.items():
         for run in runs:
             if (
-                run.model is None
-                or baseline.model is None
-                or not same_model(run.model, baseline.model)
+                run.models is None
+                or baseline.models is None
+                or not same_models(run.models, baseline.models)
             ):
                 discarded += 1
                 continue

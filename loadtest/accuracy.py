@@ -13,9 +13,9 @@ import typer
 
 from service.backends.context import CallContext
 from service.config.loading import load_config
-from service.engine.classify import decide
 from service.engine.messages import ClassifyRequest
 from service.engine.runtime import open_runtime
+from service.engine.snapshot import load_snapshot
 from service.files.datasets import read_examples
 
 
@@ -43,29 +43,32 @@ def write_config(folder, taxonomy, train=None, examples=0, seed=None):
 
 
 async def decide_all(config_path, rows):
-    async with open_runtime(load_config(config_path)) as runtime:
-        await runtime.prepare(*runtime.predictors.values())
-        outcomes = []
+    async with open_runtime(load_snapshot(load_config(config_path))) as runtime:
+        await runtime.prepare(*runtime.snapshot.predictors.values())
+        predictions = []
         for first in range(0, len(rows), 200):
             requests = [ClassifyRequest(row.input) for row in rows[first : first + 200]]
-            outcomes += await asyncio.gather(
-                *(decide(runtime, r, CallContext.within(60)) for r in requests)
+            predictions += await asyncio.gather(
+                *(runtime.predict(r, CallContext.within(60)) for r in requests)
             )
-        return outcomes
+        return predictions
 
 
 async def measure(config_path, data):
     rows = read_examples(data, labelled=False)
-    outcomes = await decide_all(config_path, rows)
+    predictions = await decide_all(config_path, rows)
     return {
         "inputs": len(rows),
-        "accuracy": fmean(o.reply.label == r.label for o, r in zip(outcomes, rows, strict=True)),
-        "branches": fmean(
-            sum(q.startswith("under") for q in o.context.sessions["main"].raw) for o in outcomes
+        "accuracy": fmean(
+            one.leaf.name == r.label for one, r in zip(predictions, rows, strict=True)
         ),
-        "questions": fmean(o.reply.usage.questions for o in outcomes),
-        "calls": fmean(o.reply.usage.calls for o in outcomes),
-        "exact": fmean(o.reply.exact for o in outcomes),
+        "branches": fmean(
+            sum(q.startswith("under") for q in one.context.sessions["main"].raw)
+            for one in predictions
+        ),
+        "questions": fmean(one.context.usage.questions for one in predictions),
+        "calls": fmean(one.context.usage.calls for one in predictions),
+        "exact": fmean(one.result.exact for one in predictions),
     }
 
 

@@ -54,9 +54,9 @@ def main(data: Path, labels: int = 1000, runs: int = 400, seed: int | None = Non
     rows = read_examples(test, labelled=True)
     with tempfile.TemporaryDirectory() as folder:
         config = accuracy.write_config(Path(folder), taxonomy, data / "clinc150-train.csv", 5, seed)
-        replies = [outcome.reply for outcome in asyncio.run(accuracy.decide_all(config, rows))]
+        replies = asyncio.run(accuracy.decide_all(config, rows))
         scores = [
-            (r.probability, r.label == row.label) for r, row in zip(replies, rows, strict=True)
+            (r.probability, r.leaf.name == row.label) for r, row in zip(replies, rows, strict=True)
         ]
         print_thresholds("CLINC150, 5 examples a label", np.array(scores).T, runs)
 

@@ -122,6 +122,13 @@ class Questionnaire:
             ]
         )
 
+    def first_round(self, *, flat: bool, tree: bool) -> list[Question]:
+        """The coarse question or the whole tree's, and the flat one too if it is wanted."""
+        questions = list(self.by_node.values()) if tree else [self.coarse]
+        if flat and self.flat not in questions:
+            questions.append(self.flat)
+        return questions
+
     def among(self, finalists: Iterable[Node]) -> Question:
         """A direct question among some leaves. Its id says which."""
         leaves = sorted(finalists, key=lambda leaf: leaf.start)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from audits.report.words import plural
 from audits.results import Extent, Report
+from policies.models import name_models
 
 
 def moment(time: datetime) -> str:
@@ -19,7 +20,7 @@ def span(first: datetime, last: datetime) -> str:
 
 
 def covered(extent: Extent) -> str:
-    model = f", model {extent.model}" if extent.model else ""
+    model = f", model {name_models(extent.models)}" if extent.models else ""
     return f"{plural(extent.count, extent.unit)} {span(extent.first, extent.last)}{model}"
 
 

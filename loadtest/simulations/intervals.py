@@ -14,8 +14,8 @@ from audits.stats.estimate import wilson
 from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
 from policies.pipelines import PASS_OR_FAIL, StepResult
+from service.domain.decisions import Decision, Feedback, ReviewSample
 from service.review.evidence import weigh
-from service.store.layout import Decision, Feedback, ReviewSample
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.
 SAMPLES = [

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import msgspec
 
 from policies.answers import BadAnswer
 from policies.questions import Question, Questionnaire, Seed
 from policies.wording import estimate_tokens
+from service.domain.decisions import Input
 from service.errors import InvalidRequest, TooLarge, UpstreamError
 
 MAX_NESTING = 32
@@ -17,8 +18,6 @@ MAX_NESTING = 32
 REQUEST_TOKENS = 267
 # A longer input is encoded anew for each use, so that it waits in memory only once.
 _KEPT_BYTES = 4096
-
-Input = str | dict[str, Any] | list[Any]
 
 
 class ModelInput:

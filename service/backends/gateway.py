@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from service.backends.base import Backend, UpstreamRequest, UpstreamResponse
@@ -11,7 +11,7 @@ from service.backends.breaker import Breaker
 from service.backends.context import CallContext
 from service.backends.failures import BodyTooLarge
 from service.backends.laya import LayaBackend
-from service.backends.rate_limit import RateLimiter
+from service.backends.rate_limit import Fleet, RateLimiter
 from service.backends.semaphore import FairSemaphore, QueueFull
 from service.backends.systemone import SystemOneBackend
 from service.config.backends import BackendConfig
@@ -23,7 +23,6 @@ from service.errors import (
     UpstreamOverloaded,
     UpstreamUnavailable,
 )
-from service.store.resilient import ResilientStore
 from service.telemetry import logs, metrics, tracing
 
 _Request = TypeVar("_Request", bound=UpstreamRequest)
@@ -40,9 +39,7 @@ _MODEL_FORGOTTEN_SECONDS = 600
 class Gateway:
     """The one way to a backend, for every caller in the process."""
 
-    def __init__(
-        self, name: str, config: BackendConfig, resilient_store: ResilientStore | None
-    ) -> None:
+    def __init__(self, name: str, config: BackendConfig, fleet: Fleet | None) -> None:
         self.name = name
         self.config = config
         self.backend = _open(name, config)
@@ -52,9 +49,7 @@ class Gateway:
         self._model: str | None = None
         # When a call last had to wait, here or upstream.
         self.saturated_at = float("-inf")
-        self._rate_limiter = (
-            RateLimiter(name, config.rate, resilient_store) if config.rate else None
-        )
+        self._rate_limiter = RateLimiter(name, config.rate, fleet) if config.rate else None
         self._semaphore = FairSemaphore(
             config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue
         )
@@ -79,6 +74,10 @@ class Gateway:
                     raise
             await asyncio.sleep(wait)
         return await self._attempt(send, request, context)
+
+    def note_fleet_models(self, heard: Iterable[tuple[float, str]]) -> None:
+        """Take account of when, and with which version, the backend answered other processes."""
+        self.latest = max([self.latest, *heard])
 
     async def _attempt(
         self,

@@ -6,11 +6,11 @@ Each call takes a stretch of one shared timeline, as long as its share of the ti
 import asyncio
 import time
 from contextlib import suppress
+from typing import Protocol
 
 from service.backends.context import CallContext
 from service.config.backends import Rate
 from service.errors import Overloaded, StoreUnavailable
-from service.store.resilient import ResilientStore
 
 # This share of a period's quota may go at once.
 _BURST = 0.05
@@ -19,11 +19,21 @@ _STEADY = 0.9
 _SHARE_OF_DEADLINE = 0.5
 
 
+class Fleet(Protocol):
+    """The processes that share a rate limit."""
+
+    @property
+    def fleet_size(self) -> int: ...
+
+    async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
+        """As `Store.reserve_rate`. Raises `StoreUnavailable` where the others can't be reached."""
+
+
 class RateLimiter:
-    def __init__(self, backend: str, rate: Rate, resilient_store: ResilientStore | None) -> None:
+    def __init__(self, backend: str, rate: Rate, fleet: Fleet | None) -> None:
         self._backend = backend
         self._rate = rate
-        self._resilient_store = resilient_store
+        self._fleet = fleet
         self._burst = rate.per * _BURST
         self._free_at = 0.0
 
@@ -48,16 +58,14 @@ class RateLimiter:
         return max(wait, 0)
 
     async def _book(self, seconds: float, max_wait: float) -> float:
-        if self._resilient_store:
+        if self._fleet:
             with suppress(StoreUnavailable):
-                booked = await self._resilient_store.with_timeout(
-                    lambda store: store.reserve_rate(self._backend, seconds, max_wait)
-                )
+                booked = await self._fleet.reserve_rate(self._backend, seconds, max_wait)
                 if booked <= max_wait:
                     self._free_at = time.monotonic() + booked + seconds
                 return booked
             # Cut off from the others, each process keeps to its part.
-            seconds *= self._resilient_store.fleet_size
+            seconds *= self._fleet.fleet_size
         now = time.monotonic()
         if (booked := max(self._free_at - now, 0)) <= max_wait:
             self._free_at = now + booked + seconds

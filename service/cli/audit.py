@@ -30,7 +30,7 @@ async def audit_file(
     output, rows = Output(json, html, read=data), read_examples(data, labelled=False)
     unify_segments(rows, config)
     async with open_cli_runtime(config, data_dir) as (runtime, resilient_store):
-        predictor = runtime.predictor(name)
+        predictor = runtime.snapshot.predictor(name)
         budget = math.inf if examples else config.audits.questions
         plan = plan_audit(
             predictor, BOTH, min(examples or config.audits.examples, len(rows)), budget

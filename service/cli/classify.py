@@ -9,8 +9,9 @@ from policies.rules import Rule
 from service.backends.context import CallContext
 from service.cli.runtime import open_cli_runtime
 from service.config.schema import Config
-from service.engine.classify import decide
+from service.domain.ids import new_id
 from service.engine.messages import ClassifyRequest
+from service.engine.results import build_response
 from service.errors import InvalidRequest
 
 
@@ -26,6 +27,7 @@ async def classify_once(
         raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
     request = ClassifyRequest(text, name, dict(pair.split("=", 1) for pair in pairs), rule)
     async with open_cli_runtime(config, data_dir) as (runtime, _):
-        await runtime.prepare(runtime.predictor(name))
-        outcome = await decide(runtime, request, CallContext.within(config.deadline))
-    print(msgspec.json.format(msgspec.json.encode(outcome.reply)).decode())
+        await runtime.prepare(runtime.snapshot.predictor(name))
+        prediction = await runtime.predict(request, CallContext.within(config.deadline))
+    reply = build_response(new_id(), prediction, request.top_k)
+    print(msgspec.json.format(msgspec.json.encode(reply)).decode())

@@ -17,12 +17,13 @@ from audits.report import charts
 from audits.report.findings import findings
 from audits.results import Report
 from audits.trials import BOTH
-from policies.wording import Style
 from service.cli.output import Output
 from service.cli.runtime import open_cli_runtime
 from service.config.schema import Config
+from service.domain.review import AdoptedFile
 from service.engine.classifier import Classifier
-from service.engine.runtime import Predictor, Runtime, setup_key
+from service.engine.predictor import Predictor
+from service.engine.runtime import Runtime
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
 from service.files.datasets import read_labelled
@@ -32,15 +33,17 @@ from service.offline.background import BackgroundContext
 from service.offline.checkpoint import EvalCheckpoint, open_checkpoint
 from service.offline.evaluation import Evaluator, LabelledRow, rows_of, unseen
 from service.offline.file_audit import audit_rows
-from service.offline.file_report import repeats_in, report_on
+from service.offline.file_report import other_wording, repeats_in, report_on
 from service.offline.rows import map_concurrently, slice_columns, unify_segments, usual_concurrency
 from service.store.decisions import as_text, labels_changed
-from service.store.layout import ADOPTED_FILES, AdoptedFile
+from service.store.layout import ADOPTED_FILES, setup_key
 from service.store.opening import find_store, opened
 
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """One run of the command, with its options."""
+
     data: Path
     classifier: str | None
     min_accuracy: float | None
@@ -69,18 +72,13 @@ class Evaluation:
             given = rows_of(str(self.data), read_labelled(self.data, predictor.taxonomy), predictor)
             rows = unseen(str(self.data), given, predictor)
             unify_segments([row.example for row in rows], config)
-            identity = [
-                predictor.name,
-                predictor.versions.variant,
-            ]
-            async with open_checkpoint(
-                data_dir, [*identity, str(self.data.resolve())]
-            ) as checkpoint:
+            identity = [predictor.name, predictor.versions.variant, str(self.data.resolve())]
+            async with open_checkpoint(data_dir, identity) as checkpoint:
                 # After a finished run, the next is to measure the model as it is then.
                 if self.fresh or (await checkpoint.is_finished() and not self.retry):
                     await checkpoint.clear()
                 call_context = BackgroundContext(config.deadline, resilient_store)
-                report, observations = await self._study(
+                report, observations = await self._evaluate(
                     runtime, predictors, rows, checkpoint, call_context
                 )
                 report.examples_left_out = len(given) - len(rows)
@@ -100,19 +98,17 @@ class Evaluation:
         self._check_floor(report, observations)
 
     def _predictors(self, runtime: Runtime) -> list[Predictor]:
-        predictor = runtime.predictor(self.classifier)
-        if not isinstance(predictor, Classifier):
-            if self.wordings or self.adopt or self.max_error:
-                raise SetupError(
-                    "--wordings, --adopt and --max-error are for a classifier, not a pipeline"
-                )
-            return [predictor]
+        predictor = runtime.snapshot.predictor(self.classifier)
+        if predictor.pipeline and (self.wordings or self.adopt or self.max_error):
+            raise SetupError(
+                "--wordings, --adopt and --max-error are for a classifier, not a pipeline"
+            )
         if not self.wordings:
             return [predictor]
-        other: Style = "paper" if predictor.wording != "paper" else "described"
+        other = other_wording(runtime.snapshot.classifiers[predictor.name])
         return [predictor, Classifier(predictor.name, runtime.config, predictor.taxonomy, other)]
 
-    async def _study(
+    async def _evaluate(
         self,
         runtime: Runtime,
         predictors: list[Predictor],
@@ -130,7 +126,9 @@ class Evaluation:
         except (asyncio.CancelledError, BranchwiseError):
             print("The answers so far are saved; the same command resumes.", file=sys.stderr)
             raise
-        report, observations = report_on(self.data.name, predictors, rows, outcomes, self.max_error)
+        report, observations = report_on(
+            runtime.snapshot, predictors[0], self.data.name, rows, outcomes, self.max_error
+        )
         report.reused = len(checkpoint.reused)
         if self.audit:
             settings = runtime.config.audits

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from service.cli.output import Output
 from service.config.schema import Config
 from service.config.values import Seconds
-from service.engine.runtime import Runtime, load_predictors
+from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from service.offline.quotes import quoted_inputs
 from service.offline.traffic import save_report, traffic_report
@@ -25,11 +25,11 @@ async def report_traffic(
 ) -> None:
     start = max(time.time() - _duration(since), 0)
     # A report asks no backend, so it opens none and needs no key.
-    runtime = Runtime(config, load_predictors(config))
-    predictor = runtime.predictor(name)
+    snapshot = load_snapshot(config)
+    predictor = snapshot.predictor(name)
     output = Output(json, html if html or json else Path(f"{predictor.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
-        stored = await traffic_report(runtime, store, predictor, start)
+        stored = await traffic_report(snapshot, store, predictor, start)
         if stored.report.examples:
             await save_report(store, stored, config.reports.keep)
         inputs = await quoted_inputs(store, stored.report, predictor)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from service.config.schema import Config
 from service.engine.runtime import Runtime, open_runtime
+from service.engine.snapshot import load_snapshot
 from service.errors import StoreUnavailable
+from service.review.policy_states import read_policy_states
 from service.store.opening import DATABASE, find_store
 from service.store.resilient import ResilientStore
 
@@ -22,12 +24,14 @@ async def open_cli_runtime(
         if config.store or (data_dir / DATABASE).exists():
             resilient_store = ResilientStore(find_store(config, data_dir))
             stack.push_async_callback(resilient_store.store.close)
-        runtime = await stack.enter_async_context(open_runtime(config, resilient_store))
+        runtime = await stack.enter_async_context(
+            open_runtime(load_snapshot(config), resilient_store)
+        )
         if resilient_store:
             try:
                 await resilient_store.store.open()
-                await runtime.adopt_stored(resilient_store.store)
+                runtime.adopt(await read_policy_states(resilient_store.store, runtime.snapshot))
             except StoreUnavailable as error:
-                resilient_store.healthy = False
+                resilient_store.give_up()
                 print(f"warning: going on without the store: {error}", file=sys.stderr)
         yield runtime, resilient_store

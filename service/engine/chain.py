@@ -1,81 +1,96 @@
-"""A pipeline that falls back from one classifier to the next, until one accepts."""
+"""The predictor that falls back from one classifier to the next."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 
-from policies.pipelines import PipelineKind, StepOutcome, StepResult, answering_step, merge
+from policies.pipelines import StepResult, answering_step, merge
+from policies.rules import Rule
 from service.config.policy import Policy
 from service.config.schema import Config
-from service.engine.classifier import Classifier, versions
+from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
-from service.engine.prediction import Prediction, predict
+from service.engine.predictor import Prediction, Predictor
+from service.engine.versions import hash_versions
 from service.errors import BranchwiseError, SetupError
 
 
-class Chain:
-    kind: PipelineKind = "first"
+class Chain(Predictor):
+    """A pipeline of classifiers, in which the first that accepts gives the answer."""
+
+    pipeline = "first"
 
     def __init__(self, name: str, config: Config, classifiers: Mapping[str, Classifier]) -> None:
         settings = config.pipelines[name]
         self.name = name
         self.probes = settings.probes
+        self.steps = settings.first
         self.classifiers = [classifiers[step] for step in settings.first]
+        self.backends = [classifier.backend_name for classifier in self.classifiers]
         try:
             self.taxonomy = merge([classifier.taxonomy for classifier in self.classifiers])
         except ValueError as error:
             raise SetupError(f"pipelines.{name}: {error}") from None
-        steps = [
-            [step.name, step.versions.setup, step.versions.policy] for step in self.classifiers
-        ]
-        variants = [step.versions.variant for step in self.classifiers]
-        self.versions = versions(self.taxonomy.version, "", steps, Policy(), variants)
+        self.versions = hash_versions(
+            self.taxonomy.version,
+            "",
+            [[step.name, step.versions.setup, step.versions.policy] for step in self.classifiers],
+            [step.versions.variant for step in self.classifiers],
+            Policy(),
+        )
 
-    def repeats(self) -> list[tuple[str, str]]:
-        """Pairs of steps that ask one model, and so will mostly fail on the same inputs."""
-        return [
-            (first.name, second.name)
-            for first, second in combinations(self.classifiers, 2)
-            if (first.backend.model, first.backend.kind)
-            == (second.backend.model, second.backend.kind)
-            and (first.backend.url == second.backend.url or first.backend.kind != "systemone")
-        ]
-
-    async def predict(self, context: DecisionContext) -> Prediction:
+    async def predict(self, context: DecisionContext, rule: Rule | None = None) -> Prediction:
         """Background work runs every step, so that what the later ones add can be measured."""
+        self._refuse(rule)
+        background = context.call_context.background
         steps: list[StepResult] = []
         predictions: dict[str, Prediction] = {}
         errors: list[BranchwiseError] = []
         for position, classifier in enumerate(self.classifiers):
-            if not context.call_context.background and any(
-                step.outcome == "accept" for step in steps
-            ):
-                steps.append(StepResult(classifier.name, "skipped"))
+            name = classifier.name
+            if not background and any(step.outcome == "accept" for step in steps):
+                steps.append(StepResult(name, "skipped"))
                 continue
             try:
-                session = context.session_for(classifier)
                 # A step that hangs must leave time for those after it.
-                session.call_context = context.call_context.with_time_share(
-                    1 / (len(self.classifiers) - position)
-                )
-                found = predictions[classifier.name] = await predict(classifier, context)
+                session = classifier.session(context, 1 / (len(self.classifiers) - position))
+                found = predictions[name] = await classifier.predict(context)
             except BranchwiseError as error:
-                if context.call_context.background:
+                if background:
                     raise
                 errors.append(error)
-                steps.append(StepResult(classifier.name, "error", error=str(error)))
+                steps.append(StepResult(name, "error", error=str(error)))
                 continue
             label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
-            outcome: StepOutcome = "accept" if found.accepted else "review"
             steps.append(
-                StepResult(classifier.name, outcome, found.probability, label, session.consulted)
+                StepResult(name, found.action, found.probability, label, session.consulted)
             )
         if not (answering := answering_step(steps)):
             raise errors[-1]
-        prediction = predictions[answering.name]
-        prediction.steps, prediction.answered_by, prediction.uncertified = (
-            steps,
-            answering.name,
-            False,
+        answer = predictions[answering.name]
+        failures = [f'step "{step.name}" failed: {step.error}' for step in steps if step.error]
+        return replace(
+            answer,
+            predictor=self,
+            warnings=answer.warnings + failures,
+            uncertified=False,
+            steps=steps,
+            answered_by=answering.name,
         )
-        prediction.warnings += [f'step "{s.name}" failed: {s.error}' for s in steps if s.error]
-        return prediction
+
+    def audit_questions(self, *, whole_tree: bool) -> int | None:
+        return None if whole_tree else sum(one.questions_per_decision() for one in self.classifiers)
+
+    def describe(self) -> Iterator[str]:
+        yield f"the first that accepts, of: {', '.join(self.steps)}"
+
+    def warnings(self) -> Iterator[str]:
+        for first, second in combinations(self.classifiers, 2):
+            ours, theirs = first.backend, second.backend
+            same_server = ours.url == theirs.url or ours.kind != "systemone"
+            if (ours.model, ours.kind) == (theirs.model, theirs.kind) and same_server:
+                yield (
+                    f'in "{self.name}", "{second.name}" asks the same model as "{first.name}", so '
+                    "it will mostly fail on the same inputs; another model family or a person "
+                    "adds more"
+                )

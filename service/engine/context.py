@@ -1,74 +1,71 @@
-"""One input, and all that has been asked about it, of any backend."""
+"""One input on its way to a decision."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from service.backends.base import ModelInput
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
-from service.engine.classifier import Classifier
+from service.domain.decisions import RawAnswers, Usage
+from service.engine.policy import PolicySet, ResolvedPolicy
 from service.engine.session import BackendSession
-from service.store.layout import RawAnswers, Usage
+
+OnAnswers = Callable[["DecisionContext"], Awaitable[None]]
 
 
+@dataclass(slots=True)
 class DecisionContext:
-    def __init__(
-        self,
-        gateways: Mapping[str, Gateway],
-        model_input: ModelInput,
-        segments: Mapping[str, str],
-        call_context: CallContext,
-        permutation: int = 0,
-        known: Mapping[str, RawAnswers] | None = None,
-    ) -> None:
-        self.model_input = model_input
-        self.segments = segments
-        self.call_context = call_context
-        self.usage = Usage()
-        self.sessions: dict[str, BackendSession] = {}
-        # Awaited after each call, so that its answers can be saved before any more are paid for.
-        self.on_answers: Callable[[], Awaitable[None]] | None = None
-        self._gateways = gateways
-        self._permutation = permutation
-        self._known = known or {}
-        self._taxonomies: dict[str, str | None] = {}
+    """An input, the policies in force when it came, and all that has been asked about it."""
 
-    def session_for(self, classifier: Classifier) -> BackendSession:
-        return self._session(
-            classifier.source, classifier.backend_name, classifier.taxonomy.version
-        )
+    gateways: Mapping[str, Gateway]
+    # By classifier.
+    policies: Mapping[str, PolicySet]
+    model_input: ModelInput
+    segments: Mapping[str, str]
+    # About segments that were ignored.
+    warnings: Sequence[str]
+    call_context: CallContext
+    # Picks the order of the options. It is 0 except in an order audit.
+    permutation: int
+    # Answers from earlier, which are not asked for again.
+    known: Mapping[str, RawAnswers]
+    # Awaited after each call, so that its answers can be saved before any more are paid for.
+    on_answers: OnAnswers | None
+    usage: Usage = field(default_factory=Usage)
+    sessions: dict[str, BackendSession] = field(default_factory=dict)
 
-    def gate_session(self, backend: str) -> BackendSession:
-        return self._session(f"gates of {backend}", backend, None)
+    def policy(self, classifier: str) -> ResolvedPolicy:
+        return self.policies[classifier].for_segments(self.segments)
+
+    def session(
+        self, key: str, backend: str, taxonomy: str | None, time_share: float = 1
+    ) -> BackendSession:
+        """The session of this key. A new one may use `time_share` of the time that is left."""
+        if key not in self.sessions:
+            whole = self.call_context
+            self.sessions[key] = BackendSession(
+                self.gateways[backend],
+                self.model_input,
+                taxonomy,
+                whole if time_share == 1 else whole.with_time_share(time_share),
+                self.permutation,
+                self.usage,
+                self.known.get(key),
+                self.on_answers and partial(self.on_answers, self),
+            )
+        return self.sessions[key]
 
     def raw_answers(self) -> dict[str, RawAnswers]:
-        return dict(self._known) | {
-            source: RawAnswers(
-                session.model, self._taxonomies[source], session.raw, session.truncated
-            )
-            for source, session in self.sessions.items()
-            if session.raw
-        }
+        asked = {key: one.raw_answers() for key, one in self.sessions.items() if one.raw}
+        return {**self.known, **asked}
 
     @property
-    def model(self) -> str:
+    def models(self) -> tuple[str, ...]:
         versions = (model for session in self.sessions.values() for model in session.models)
-        return " + ".join(dict.fromkeys(versions))
+        return tuple(dict.fromkeys(versions))
 
     @property
     def spans_versions(self) -> bool:
         """Whether any one backend changed its model on the way."""
         return any(len(session.models) > 1 for session in self.sessions.values())
-
-    def _session(self, source: str, backend: str, taxonomy: str | None) -> BackendSession:
-        if source not in self.sessions:
-            self._taxonomies[source] = taxonomy
-            self.sessions[source] = BackendSession(
-                self._gateways[backend],
-                self.model_input,
-                self.call_context,
-                self._permutation,
-                self.usage,
-                self._known.get(source),
-                self.on_answers,
-            )
-        return self.sessions[source]

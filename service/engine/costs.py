@@ -1,59 +1,57 @@
 """What a decision costs, worked out with no backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from statistics import fmean
 
 from policies.answers import Answer
 from policies.questions import Question
-from policies.rules import Ask, Plan, Rule, advance
+from policies.rules import Ask, Plan, advance
 from policies.taxonomy import Node
 from service.backends.base import REQUEST_TOKENS
 from service.backends.packing import pack
 from service.config.backends import Limits
-from service.engine.classifier import Classifier, ResolvedPolicy
 
 _LEAVES_TRIED = 40
 
 
 @dataclass(frozen=True, slots=True)
-class Expense:
+class CostEstimate:
+    """What one decision asks. Tokens are a high estimate, without the input."""
+
     questions: float
     calls: float
     tokens: float
 
 
-def expected_expense(plan: Plan, limits: Limits) -> Expense:
-    """The mean over a spread of leaves, for a model that is sure of each, without the input."""
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """What one rule really took, when it ran alone."""
+
+    rule: str
+    input_tokens: int | None
+    seconds: float
+
+
+def typical_cost(plan: Plan, limits: Limits) -> CostEstimate:
+    """The mean over a spread of leaves, for a model that is sure of each."""
     leaves = plan.questionnaire.taxonomy.leaves
-    spread = leaves[:: -(-len(leaves) // _LEAVES_TRIED)]
-    return mean_expense([expense(plan, limits, partial(_sure_answer, leaf)) for leaf in spread])
+    stride = ceil(len(leaves) / _LEAVES_TRIED)
+    return mean_cost([cost(plan, limits, partial(_sure_answer, leaf)) for leaf in leaves[::stride]])
 
 
-def token_costs(classifier: Classifier, policy: ResolvedPolicy) -> dict[Rule, float]:
-    """Each rule's tokens as it would be served, coherence included, for weighing the rules."""
-
-    def tokens(rule: Rule, coherence: bool) -> float:
-        plan = classifier.plan(rule, policy.expand, coherence)
-        return expected_expense(plan, classifier.backend.limits).tokens
-
-    return {
-        rule: policy.coherence * tokens(rule, True) + (1 - policy.coherence) * tokens(rule, False)
-        for rule in classifier.rules
-    }
-
-
-def mean_expense(expenses: list[Expense]) -> Expense:
-    return Expense(
-        fmean(one.questions for one in expenses),
-        fmean(one.calls for one in expenses),
-        fmean(one.tokens for one in expenses),
+def mean_cost(costs: Sequence[CostEstimate]) -> CostEstimate:
+    return CostEstimate(
+        fmean(one.questions for one in costs),
+        fmean(one.calls for one in costs),
+        fmean(one.tokens for one in costs),
     )
 
 
-def expense(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) -> Expense:
-    """What the plan would ask, on its own, of a model that answers so."""
+def cost(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) -> CostEstimate:
+    """What the plan would ask, on its own, of a model that gives these answers."""
     answers: dict[str, Answer] = {}
     calls = tokens = rounds = 0
     while isinstance(ask := advance(plan, answers, rounds), Ask):
@@ -62,7 +60,7 @@ def expense(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) ->
         tokens += sum(question.tokens for question in questions)
         answers |= {question.id: answer(question) for question in questions}
         rounds += 1
-    return Expense(len(answers), calls, tokens + calls * REQUEST_TOKENS)
+    return CostEstimate(len(answers), calls, tokens + calls * REQUEST_TOKENS)
 
 
 def _sure_answer(leaf: Node, question: Question) -> Answer:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from policies.coherence import Coherence
 from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule
-from service.store.layout import Action, Usage
+from service.domain.decisions import Action, Usage
 
 Short = Annotated[str, Meta(max_length=128)]
 Segments = Annotated[dict[Short, Short], Meta(max_length=32)]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +13,7 @@ from service.backends.base import Call, ModelInput, Reply
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.backends.packing import pack
+from service.domain.decisions import RawAnswers, Usage
 from service.errors import (
     BranchwiseError,
     Overloaded,
@@ -21,7 +22,6 @@ from service.errors import (
     UpstreamOverloaded,
     first_error,
 )
-from service.store.layout import RawAnswers, Usage
 
 # The share of the time left that a call may take, if it holds a question that can be done without.
 _OPTIONAL_SHARE = 0.6
@@ -34,6 +34,7 @@ class BackendSession:
         self,
         gateway: Gateway,
         model_input: ModelInput,
+        taxonomy: str | None,
         call_context: CallContext,
         permutation: int,
         usage: Usage,
@@ -49,21 +50,30 @@ class BackendSession:
         self.model_input = model_input
         self.call_context = call_context
         self.raw: dict[str, Answer] = dict(known.answers) if known else {}
-        self.models = known.model.split(" + ") if known else []
+        # One version, unless it changed between calls.
+        self.models = [known.model, *known.later_models] if known else []
         self.truncated = known.truncated if known else False
         self.waited = 0.0
         # How many answers the last decision rested on, whether or not they were new.
         self.consulted = 0
         # Why coherence went unmeasured, if it did.
         self.optional_failure: BranchwiseError | None = None
+        self._taxonomy = taxonomy
         self._usage = usage
         self._on_answers = on_answers
         self._seed = shuffle_seed(model_input.json, permutation)
 
-    @property
-    def model(self) -> str:
-        """One version, unless it changed between calls."""
-        return " + ".join(self.models)
+    def raw_answers(self) -> RawAnswers:
+        first, *later = self.models
+        return RawAnswers(first, self._taxonomy, self.raw, self.truncated, tuple(later))
+
+    def warnings(self) -> Iterator[str]:
+        if self.optional_failure:
+            yield f"coherence was not measured: {self.optional_failure}"
+        if self.truncated:
+            yield "the backend cut the input or the options, or may have; review this"
+        if len(self.models) > 1:
+            yield "the model changed between the calls for this decision"
 
     def answers(self) -> dict[str, Answer]:
         return {question: normalise(raw) for question, raw in self.raw.items()}
@@ -152,8 +162,6 @@ class BackendSession:
             partial(self._answer, needed), call, call_context, retry=retry
         )
         self.truncated |= reply.truncated
-        if reply.model not in self.models:
-            self.models.append(reply.model)
         if reply.input_tokens is not None:
             usage.input_tokens = (usage.input_tokens or 0) + reply.input_tokens
         if self._on_answers:
@@ -165,6 +173,8 @@ class BackendSession:
         """Answers are checked within the gateway's call, so that it knows how the call went."""
         gateway = self.gateway
         reply = await gateway.backend.answer(call)
+        if reply.model not in self.models:
+            self.models.append(reply.model)
         for question, answer in zip(call.questions, reply.answers, strict=True):
             try:
                 if isinstance(answer, BadAnswer):

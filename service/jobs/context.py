@@ -3,13 +3,16 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from service.engine.runtime import Predictor, Runtime
+from service.domain.findings import SampledInput
+from service.domain.jobs import Job
+from service.engine.predictor import Predictor
+from service.engine.runtime import Runtime
 from service.errors import BranchwiseError
 from service.jobs.job_store import JobLease
 from service.offline.background import BackgroundContext
 from service.store.base import Entry, Store
 from service.store.documents import Transaction
-from service.store.layout import JOBS, Job, SampledInput
+from service.store.layout import JOBS
 
 # Audits pool this much of the past, and draw their inputs from it.
 POOL_SECONDS = 7 * 86400

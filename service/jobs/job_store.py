@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from audits.flips import Audit
+from service.domain.ids import new_id
+from service.domain.jobs import Job, Lease, ScheduleState, Task
 from service.errors import BranchwiseError, Overloaded
 from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
-from service.store.ids import new_id
-from service.store.layout import JOBS, LEASES, SCHEDULE, Job, Lease, ScheduleState, Task
+from service.store.layout import JOBS, LEASES, SCHEDULE
 
 LEASE_SECONDS = 20
 

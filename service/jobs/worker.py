@@ -16,14 +16,18 @@ from redis.exceptions import RedisError
 from audits.trials import BOTH
 from policies.taxonomy import Taxonomy, fingerprint
 from service.config.schema import Config
-from service.engine.runtime import Predictor, Runtime, open_runtime, policy_state_key
+from service.domain.ids import key_at, time_of
+from service.domain.jobs import Task
+from service.engine.predictor import Predictor
+from service.engine.runtime import Runtime, open_runtime
+from service.engine.snapshot import load_snapshot
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store
 from service.jobs.context import JobContext, NothingToDo
 from service.jobs.job_store import LEASE_SECONDS, JobLease, LeaseLost, new_job
 from service.offline.background import BackgroundContext
-from service.store.ids import key_at, time_of
-from service.store.layout import JOBS, LABEL_REVISIONS, LEASES, Task
+from service.review.policy_states import read_policy_states
+from service.store.layout import JOBS, LABEL_REVISIONS, LEASES, policy_state_key
 from service.store.opening import find_store, with_password
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
@@ -58,7 +62,7 @@ def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | No
 async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
     resilient_store = ResilientStore(find_store(config, data_dir))
     try:
-        async with open_runtime(config, resilient_store, taxonomies) as runtime:
+        async with open_runtime(load_snapshot(config, taxonomies), resilient_store) as runtime:
             crew = JobWorker(runtime, resilient_store)
             for signum in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)
@@ -89,7 +93,10 @@ class JobWorker:
                 return
         # In a rolling change, workers with another config must not be handed what we picked.
         editions = fingerprint(
-            [policy_state_key(predictor) for predictor in self._runtime.predictors.values()]
+            [
+                policy_state_key(predictor)
+                for predictor in self._runtime.snapshot.predictors.values()
+            ]
         )
         async with (
             Docket(
@@ -104,7 +111,7 @@ class JobWorker:
         ):
             docket.register(self.run_job)
             consuming = asyncio.create_task(worker.run_forever())
-            logs.event("working", classifiers=list(self._runtime.predictors))
+            logs.event("working", classifiers=list(self._runtime.snapshot.predictors))
             while not consuming.done():
                 await self._tick(docket)
                 if await self._rest():
@@ -136,10 +143,13 @@ class JobWorker:
         call_context.questions = hold.lease.questions
         about = {"id": job.id, "task": job.task, "classifier": job.classifier}
         try:
-            await self._runtime.adopt_stored(self._store)
+            self._runtime.adopt(await read_policy_states(self._store, self._runtime.snapshot))
             await _perform(
                 JobContext(
-                    self._runtime, self._runtime.predictor(job.classifier), hold, call_context
+                    self._runtime,
+                    self._runtime.snapshot.predictor(job.classifier),
+                    hold,
+                    call_context,
                 )
             )
         except (StoreUnavailable, LeaseLost):
@@ -158,7 +168,7 @@ class JobWorker:
         if not self._resilient_store.healthy and not await self._reach_store():
             return
         try:
-            for predictor in self._runtime.predictors.values():
+            for predictor in self._runtime.snapshot.predictors.values():
                 await self._schedule(predictor)
             await self._dispatch(docket)
         except StoreUnavailable as error:
@@ -189,7 +199,7 @@ class JobWorker:
     async def _dispatch(self, docket: Docket) -> None:
         now = time.time()
         async for job_id, lease in LEASES.stream(self._store):
-            predictor = self._runtime.predictors.get(lease.classifier)
+            predictor = self._runtime.snapshot.predictors.get(lease.classifier)
             if lease.until > now:
                 continue
             if predictor and lease.edition in (None, policy_state_key(predictor)):

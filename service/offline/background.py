@@ -10,9 +10,10 @@ from typing import TypeVar
 from opentelemetry.trace import INVALID_SPAN
 
 from service.backends.context import CallContext
+from service.domain.fleet import HEARTBEAT_SECONDS
 from service.errors import BranchwiseError, Overloaded, StoreUnavailable
 from service.store.base import Store
-from service.store.layout import HEARTBEAT_SECONDS, HEARTBEATS
+from service.store.layout import HEARTBEATS
 from service.store.resilient import ResilientStore
 
 _Result = TypeVar("_Result")

@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from policies.taxonomy import fingerprint
+from service.domain.decisions import RawAnswers
+from service.engine.costs import Timing
 from service.store.base import END, Store
 from service.store.documents import Collection
-from service.store.layout import RawAnswers
 from service.store.opening import opened, private_folder
 from service.store.sqlite import SqliteStore
 
@@ -19,22 +20,18 @@ _FRESH_SECONDS = 86400
 _FINISHED = "finished"
 
 
-class Timing(Struct):
-    rule: str
-    input_tokens: int | None
-    seconds: float
-
-
 class CachedAnswers(Struct):
-    """About one input, which it doesn't hold."""
+    """The answers so far about one input, stored under the input's hash."""
 
     raw_answers: dict[str, RawAnswers] = {}
-    # By source: of the one rule that was asked before anything was known.
-    timings: dict[str, Timing] = {}
+    # By wording: of the one rule that was asked before anything was known.
+    timings: dict[int, list[Timing]] = {}
     written: float = 0
 
 
 class EvalCheckpoint:
+    """The saved answers of one evaluation."""
+
     def __init__(self, store: Store, collection: Collection[CachedAnswers]) -> None:
         self._store = store
         self._shelf = collection

@@ -1,34 +1,35 @@
-"""`branchwise evaluate`: asking all that the study needs about each row of a labelled file."""
+"""`branchwise evaluate`: asking all that the report needs about each row of a labelled file."""
 
 import asyncio
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean, median
 
 from audits.observations import LENGTH, Observation, Pick, branch_slice, length_band
 from audits.results import Cost
 from policies.inputs import text_key
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
+from policies.rules import Rule
 from policies.taxonomy import Node
 from service.backends.base import ModelInput, text_of
-from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
-from service.engine.costs import Expense, expense, mean_expense
-from service.engine.gates import Gates
-from service.engine.runtime import Predictor, Runtime, predict_any
-from service.engine.segments import read_segments
+from service.engine.costs import CostEstimate, Timing, mean_cost
+from service.engine.predictor import Predictor
+from service.engine.runtime import Runtime
 from service.errors import SetupError
 from service.files.datasets import Example
 from service.files.tables import column_name
-from service.offline.backfill import read_case
 from service.offline.background import BackgroundContext, retry_on_overload
-from service.offline.checkpoint import CachedAnswers, EvalCheckpoint, Timing
+from service.offline.checkpoint import EvalCheckpoint
 
 
 @dataclass(slots=True)
 class LabelledRow:
+    """A row of the file, with its true labels resolved."""
+
     example: Example
     gold: Node
     gold_gates: dict[str, Verdict]
@@ -37,20 +38,20 @@ class LabelledRow:
 
 
 @dataclass(slots=True)
-class Result:
-    """Of one row, in one wording."""
+class RowResult:
+    """What one row came to, in one wording."""
 
     observation: Observation
-    model: str
-    expenses: dict[str, Expense]
-    timing: Timing | None
+    models: tuple[str, ...]
+    costs: dict[Rule, CostEstimate]
+    timings: list[Timing]
 
 
 def rows_of(
     where: str, labelled: Sequence[tuple[Example, Node]], predictor: Predictor
 ) -> list[LabelledRow]:
     """For gates, a column with a gate's name says whether that gate should pass."""
-    gates = [gate.name for gate in predictor.gates] if isinstance(predictor, Gates) else []
+    gates = list(predictor.gates)
     rows = []
     for number, (example, gold) in enumerate(labelled):
         verdicts: dict[str, Verdict] = {}
@@ -81,6 +82,8 @@ def unseen(where: str, rows: Sequence[LabelledRow], predictor: Predictor) -> lis
 
 
 class Evaluator:
+    """Asks about one row at a time, saving each answer as it comes."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -94,44 +97,45 @@ class Evaluator:
         self._slices = slices
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def evaluate(self, predictors: Sequence[Predictor], row: LabelledRow) -> list[Result]:
-        """`targets` is one classifier in each wording, or a pipeline."""
+    async def evaluate(self, predictors: Sequence[Predictor], row: LabelledRow) -> list[RowResult]:
+        """`predictors` is one classifier in each wording, or a pipeline."""
         key = hashlib.sha256(ModelInput(row.example.input).json).hexdigest()
         async with self._asking[key]:  # rows that repeat an input share its answers
             cached = await self._checkpoint.read(key)
-            return [await self._evaluate(predictor, row, key, cached) for predictor in predictors]
 
-    async def _evaluate(
-        self, predictor: Predictor, row: LabelledRow, key: str, cached: CachedAnswers
-    ) -> Result:
-        segments = read_segments(self._runtime.config, row.example.segments, [])
-        context = self._runtime.context(
-            row.example.input, segments, self._call_context, known=cached.raw_answers
-        )
+            async def save(context: DecisionContext) -> None:
+                cached.raw_answers = context.raw_answers()
+                await self._checkpoint.write(key, cached)
 
-        async def save() -> None:
-            cached.raw_answers = context.raw_answers()
-            await self._checkpoint.write(key, cached)
-
-        context.on_answers = save
-        return await retry_on_overload(lambda: self._result(predictor, context, row, cached))
+            results = []
+            for number, predictor in enumerate(predictors):
+                context = self._runtime.context(
+                    row.example.input,
+                    row.example.segments,
+                    self._call_context,
+                    known=cached.raw_answers,
+                    on_answers=save,
+                )
+                timings = cached.timings.setdefault(number, [])
+                work = partial(self._result, predictor, context, row, timings)
+                results.append(await retry_on_overload(work))
+            return results
 
     async def _result(
         self,
         predictor: Predictor,
         context: DecisionContext,
         row: LabelledRow,
-        cached: CachedAnswers,
-    ) -> Result:
+        timings: list[Timing],
+    ) -> RowResult:
         taxonomy = predictor.taxonomy
         gold = taxonomy.label(taxonomy.leaf(row.gold.path))
-        expenses, timing = {}, None
-        if isinstance(predictor, Classifier):
-            timing = await _time_one_rule(predictor, context, row.number, cached)
-        rule_scores = await read_case(predictor, context, gold)
-        if isinstance(predictor, Classifier):
-            expenses = await _expenses(predictor, context)
-        prediction = await predict_any(predictor, context)
+        # The rules take turns to go first, so that each is timed with no question asked twice.
+        if timing := await predictor.time_one_rule(context, row.number):
+            timings.append(timing)
+        rule_scores = await predictor.score(context, gold)
+        costs = await predictor.costs(context)
+        prediction = await predictor.predict(context)
         leaf = taxonomy.leaf(prediction.leaf.path)
         observation = Observation(
             row.example.ref,
@@ -143,47 +147,18 @@ class Evaluator:
             gold,
             row.gold_gates,
         )
-        return Result(observation, context.model, expenses, timing)
+        return RowResult(observation, context.models, costs, timings)
 
     def _slices_of(self, row: LabelledRow, context: DecisionContext) -> dict[str, str]:
         extra = {name: cell for name, cell in row.example.segments.items() if name in self._slices}
         return {**context.segments, **extra, LENGTH: length_band(len(context.model_input.text))}
 
 
-async def _time_one_rule(
-    classifier: Classifier, context: DecisionContext, number: int, cached: CachedAnswers
-) -> Timing | None:
-    """The rules take turns to go first. That one is timed and billed as if it ran alone, and no
-    question is asked twice for it."""
-    session = context.session_for(classifier)
-    if not session.raw:
-        rule = classifier.rules[number % len(classifier.rules)]
-        await session.decide(
-            classifier.plan(rule, classifier.policy(context.segments).expand, False)
-        )
-        cached.timings[classifier.source] = Timing(
-            rule, context.usage.input_tokens or None, session.waited
-        )
-    return cached.timings.get(classifier.source)
-
-
-async def _expenses(classifier: Classifier, context: DecisionContext) -> dict[str, Expense]:
-    session, expand = context.session_for(classifier), classifier.policy(context.segments).expand
-    plans = {rule: classifier.plan(rule, expand, False) for rule in classifier.rules}
-    for plan in plans.values():
-        await session.decide(plan)
-    answers = session.answers()
-    return {
-        rule: expense(plan, classifier.backend.limits, lambda question: answers[question.id])
-        for rule, plan in plans.items()
-    }
-
-
-def costs_of(results: Sequence[Result]) -> dict[str, Cost]:
-    costs = {}
-    for rule in results[0].expenses:
-        spent = mean_expense([result.expenses[rule] for result in results])
-        timings = [r.timing for r in results if r.timing and r.timing.rule == rule]
+def costs_of(results: Sequence[RowResult]) -> dict[str, Cost]:
+    costs: dict[str, Cost] = {}
+    for rule in results[0].costs:
+        spent = mean_cost([result.costs[rule] for result in results])
+        timings = [one for result in results for one in result.timings if one.rule == rule]
         tokens = [timing.input_tokens for timing in timings if timing.input_tokens]
         costs[rule] = Cost(
             spent.questions,

@@ -10,13 +10,13 @@ from audits import stability
 from audits.flips import Stability
 from audits.stats.sampling import covering_sample
 from audits.trials import Trial
+from service.domain.findings import SampledInput
 from service.engine.runtime import Runtime
 from service.engine.segments import read_segments
 from service.files.datasets import Example
 from service.offline.auditing import AuditPlan, run_trial
 from service.offline.background import BackgroundContext
 from service.offline.rows import map_concurrently, slice_columns
-from service.store.layout import SampledInput
 
 
 async def audit_rows(

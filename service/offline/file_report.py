@@ -10,23 +10,26 @@ from audits.results import FailedRow, Report
 from audits.rules import Scoreboard
 from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
+from policies.models import name_models
 from policies.thresholds import Check
+from policies.wording import Style
 from service.engine.classifier import Classifier
-from service.engine.costs import token_costs
-from service.engine.runtime import Predictor
+from service.engine.policy import PolicySet
+from service.engine.predictor import Predictor
+from service.engine.snapshot import Snapshot
 from service.errors import BranchwiseError
-from service.offline.evaluation import LabelledRow, Result, costs_of
+from service.offline.evaluation import LabelledRow, RowResult, costs_of
 
 
 def report_on(
+    snapshot: Snapshot,
+    predictor: Predictor,
     source: str,
-    predictors: Sequence[Predictor],
     rows: Sequence[LabelledRow],
-    outcomes: Sequence[list[Result] | BranchwiseError],
+    outcomes: Sequence[list[RowResult] | BranchwiseError],
     max_error: float | None,
 ) -> tuple[Report, list[Observation]]:
     """The report, and the rows that it rests on. Two model versions are never pooled."""
-    predictor = predictors[0]
     models = [_model(outcome) if isinstance(outcome, list) else None for outcome in outcomes]
     ((model, _),) = Counter(found for found in models if found is not None).most_common(1)
     failures, answered = [], []
@@ -51,21 +54,26 @@ def report_on(
         repeats=len(repeats),
     )
     report_builder.add_traffic(report, observations, observations)
-    if not isinstance(predictor, Classifier):
-        report_builder.add_pipeline(report, predictor.kind, observations, observations)
+    if predictor.pipeline:
+        report_builder.add_pipeline(report, predictor.pipeline, observations, observations)
         return report, observations
-    report.served_rule = predictor.rule_for(predictor.default_policy)
+    classifier, policies = snapshot.classifiers[predictor.name], snapshot.policies[predictor.name]
+    report.served_rule = policies.default.rule
     other_observations = [result.observation for result in others[0]] if others else []
     board = report_builder.add_rules(
         report, predictor.taxonomy, observations, costs_of(served), other_observations
     )
-    add_verdict(report, board, predictor)
-    if others and isinstance(other := predictors[1], Classifier):
+    add_verdict(report, board, classifier, policies)
+    if others:
         report_builder.add_wordings(
-            report, board, predictor.wording, other.wording, costs_of(others[0])
+            report, board, classifier.wording, other_wording(classifier), costs_of(others[0])
         )
-    report.certificates = _certificates(predictor, observations, repeats, max_error)
+    report.certificates = _certificates(classifier, policies, observations, repeats, max_error)
     return report, observations
+
+
+def other_wording(classifier: Classifier) -> Style:
+    return "described" if classifier.wording == "paper" else "paper"
 
 
 def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
@@ -75,22 +83,23 @@ def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
     return {ref: first for ref, first in pairs if ref != first}
 
 
-def add_verdict(report: Report, board: Scoreboard, classifier: Classifier) -> None:
-    policy = classifier.default_policy
+def add_verdict(
+    report: Report, board: Scoreboard, classifier: Classifier, policies: PolicySet
+) -> None:
+    policy = policies.default
     report.coherence_share = policy.coherence
     report.verdict = board.recommend(
-        token_costs(classifier, policy),
-        classifier.rule_for(policy),
-        classifier.config.policy.margin,
+        classifier.token_costs(policy), policy.rule, classifier.config.policy.margin
     )
 
 
-def _model(results: list[Result]) -> str:
-    return " + ".join(dict.fromkeys(result.model for result in results))
+def _model(results: list[RowResult]) -> str:
+    return name_models(model for result in results for model in result.models)
 
 
 def _certificates(
     classifier: Classifier,
+    policies: PolicySet,
     observations: Sequence[Observation],
     repeats: dict[str, str],
     max_error: float | None,
@@ -99,15 +108,14 @@ def _certificates(
     checks = defaultdict(list)
     for observation in observations:
         policy, group = (
-            classifier.policy(observation.slices),
+            policies.for_segments(observation.slices),
             classifier.group_of(observation.slices),
         )
-        if predictor := max_error or policy.max_error:
-            name = f"{predictor * 100:g}% error under {classifier.rule_for(policy)}"
-            name += f" {classifier.describe(policy)}" if policy.number else ""
+        if error := max_error or policy.max_error:
+            name = f"{error * 100:g}% error under {policy.rule}"
+            name += f" {policy.applies}" if policy.override else ""
             name += "" if group == EVERYONE else f' for "{group}"'
             text = repeats.get(observation.ref, observation.ref)
-            checks[name, predictor].append(
-                Check(observation.served.probability or 0, observation.right, text)
-            )
-    return {name: certify_file(own, predictor) for (name, predictor), own in checks.items()}
+            check = Check(observation.served.probability or 0, observation.right, text)
+            checks[name, error].append(check)
+    return {name: certify_file(own, error) for (name, error), own in checks.items()}

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from audits.observations import Observation
 from audits.results import CutShort
 from service.config.operations import Retention
-from service.engine.classifier import Classifier
-from service.engine.runtime import Predictor
+from service.domain.decisions import Versions
+from service.domain.ids import key_at, time_of
+from service.engine.predictor import Predictor
 from service.review.evidence import latest_models, observation_of
 from service.store.base import Store
-from service.store.ids import key_at, time_of
-from service.store.layout import DECISIONS, Versions
+from service.store.layout import DECISIONS
 from service.store.recent import MOST_DECISIONS
 
 
@@ -43,7 +43,7 @@ async def read_period(
             period.left_out[_difference(decision.versions, predictor)] += 1
             continue
         period.models = latest_models([period.models, decision.models])
-        if not decision.models.items() <= period.models.items():
+        if not decision.was_made_by(period.models):
             period.left_out["model version"] += 1
             continue
         if decision.coherence:
@@ -66,7 +66,7 @@ def _difference(then: Versions, predictor: Predictor) -> str:
     if then.wording != now.wording:
         return "wording"
     if then.setup != now.setup:
-        return "backend" if isinstance(predictor, Classifier) else "step or backend"
+        return "step or backend" if predictor.pipeline else "backend"
     return "policy"
 
 

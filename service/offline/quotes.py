@@ -9,12 +9,12 @@ import msgspec
 
 from audits.report.page import references
 from audits.results import Report
-from service.engine.runtime import Predictor
+from service.domain.ids import is_id
+from service.engine.predictor import Predictor
 from service.errors import SetupError
 from service.files.datasets import Example, read_examples
 from service.store.base import Store
 from service.store.decisions import as_text, inputs_of
-from service.store.ids import is_id
 
 
 def read_probes(path: Path) -> dict[str, Example]:

@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from policies.taxonomy import loosen
 from service.config.schema import Config
-from service.engine.runtime import Predictor
+from service.engine.predictor import Predictor
 from service.errors import BranchwiseError, InvalidRequest, TooLarge, UpstreamError, first_error
 from service.files.datasets import Example
 from service.files.tables import column_name

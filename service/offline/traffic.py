@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from audits import report_builder, slices
 from audits.flips import Stability
@@ -13,36 +14,39 @@ from audits.report import charts
 from audits.report.extents import span
 from audits.report.findings import findings
 from audits.results import Cost, Extent, Part, Report
-from service.engine.classifier import Classifier
-from service.engine.costs import expected_expense
-from service.engine.runtime import Predictor, Runtime, edition_key
+from policies.models import name_models, same_models
+from service.domain.findings import StoredReport
+from service.domain.ids import key_at, new_id, time_of
+from service.engine.predictor import Predictor
+from service.engine.snapshot import Snapshot
 from service.offline.file_report import add_verdict
 from service.offline.period import read_period, utc
 from service.review.evidence import latest_models, retained_decisions, weigh
+from service.review.policy_states import read_policy_states
 from service.review.status import Status, status_of
 from service.store import layout
 from service.store.base import Store
-from service.store.ids import key_at, new_id, time_of
-from service.store.layout import StoredReport
+from service.store.layout import edition_key
 
 
 async def traffic_report(
-    runtime: Runtime, store: Store, predictor: Predictor, since: float, until: float | None = None
+    snapshot: Snapshot, store: Store, predictor: Predictor, since: float, until: float | None = None
 ) -> StoredReport:
     """Report on the decisions of the period, and on every label of the same versions."""
     until = until or time.time()
-    await runtime.adopt_stored(store)
-    period = await read_period(store, predictor, since, until, runtime.config.retention)
+    snapshot = snapshot.with_states(await read_policy_states(store, snapshot))
+    period = await read_period(store, predictor, since, until, snapshot.config.retention)
     traffic = period.observations
     kept = await retained_decisions(store, predictor)
     models = latest_models([period.models, *(decision.models for decision in reversed(kept))])
-    kept = [decision for decision in kept if decision.models.items() <= models.items()]
+    kept = [decision for decision in kept if decision.was_made_by(models)]
+    versions = tuple(dict.fromkeys(models.values()))
     report = Report(
         kind="traffic",
         classifier=predictor.name,
         created=datetime.now(UTC),
         source=f"Decisions {span(utc(since), utc(until))}",
-        model=" + ".join(dict.fromkeys(models.values())),
+        model=name_models(versions),
         version=predictor.versions.edition,
         examples=len(traffic),
         left_out=period.left_out.total(),
@@ -50,12 +54,13 @@ async def traffic_report(
         cut_short=period.cut_short,
     )
     if audited := await layout.AUDIT_FINDINGS.get(store, edition_key(predictor)):
-        _add_audit(report, audited.stability)
-    _add_status(report, status_of(predictor, None, report.model))
+        _add_audit(report, audited.stability, versions)
+    _add_status(report, status_of(snapshot, predictor, None, versions))
     completed = await _completed(store, predictor, since, until, models)
     previous = await _previous(store, predictor, since)
 
     def compute() -> StoredReport:
+        cover = partial(_cover, report, versions)
         same_policy = [one for one in kept if one.versions.edition == predictor.versions.edition]
         labelled, report.labels = weigh(same_policy, predictor.taxonomy)
         report_builder.add_traffic(report, traffic, labelled)
@@ -64,14 +69,18 @@ async def traffic_report(
             0
         ]
         report.period_accuracy = slices.quality(own).accuracy
-        _cover(report, "decisions", "decision", traffic)
-        _cover(report, "labels", "labelled decision", labelled)
-        _cover(report, "period_labels", "labelled decision", own)
-        _cover(report, "completions", "completed decision", completed)
+        cover("decisions", "decision", traffic)
+        cover("labels", "labelled decision", labelled)
+        cover("period_labels", "labelled decision", own)
+        cover("completions", "completed decision", completed)
         if report.coherence:
             measured = [observation for observation in traffic if observation.coherence]
-            _cover(report, "coherence", "decision", measured or completed)
-        _add_spot_checks(report, predictor, weigh(kept, predictor.taxonomy)[0], completed)
+            cover("coherence", "decision", measured or completed)
+        checked = [
+            one for one in weigh(kept, predictor.taxonomy)[0] if one.uniform and _is_scored(one)
+        ]
+        cover("spot_checks", "spot check", checked)
+        _compare_rules_or_steps(report, snapshot, predictor, checked, completed)
         report_builder.add_changes(report, previous)
         report.findings = findings(report)
         return StoredReport(report, charts.draw(report))
@@ -97,22 +106,26 @@ async def _previous(store: Store, predictor: Predictor, since: float) -> Report 
     return latest
 
 
-def _cover(report: Report, part: Part, unit: str, observations: Sequence[Observation]) -> None:
+def _cover(
+    report: Report,
+    models: tuple[str, ...],
+    part: Part,
+    unit: str,
+    observations: Sequence[Observation],
+) -> None:
     if refs := [observation.ref for observation in observations]:
         first, last = utc(time_of(min(refs))), utc(time_of(max(refs)))
-        report.covers[part] = Extent(len(refs), unit, first, last, report.model)
+        report.covers[part] = Extent(len(refs), unit, first, last, models)
 
 
-def _add_audit(report: Report, stability: Stability) -> None:
-    # A pipeline need not reach every step's model, in its traffic or in its audit.
-    ours, theirs = (set(model.split(" + ")) - {""} for model in (report.model, stability.model))
-    if not (ours <= theirs or theirs <= ours):
+def _add_audit(report: Report, stability: Stability, models: Sequence[str]) -> None:
+    if not same_models(models, stability.models):
         report.other_audited_model = stability.model
         return
     report.stability = stability
     if stability.first and stability.last:
         report.covers["audit"] = Extent(
-            stability.examples, "audited input", stability.first, stability.last, stability.model
+            stability.examples, "audited input", stability.first, stability.last, stability.models
         )
 
 
@@ -135,29 +148,30 @@ async def _completed(
     ]
 
 
-def _add_spot_checks(
+def _is_scored(observation: Observation) -> bool:
+    return bool((scores := observation.rule_scores) and (scores.picks or scores.steps))
+
+
+def _compare_rules_or_steps(
     report: Report,
+    snapshot: Snapshot,
     predictor: Predictor,
-    labelled: Sequence[Observation],
+    spot_checks: Sequence[Observation],
     completed: Sequence[Observation],
 ) -> None:
-    read = [
-        i
-        for i in labelled
-        if i.uniform and i.rule_scores and (i.rule_scores.picks or i.rule_scores.steps)
-    ]
-    _cover(report, "spot_checks", "spot check", read)
-    if not isinstance(predictor, Classifier):
-        report_builder.add_pipeline(report, predictor.kind, completed, read)
-    elif len(read) >= report_builder.LEAST_TO_COMPARE:
-        costs = {}
-        for rule in predictor.rules:
-            plan = predictor.plan(rule, predictor.default_policy.expand, False)
-            expected = expected_expense(plan, predictor.backend.limits)
-            costs[str(rule)] = Cost(expected.questions, expected.calls, None, None)
-        add_verdict(
-            report, report_builder.add_rules(report, predictor.taxonomy, read, costs), predictor
+    if predictor.pipeline:
+        report_builder.add_pipeline(report, predictor.pipeline, completed, spot_checks)
+    elif len(spot_checks) >= report_builder.LEAST_TO_COMPARE:
+        classifier, policies = (
+            snapshot.classifiers[predictor.name],
+            snapshot.policies[predictor.name],
         )
+        costs = {}
+        for rule in classifier.rules:
+            typical = classifier.typical_cost(rule, policies.default.expand, False)
+            costs[str(rule)] = Cost(typical.questions, typical.calls, None, None)
+        board = report_builder.add_rules(report, classifier.taxonomy, spot_checks, costs)
+        add_verdict(report, board, classifier, policies)
 
 
 def _add_status(report: Report, status: Status) -> None:

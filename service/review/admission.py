@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from service.store.layout import Decision, ReviewSample
+from service.domain.decisions import Decision, ReviewSample
 
 _RUN = 20
 _ANSWERED_IN_RUN = 0.9

@@ -17,9 +17,10 @@ from audits.slices import share
 from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
 from service.backends.base import text_of
-from service.engine.runtime import Predictor, setup_key
+from service.domain.decisions import Decision
+from service.engine.predictor import Predictor
 from service.store.base import Store
-from service.store.layout import FIRST_VARIANTS, RETAINED, Decision
+from service.store.layout import FIRST_VARIANTS, RETAINED, setup_key
 
 
 async def retained_decisions(store: Store, predictor: Predictor) -> list[Decision]:
@@ -76,7 +77,7 @@ def observation_of(decision: Decision, taxonomy: Taxonomy) -> Observation:
 def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
     latest: dict[str, str] = {}
     for models in newest_first:
-        latest = {source: m for source, m in models.items() if " + " not in m} | latest
+        latest = {**models, **latest}
     return latest
 
 

@@ -1,7 +1,7 @@
 """From a classifier's labels to the rule and the thresholds in force.
 
-It is all worked out afresh from the labels, in the order that they came. A corrected label so
-takes effect everywhere, and any worker reaches the same result.
+It is all worked out afresh from the labels, in the order that they came. A corrected label
+therefore takes effect everywhere, and any worker reaches the same result.
 """
 
 import zlib
@@ -15,10 +15,11 @@ from policies.certification import certify
 from policies.learned import Certificate, LearnedPolicy, RuleChoice
 from policies.rules import Rule
 from policies.thresholds import Check
-from service.engine.classifier import Classifier, ResolvedPolicy
-from service.engine.costs import token_costs
+from service.domain.decisions import Decision, QueueReason
+from service.domain.review import AdoptedFile
+from service.engine.classifier import Classifier
+from service.engine.policy import ResolvedPolicy
 from service.review.evidence import observation_of
-from service.store.layout import AdoptedFile, Decision, Reason
 
 _MODELS_CERTIFIED = 4
 _ANSWERS_TO_PASS_OVER = 50
@@ -29,12 +30,12 @@ class _LabelledSample:
     observation: Observation
     model: str
     # None for a row of a file.
-    reason: Reason | None
+    reason: QueueReason | None
     picks: dict[str, Pick]
     # Equal for repeats of one input.
     text: str
     time: float
-    # No item before it may still be with a reviewer.
+    # True if no earlier item is still pending with a reviewer.
     settled: bool = True
 
     def check(self, rule: Rule) -> Check:
@@ -48,7 +49,7 @@ class _LabelledSample:
         return zlib.crc32(self.text.encode()) % 2 == 0
 
 
-def learned_policies(
+def fit_policies(
     classifier: Classifier, decisions: Sequence[Decision], adopted: AdoptedFile | None
 ) -> list[LearnedPolicy]:
     from_file = [
@@ -63,10 +64,10 @@ def learned_policies(
         for observation in (adopted.observations if adopted else [])
         if adopted and observation.rule_scores
     ]
-    by_route = defaultdict(list)
+    policies, by_policy = classifier.configured_policies, defaultdict(list)
     for sample in [*from_file, *_samples(classifier, decisions)]:
-        by_route[classifier.policy(sample.observation.slices).number].append(sample)
-    return [_fit(classifier, policy, by_route[policy.number]) for policy in classifier.policies]
+        by_policy[policies.for_segments(sample.observation.slices).number].append(sample)
+    return [_fit(classifier, policy, by_policy[policy.number]) for policy in policies]
 
 
 def _samples(classifier: Classifier, decisions: Sequence[Decision]) -> list[_LabelledSample]:
@@ -106,23 +107,25 @@ def _fit(
     classifier: Classifier, policy: ResolvedPolicy, samples: list[_LabelledSample]
 ) -> LearnedPolicy:
     examples = classifier.taxonomy.example_keys
-    left_out = sum(w.text in examples and w.observation.gold is not None for w in samples)
-    samples = [w for w in samples if w.text not in examples]
+    left_out = sum(one.text in examples and one.observation.gold is not None for one in samples)
+    samples = [one for one in samples if one.text not in examples]
     split = policy.auto and policy.max_error is not None
     choice = None
     if policy.auto:
         # Uncertified traffic is all reviewed, so it would outweigh the groups that are certified.
-        uniform = [w for w in samples if w.reason != "uncertified"]
-        choice = _choose(classifier, policy, [w for w in uniform if w.selects_rule or not split])
+        uniform = [one for one in samples if one.reason != "uncertified"]
+        choice = _choose(
+            classifier, policy, [one for one in uniform if one.selects_rule or not split]
+        )
     if not policy.max_error:
         return LearnedPolicy(choice, examples_left_out=left_out)
     certifying = [
-        w for w in samples if not (split and w.selects_rule and w.reason != "uncertified")
+        one for one in samples if not (split and one.selects_rule and one.reason != "uncertified")
     ]
     rule = choice.rule if choice else policy.rule
     certificates = _certify(classifier, rule, policy.max_error, certifying)
     return LearnedPolicy(
-        choice, certificates, sum(w.observation.gold is None for w in certifying), left_out
+        choice, certificates, sum(one.observation.gold is None for one in certifying), left_out
     )
 
 
@@ -130,7 +133,7 @@ def _choose(
     classifier: Classifier, policy: ResolvedPolicy, samples: list[_LabelledSample]
 ) -> RuleChoice:
     """A new model version starts with no evidence, from the rule that the last one ended on."""
-    costs = token_costs(classifier, policy)
+    costs = classifier.token_costs(policy)
     by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
     for sample in samples:
         if sample.observation.gold is not None and sample.picks.keys() >= costs.keys():
@@ -146,7 +149,7 @@ def _choose(
 def _certify(
     classifier: Classifier, rule: Rule, max_error: float, samples: list[_LabelledSample]
 ) -> dict[str, dict[str, Certificate]]:
-    recent = list(dict.fromkeys(w.model for w in reversed(samples)))[:_MODELS_CERTIFIED]
+    recent = list(dict.fromkeys(one.model for one in reversed(samples)))[:_MODELS_CERTIFIED]
     groups = defaultdict(list)
     for sample in samples:
         if sample.model in recent and (sample.observation.gold is None or rule in sample.picks):
@@ -154,9 +157,9 @@ def _certify(
     certificates: dict[str, dict[str, Certificate]] = {model: {} for model in recent}
     for (model, group), own in groups.items():
         certificates[model][group] = certify(
-            [w.check(rule) for w in own if w.reason and w.settled],
+            [one.check(rule) for one in own if one.reason and one.settled],
             max_error,
-            from_file=[w.check(rule) for w in own if not w.reason],
-            unsettled=[w.check(rule) for w in own if not w.settled],
+            from_file=[one.check(rule) for one in own if not one.reason],
+            unsettled=[one.check(rule) for one in own if not one.settled],
         )
     return certificates

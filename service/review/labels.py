@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import UnknownLabel
+from service.domain.decisions import Decision, Feedback
 from service.errors import Conflict, InvalidRequest
 from service.review.queue import Reviewer, ReviewQueue, put_queue_item, queue_item_of
 from service.store.base import Store
 from service.store.decisions import TaxonomyRegistry, find, labels_changed
 from service.store.documents import Transaction, transact
-from service.store.layout import RETAINED, Decision, Feedback
+from service.store.layout import RETAINED
 from service.telemetry import metrics
 
 _CORRECTIONS_KEPT = 20

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from service.domain.decisions import LANES, Decision, Versions
+from service.domain.review import QueueItem
 from service.errors import NotFound
 from service.store import layout
 from service.store.base import Store
 from service.store.decisions import find
 from service.store.documents import Collection, Transaction, transact
-from service.store.layout import LANES, QUEUE, RETAINED, Decision, QueueItem, Versions
+from service.store.layout import QUEUE, RETAINED
 
 OUTDATED = "outdated"
 

@@ -1,19 +1,24 @@
 """What is in force for a classifier, and why."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import Struct, structs
 
 from audits.results import Labels, Quality
 from policies.learned import EVERYONE, Certificate, RuleChoice, not_yet
-from service.engine.classifier import Classifier, ResolvedPolicy
-from service.engine.gates import Gates
-from service.engine.runtime import Predictor
-from service.store.layout import PolicyState, Versions
+from policies.models import name_models, same_models
+from service.domain.decisions import Versions
+from service.domain.review import PolicyState
+from service.engine.policy import ResolvedPolicy
+from service.engine.predictor import Predictor
+from service.engine.snapshot import Snapshot
 
 
 class PolicyStatus(Struct, kw_only=True):
+    """The rule and threshold of a policy's default, or of one override, with their evidence."""
+
     applies: str = "by default"
     rule: str
     reason: str = "set by the config"
@@ -31,6 +36,8 @@ class PolicyStatus(Struct, kw_only=True):
 
 
 class Status(PolicyStatus, kw_only=True):
+    """What `GET /classifiers/{name}` gives."""
+
     name: str
     versions: Versions
     model: str | None
@@ -43,34 +50,28 @@ class Status(PolicyStatus, kw_only=True):
 
 
 def status_of(
+    snapshot: Snapshot,
     predictor: Predictor,
     policy_state: PolicyState | None,
-    model: str | None,
+    models: Sequence[str],
     revision: str | None = None,
 ) -> Status:
-    """`model` is the version that is answering now, and `mark` that of the latest label."""
+    """`models` are the versions that are answering now, and `revision` is the latest label's."""
     pending = revision is not None and revision != (policy_state and policy_state.revision)
-    model = model or (policy_state.model if policy_state else None) or None
-    if policy_state and isinstance(predictor, Classifier) and policy_state.model != model:
+    model = name_models(models or (policy_state.models if policy_state else ())) or None
+    if policy_state and not same_models(policy_state.models, models):
         policy_state = None
-    steps = []
-    if isinstance(predictor, Classifier):
-        default, *overrides = (
-            _policy_status(predictor, r, model, pending) for r in predictor.policies
-        )
-    else:
-        default, overrides = PolicyStatus(rule=predictor.kind), []
-        steps = [
-            s.name
-            for s in (predictor.gates if isinstance(predictor, Gates) else predictor.classifiers)
-        ]
+    default, *overrides = [
+        _policy_status(policy, model, pending, snapshot.config.review.unwatched_after)
+        for policy in snapshot.policies.get(predictor.name, ())
+    ] or [PolicyStatus(rule=str(predictor.pipeline))]
     return Status(
         **structs.asdict(default),
         name=predictor.name,
         versions=predictor.versions,
         model=model,
         overrides=overrides,
-        steps=steps,
+        steps=list(predictor.steps),
         labels_pending=pending,
         labels=policy_state.labels if policy_state else None,
         quality=policy_state.quality if policy_state else None,
@@ -78,12 +79,12 @@ def status_of(
 
 
 def _policy_status(
-    classifier: Classifier, policy: ResolvedPolicy, model: str | None, pending: bool
+    policy: ResolvedPolicy, model: str | None, pending: bool, unwatched_after: float
 ) -> PolicyStatus:
-    learned = classifier.learned_policies[policy.number]
+    learned = policy.learned
     status = PolicyStatus(
-        applies=classifier.describe(policy),
-        rule=classifier.rule_for(policy),
+        applies=policy.applies,
+        rule=policy.rule,
         choice=learned.choice,
         max_error=policy.max_error,
         passed_over=learned.passed_over,
@@ -96,7 +97,7 @@ def _policy_status(
         return status
     certificates = learned.certificates.get(model or "") or {EVERYONE: not_yet(policy.max_error)}
     status.certificates = {
-        group: _as_of_now(certificate, classifier.unwatched_after, pending)
+        group: _as_of_now(certificate, unwatched_after, pending)
         for group, certificate in certificates.items()
     }
     if EVERYONE in status.certificates:

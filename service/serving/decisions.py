@@ -3,17 +3,22 @@
 import time
 
 from service.backends.context import CallContext
-from service.engine.classify import Outcome, decide
+from service.domain.decisions import LANES, ReviewSample
+from service.domain.ids import new_id
+from service.domain.review import QueueItem
+from service.engine.context import DecisionContext
 from service.engine.messages import ClassifyRequest, ClassifyResponse
+from service.engine.predictor import Prediction
+from service.engine.results import build_decision, build_response
 from service.engine.runtime import Runtime
-from service.engine.segments import CardinalityLimiter
 from service.review.labels import Labeller
 from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
 from service.store import layout
 from service.store.decisions import TaxonomyRegistry
-from service.store.layout import DECISIONS, LANES, RETAINED, QueueItem
+from service.store.layout import DECISIONS, RETAINED
 from service.store.resilient import ResilientStore
+from service.store.segment_values import CardinalityLimiter
 from service.telemetry import logs, metrics, tracing
 
 
@@ -26,80 +31,83 @@ class DecisionService:
         self.limiter = CardinalityLimiter(config)
         self.sampler = ReviewSampler(config.review, inputs_stored=config.retention.inputs)
         self.taxonomies = TaxonomyRegistry(
-            self.store, (one.taxonomy for one in runtime.predictors.values())
+            self.store, (one.taxonomy for one in runtime.snapshot.predictors.values())
         )
         self.queue = ReviewQueue(
             self.store,
-            {n: one.versions for n, one in runtime.predictors.items()},
+            {n: one.versions for n, one in runtime.snapshot.predictors.items()},
             config.review.lease,
         )
         self.labeller = Labeller(self.store, self.taxonomies, self.queue)
-        for name in runtime.predictors:
+        for name in runtime.snapshot.predictors:
             metrics.start_at_zero(name, LANES)
 
     async def classify(
         self, request: ClassifyRequest, call_context: CallContext
     ) -> ClassifyResponse:
         started = time.perf_counter()
-        return await self.record_decision(
-            await decide(self.runtime, request, call_context), call_context, started
-        )
+        prediction = await self.runtime.predict(request, call_context)
+        return await self.record(prediction, request.top_k, started)
 
-    async def record_decision(
-        self, outcome: Outcome, call_context: CallContext, started: float
-    ) -> ClassifyResponse:
-        segments = outcome.context.segments
-        outcome.reply.stored = await self._record(outcome, call_context)
-        await self.limiter.claim(self.resilient_store, segments, call_context.deadline)
+    async def record(self, prediction: Prediction, top_k: int, started: float) -> ClassifyResponse:
+        """Make a prediction a decision: store, count and log it."""
+        context, decision_id = prediction.context, new_id()
+        stored, warnings = False, []
+        if self.resilient_store.healthy:
+            sample = self.sampler.sample(prediction)
+            warnings = self.sampler.warnings(prediction, sample)
+            stored = await self._store(decision_id, prediction, sample)
+        reply = build_response(decision_id, prediction, top_k, stored=stored, warnings=warnings)
+        deadline = context.call_context.deadline
+        await self.limiter.claim(self.resilient_store, context.segments, deadline)
         seconds = time.perf_counter() - started
         # A pipeline's backends may be asked side by side.
-        waited = min(
-            sum([session.waited for session in outcome.context.sessions.values()]), seconds
-        )
-        self._count(outcome, seconds, waited)
-        _log(outcome, call_context, seconds, waited)
-        return outcome.reply
+        waited = min(sum([session.waited for session in context.sessions.values()]), seconds)
+        self._count(prediction, reply, seconds, waited)
+        _log(context, reply, seconds, waited)
+        return reply
 
-    async def _record(self, outcome: Outcome, call_context: CallContext) -> bool:
-        if not self.resilient_store.healthy:
-            return False
-        decision = outcome.decision(with_input=self.config.retention.inputs)
-        sample = decision.review = self.sampler.sample(outcome)
-        changes = [DECISIONS.put(decision.id, decision)]
+    async def _store(
+        self, decision_id: str, prediction: Prediction, sample: ReviewSample | None
+    ) -> bool:
+        with_input = self.config.retention.inputs
+        decision = build_decision(decision_id, prediction, sample, with_input=with_input)
+        changes = [DECISIONS.put(decision_id, decision)]
         if sample:
+            queue = layout.queue(decision.classifier, decision.versions, sample.lane)
             changes += [
                 changes[0]._replace(collection=RETAINED.name),
-                layout.queue(decision.classifier, decision.versions, sample.lane).put(
-                    decision.id, QueueItem()
-                ),
+                queue.put(decision_id, QueueItem()),
             ]
-        stored = await self.resilient_store.write(changes, call_context.deadline)
+        stored = await self.resilient_store.write(changes, prediction.context.call_context.deadline)
         if stored and sample:
             metrics.series(metrics.ARRIVALS, decision.classifier, sample.lane).inc()
         return stored
 
-    def _count(self, outcome: Outcome, seconds: float, waited: float) -> None:
-        reply = outcome.reply
+    def _count(
+        self, prediction: Prediction, reply: ClassifyResponse, seconds: float, waited: float
+    ) -> None:
+        context = prediction.context
         metrics.count_decision(
             reply.classifier,
             reply.rule,
             reply.action,
             reply.coherence,
-            self.limiter.labels(outcome.context.segments).items(),
-            unbiased=outcome.prediction.opened_fully,
+            self.limiter.labels(context.segments).items(),
+            unbiased=prediction.opened_fully,
         )
         metrics.time_decision(reply.classifier, seconds, waited)
         if not reply.stored:
             metrics.series(metrics.NOT_STORED, reply.classifier).inc()
-        for session in outcome.context.sessions.values():
+        for session in context.sessions.values():
             if session.optional_failure:
                 metrics.series(metrics.COHERENCE_FAILURES, reply.classifier).inc()
         for step in reply.steps or ():
             metrics.series(metrics.STEPS, reply.classifier, step.name, step.outcome).inc()
 
 
-def _log(outcome: Outcome, call_context: CallContext, seconds: float, waited: float) -> None:
-    reply = outcome.reply
+def _log(context: DecisionContext, reply: ClassifyResponse, seconds: float, waited: float) -> None:
+    call_context = context.call_context
     tracing.describe_decision(
         call_context.span, reply.id, reply.classifier, reply.rule, reply.label
     )
@@ -111,7 +119,7 @@ def _log(outcome: Outcome, call_context: CallContext, seconds: float, waited: fl
         path=reply.path,
         probability=reply.probability,
         action=reply.action,
-        segments=outcome.context.segments,
+        segments=context.segments,
         coherence=reply.coherence,
         steps=reply.steps,
         model=reply.model,

@@ -13,14 +13,14 @@ from msgspec import Raw
 from policies.answers import Masses
 from policies.search import explore
 from policies.taxonomy import Node
-from service.backends.base import REQUEST_TOKENS, Input, UpstreamResponse
+from service.backends.base import REQUEST_TOKENS, UpstreamResponse
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.backends.systemone import SystemOneBackend
+from service.domain.decisions import Input
 from service.engine.classifier import Classifier
-from service.engine.classify import Outcome, conclude
-from service.engine.prediction import predict
-from service.engine.segments import read_segments
+from service.engine.messages import ClassifyResponse
+from service.engine.predictor import Prediction
 from service.errors import BranchwiseError, InvalidRequest, first_error
 from service.serving.decisions import DecisionService
 from service.serving.shapes import ShapeLimits, measure
@@ -70,8 +70,8 @@ class DropIn:
             predictor: {
                 text: leaf for leaf in predictor.taxonomy.leaves for text in _names(predictor, leaf)
             }
-            for predictor in runtime.predictors.values()
-            if isinstance(predictor, Classifier) and predictor.config.drop_in
+            for predictor in runtime.snapshot.classifiers.values()
+            if predictor.config.drop_in
         }
 
     async def answer(
@@ -104,12 +104,17 @@ class DropIn:
         # Only what the caller will receive is recorded as a decision.
         if relaying and (relayed := relaying.result()).status != 200:
             return relayed.status, relayed.body
-        outcomes = {classifier: task.result() for classifier, task in deciding.items()}
-        for outcome in outcomes.values():
-            await self._decision_service.record_decision(outcome, call_context, started)
-        answers = {name: _choice(one, outcomes[one], keys) for name, (one, keys) in ours.items()}
+        predictions = {classifier: task.result() for classifier, task in deciding.items()}
+        replies = {
+            classifier: await self._decision_service.record(prediction, 0, started)
+            for classifier, prediction in predictions.items()
+        }
+        answers = {
+            name: _choice(classifier, predictions[classifier], replies[classifier], keys)
+            for name, (classifier, keys) in ours.items()
+        }
         theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
-        return 200, _merge(theirs, answers, list(outcomes.values()), list(questions))
+        return 200, _merge(theirs, answers, list(replies.values()), list(questions))
 
     async def models(self, call_context: CallContext) -> bytes:
         """The upstream's list, or what we know where it has none."""
@@ -151,18 +156,9 @@ class DropIn:
         state: Input,
         given: Mapping[str, str],
         call_context: CallContext,
-    ) -> Outcome:
-        warnings: list[str] = []
-        context = self._decision_service.runtime.context(
-            state, read_segments(self._decision_service.config, given, warnings), call_context
-        )
-        rule = classifier.rule_for(classifier.policy(context.segments))
-        # A Choice's answer is the top of its distribution, which the hard label need not be.
-        prediction = await predict(
-            classifier, context, "marginal" if rule == "hard" else rule, "all"
-        )
-        prediction.warnings += warnings
-        return conclude(classifier, context, prediction, top_k=0)
+    ) -> Prediction:
+        context = self._decision_service.runtime.context(state, given, call_context)
+        return await classifier.predict(context, as_distribution=True)
 
     async def _relay(
         self, fields: dict[str, Raw], questions: dict[str, Raw], call_context: CallContext
@@ -208,12 +204,14 @@ def _decode(fields: dict[str, Raw], name: str, kind: Any, expected: str) -> Any:
         raise InvalidRequest(f'"{name}" must be {expected}') from None
 
 
-def _choice(classifier: Classifier, outcome: Outcome, keys: dict[str, Node]) -> dict[str, object]:
-    reply, masses = outcome.reply, _distribution(classifier, outcome)
-    top = masses[outcome.prediction.leaf]
+def _choice(
+    classifier: Classifier, prediction: Prediction, reply: ClassifyResponse, keys: dict[str, Node]
+) -> dict[str, object]:
+    masses = _distribution(classifier, prediction)
+    top = masses[prediction.leaf]
     return {
         "type": "choice",
-        "choice": next(key for key, leaf in keys.items() if leaf is outcome.prediction.leaf),
+        "choice": next(key for key, leaf in keys.items() if leaf is prediction.leaf),
         "probabilities": {key: masses.get(leaf, 0.0) for key, leaf in keys.items()},
         # Jev's formula, which is what the application's thresholds were set by.
         "confidence": max((len(keys) * top - 1) / (len(keys) - 1), 0.0),
@@ -224,11 +222,11 @@ def _choice(classifier: Classifier, outcome: Outcome, keys: dict[str, Node]) -> 
     }
 
 
-def _distribution(classifier: Classifier, outcome: Outcome) -> Masses:
+def _distribution(classifier: Classifier, prediction: Prediction) -> Masses:
     """Where the tree is over the question budget, an unopened node's leaves share its mass."""
-    masses, taxonomy = dict(outcome.prediction.masses), classifier.taxonomy
-    if outcome.prediction.rule == "marginal":
-        answers = outcome.context.session_for(classifier).answers()
+    masses, taxonomy = dict(prediction.masses), classifier.taxonomy
+    if prediction.rule == "marginal":
+        answers = classifier.session(prediction.context).answers()
         for node, mass in explore(classifier.questionnaire, answers, taxonomy.top).unopened.items():
             under = taxonomy.leaves[node.start : node.stop]
             masses |= dict.fromkeys(under, mass / len(under))
@@ -236,15 +234,18 @@ def _distribution(classifier: Classifier, outcome: Outcome) -> Masses:
 
 
 def _merge(
-    theirs: dict[str, Any], ours: Mapping[str, object], outcomes: list[Outcome], order: list[str]
+    theirs: dict[str, Any],
+    ours: Mapping[str, object],
+    replies: list[ClassifyResponse],
+    order: list[str],
 ) -> bytes:
     answers = {**theirs.get("answers", {}), **ours}
     usage = theirs.get("usage") or {}
-    tokens = sum(outcome.reply.usage.input_tokens or 0 for outcome in outcomes)
+    tokens = sum(reply.usage.input_tokens or 0 for reply in replies)
     return msgspec.json.encode(
         theirs
         | {
-            "model": theirs.get("model") or outcomes[0].reply.model,
+            "model": theirs.get("model") or replies[0].model,
             "answers": {name: answers[name] for name in order if name in answers},
             "usage": usage
             | {

@@ -13,13 +13,12 @@ from prometheus_client.utils import floatToGoString
 
 from audits.results import Quality
 from audits.stats.estimate import Estimate
-from audits.trials import same_model
-from service.engine.classifier import Classifier
-from service.engine.gates import Gates
+from policies.models import same_models
+from service.domain.findings import AuditFindings
+from service.domain.review import PolicyState
 from service.review.status import status_of
 from service.serving.decisions import DecisionService
 from service.serving.sync import SharedState
-from service.store.layout import AuditFindings, PolicyState
 from service.telemetry import metrics
 
 _MEANINGS = {
@@ -66,30 +65,29 @@ class Gauges(Collector):
 
     def _add_settings(self) -> None:
         decision_service = self._decision_service
+        runtime = decision_service.runtime
         self._set("store_up", decision_service.resilient_store.healthy)
         self._set("review_capacity", decision_service.config.review.capacity)
-        for name, predictor in decision_service.runtime.predictors.items():
+        for name, predictor in decision_service.runtime.snapshot.predictors.items():
             audited = decision_service.config.retention.inputs or predictor.probes
             if audited and (every := decision_service.config.audits.every):
                 self._set("schedule_interval_seconds", every, classifier=name, task="audit")
-            if isinstance(predictor, Classifier):
-                model = decision_service.runtime.gateways[predictor.backend_name].latest[1]
-                status = status_of(predictor, self._shared.policy_state.get(name), model)
-                for number, policy in enumerate([status, *status.overrides]):
-                    own = {"classifier": name, "route": str(number)}
-                    self._set(
-                        "policy_info",
-                        1,
-                        **own,
-                        rule=policy.rule,
-                        edition=predictor.versions.edition,
-                    )
-                    if policy.max_error:
-                        found = [
-                            c for c in (*policy.certificates.values(), policy.certificate) if c
-                        ]
-                        self._set("certified", sum(c.threshold is not None for c in found), **own)
-                        self._set("certificates_unwatched", sum(c.unwatched for c in found), **own)
+        for name, predictor in runtime.snapshot.classifiers.items():
+            state = self._shared.policy_state.get(name)
+            status = status_of(runtime.snapshot, predictor, state, runtime.latest_models(predictor))
+            for number, policy in enumerate([status, *status.overrides]):
+                own = {"classifier": name, "route": str(number)}
+                self._set(
+                    "policy_info",
+                    1,
+                    **own,
+                    rule=policy.rule,
+                    edition=predictor.versions.edition,
+                )
+                if policy.max_error:
+                    found = [c for c in (*policy.certificates.values(), policy.certificate) if c]
+                    self._set("certified", sum(c.threshold is not None for c in found), **own)
+                    self._set("certificates_unwatched", sum(c.unwatched for c in found), **own)
 
     def _add_queues(self) -> None:
         for (name, lane), (count, oldest) in self._shared.queues.items():
@@ -114,7 +112,9 @@ class Gauges(Collector):
     def _add_audits(self, name: str, findings: AuditFindings) -> None:
         for audit, moment in findings.succeeded.items():
             self._set("audit_last_success_timestamp_seconds", moment, classifier=name, audit=audit)
-        if not same_model(findings.stability.model, self._present_model(name)):
+        runtime = self._decision_service.runtime
+        present = runtime.latest_models(runtime.snapshot.predictors[name])
+        if not same_models(findings.stability.models, present):
             return
         for one in findings.stability.segments:
             if one.worse is not None:
@@ -128,16 +128,6 @@ class Gauges(Collector):
                     self._estimate("audit_flip_ratio", figures.flip_ratio, labels)
                     self._estimate("audit_tv", figures.tv, labels)
                     self._set("audit_examples", figures.examples, **labels)
-
-    def _present_model(self, name: str) -> str:
-        """The versions with which the target's backends last answered, as far as any has."""
-        runtime, config = self._decision_service.runtime, self._decision_service.config
-        predictor = runtime.predictors[name]
-        backends = {classifier.backend_name for classifier in predictor.classifiers}
-        if isinstance(predictor, Gates):
-            gates = config.pipelines[name].all
-            backends |= {config.backend_name(gate.backend) for gate in gates if gate.ask}
-        return " + ".join(runtime.gateways[backend].latest[1] for backend in backends)
 
     def _add_accuracy(self, name: str, policy_state: PolicyState) -> None:
         def add(dimension: str, segment: str, quality: Quality, worse: bool | None) -> None:

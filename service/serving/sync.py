@@ -2,26 +2,20 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from service.engine.runtime import edition_key, policy_state_key
+from service.domain.findings import AuditFindings, Histogram
+from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
+from service.domain.ids import key_at, new_id, time_of
+from service.domain.review import PolicyState, QueueItem
 from service.errors import BranchwiseError, StoreUnavailable
 from service.serving.decisions import DecisionService
 from service.store import layout
 from service.store.documents import Collection
-from service.store.ids import key_at, new_id, time_of
-from service.store.layout import (
-    HEARTBEAT_SECONDS,
-    AuditFindings,
-    Heartbeat,
-    Histogram,
-    PolicyState,
-    QueueItem,
-)
+from service.store.layout import edition_key, policy_state_key
 from service.telemetry import logs
 
 _Document = TypeVar("_Document")
@@ -104,7 +98,7 @@ class StateSync:
         await self._beat()
         decision_service.resilient_store.recover()
         await decision_service.limiter.refresh(self._store)
-        predictors = decision_service.runtime.predictors
+        predictors = decision_service.runtime.snapshot.predictors
         editions = {name: edition_key(predictor) for name, predictor in predictors.items()}
         self.shared = SharedState(
             await self._read(layout.AUDIT_FINDINGS, editions),
@@ -118,11 +112,10 @@ class StateSync:
                 for key, lane in (await decision_service.queue.lanes()).items()
             },
         )
-        decision_service.sampler.backlog = Counter(
+        decision_service.sampler.set_backlog(
             {key: size for key, (size, _) in self.shared.queues.items()}
         )
-        for name in predictors:
-            decision_service.runtime.adopt(name, self.shared.policy_state.get(name))
+        decision_service.runtime.adopt(self.shared.policy_state)
 
     async def _beat(self) -> None:
         now, gateways = time.time(), self._decision_service.runtime.gateways
@@ -140,7 +133,7 @@ class StateSync:
                 for heartbeat in heartbeats.values()
                 if name in heartbeat.models
             ]
-            gateway.latest = max([gateway.latest, *heard])
+            gateway.note_fleet_models(heard)
         saturated = [name for name, one in gateways.items() if now - one.saturated_at < 2 * _PERIOD]
         beat = Heartbeat(now, saturated, {name: one.latest for name, one in gateways.items()})
         await self._store.commit(

@@ -8,19 +8,13 @@ import msgspec
 from policies.questions import Questionnaire
 from policies.taxonomy import Taxonomy
 from policies.wording import Wording
+from service.domain.decisions import Decision, RawAnswers
+from service.domain.ids import is_id, new_id
 from service.errors import NotFound, StoreUnavailable
 from service.store import layout
 from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
-from service.store.ids import is_id, new_id
-from service.store.layout import (
-    DECISIONS,
-    LABEL_REVISIONS,
-    RETAINED,
-    TAXONOMIES,
-    Decision,
-    RawAnswers,
-)
+from service.store.layout import DECISIONS, LABEL_REVISIONS, RETAINED, TAXONOMIES
 
 _TAXONOMIES_REMEMBERED = 16
 

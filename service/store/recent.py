@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 
 from msgspec import Raw, Struct
 
+from service.domain.decisions import Versions
+from service.domain.ids import key_at
 from service.store.base import END, Store
 from service.store.documents import Collection
-from service.store.ids import key_at
-from service.store.layout import DECISIONS, Versions
+from service.store.layout import DECISIONS
 
 # Jobs and reports look at this many of the latest decisions, which bounds their time and memory.
 MOST_DECISIONS = 200_000

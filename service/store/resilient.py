@@ -55,6 +55,12 @@ class ResilientStore:
         except TimeoutError:
             return False
 
+    async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
+        return await self.with_timeout(lambda store: store.reserve_rate(name, seconds, max_wait))
+
+    def set_fleet_size(self, size: int) -> None:
+        self.fleet_size = size
+
     async def flush(self) -> None:
         if self._writer:
             await self._writer
@@ -62,6 +68,10 @@ class ResilientStore:
     def fail(self, error: BranchwiseError) -> None:
         if self.healthy:
             logs.event("store_unavailable", "error", detail=str(error))
+        self.healthy = False
+
+    def give_up(self) -> None:
+        """As `fail`, for a command that says so in its own words."""
         self.healthy = False
 
     def recover(self) -> None:

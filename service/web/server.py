@@ -18,7 +18,8 @@ from prometheus_client import values
 
 from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.engine.runtime import load_predictors, open_runtime, read_taxonomies
+from service.engine.runtime import open_runtime
+from service.engine.snapshot import load_snapshot, read_taxonomies
 from service.errors import SetupError
 from service.processes import supervise
 from service.serving.decisions import DecisionService
@@ -65,7 +66,7 @@ def serve(config: Config, options: Serving) -> None:
     if options.workers == 1:
         uvloop.run(_serve(config, taxonomies, options, listener, authorizer, jobs))
         return
-    load_predictors(config, taxonomies)  # so that a fault is told once, and not by every process
+    load_snapshot(config, taxonomies)  # so that a fault is told once, and not by every process
     stopping = threading.Event()
     for signum in _STOP_SIGNALS:
         signal.signal(signum, lambda *_: stopping.set())
@@ -135,11 +136,13 @@ async def _serve(
         stack.enter_context(tracing.exporting())
         resilient_store = ResilientStore(find_store(config, options.data_dir))
         stack.push_async_callback(resilient_store.store.close)
-        runtime = await stack.enter_async_context(open_runtime(config, resilient_store, taxonomies))
+        runtime = await stack.enter_async_context(
+            open_runtime(load_snapshot(config, taxonomies), resilient_store)
+        )
         decision_service = DecisionService(runtime, resilient_store)
         sync = StateSync(decision_service)
         await stack.enter_async_context(sync.running())
-        await runtime.prepare(*runtime.predictors.values())
+        await runtime.prepare(*runtime.snapshot.predictors.values())
         app = create_app(decision_service, sync, is_draining=lambda: server.should_exit)
         server: uvicorn.Server = _server(Door(app, decision_service, authorizer), config, options)
         # uvicorn raises the signal again once it has drained, which would skip our clean-up.
@@ -151,7 +154,12 @@ async def _serve(
         listener.listen(_BACKLOG)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        logs.event("serving", url=url, classifiers=list(runtime.predictors), runs_jobs=options.jobs)
+        logs.event(
+            "serving",
+            url=url,
+            classifiers=list(runtime.snapshot.predictors),
+            runs_jobs=options.jobs,
+        )
         await server.serve([listener])
 
 

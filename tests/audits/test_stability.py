@@ -8,8 +8,8 @@ from audits.trials import Run, Tally, Trial, compare
 from loadtest.simulations import flips as sim
 
 
-def steady(ref, names=("served",), model="model"):
-    return Trial(ref, {}, 1, model, {"order": dict.fromkeys(names, Tally(4, 0, 0))}, 0)
+def steady(ref, names=("served",), models=("model",)):
+    return Trial(ref, {}, 1, "", {"order": dict.fromkeys(names, Tally(4, 0, 0))}, 0, models=models)
 
 
 def test_the_pooled_flip_ratio_stays_true_as_runs_overlap():
@@ -44,8 +44,8 @@ def test_a_model_ignores_order_only_if_its_probabilities_were_compared(names, sa
 
 
 def test_a_chain_is_one_model_however_far_an_input_goes():
-    models = ["small + old", "small", "small + large", "small"]
-    pooled = summarise([steady(str(n), model=model) for n, model in enumerate(models)])
+    models = [("small", "old"), ("small",), ("small", "large"), ("small",)]
+    pooled = summarise([steady(str(n), models=own) for n, own in enumerate(models)])
     assert (pooled.model, pooled.examples) == ("small + large", 3)
-    reruns = [Run("small + large", {}), Run("newer", {})]
-    assert compare(Run("small", {}), {"order": reruns})[1] == 1
+    reruns = [Run(("small", "large"), {}), Run(("newer",), {})]
+    assert compare(Run(("small",), {}), {"order": reruns})[1] == 1

@@ -1,6 +1,7 @@
 """Branchwise in the place of Jev, for clients that we didn't write."""
 
 import gzip
+import itertools
 import json
 import subprocess
 
@@ -9,7 +10,8 @@ import zstandard
 from aiohttp import web
 from typesafe_sdk import Choice, Noul, TypeSafeClient
 
-from tests.rig.files import write_config
+from tests.end_to_end.test_labels import label_traffic, status_when
+from tests.rig.files import TREE, write_config
 from tests.rig.processes import BIN, eventually, free_port, running
 from tests.rig.upstream import answering
 
@@ -124,3 +126,13 @@ def test_jevcompat_finds_every_must_met(start, tmp_path):
         result = subprocess.run(check, capture_output=True, text=True)
     print(result.stdout)
     assert result.returncode == 0, result.stdout
+
+
+def test_a_certificate_for_the_hard_rule_accepts_through_the_drop_in_too(serve):
+    service = serve("--jobs", policy={"rule": "hard", "max_error": 0.25}, **OPTED_IN)
+    label_traffic(service, 50)
+    status_when(service, lambda status: status["threshold"])
+    choice = {"type": "choice", "criteria": dict.fromkeys(itertools.chain(*TREE.values()))}
+    body = QUESTION | {"state": "refund", "questions": {"topic": choice}}
+    answer = service.http.post("/v1/systemone", json=body).json()["answers"]["topic"]
+    assert (answer["choice"], answer["x_branchwise"]["action"]) == ("refund", "accept")

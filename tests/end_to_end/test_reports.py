@@ -11,7 +11,7 @@ import pytest
 from audits.report.page import render
 from audits.results import Report
 from service.config.loading import load_config
-from service.engine.runtime import Runtime, load_predictors
+from service.engine.snapshot import load_snapshot
 from service.offline import period
 from service.offline.traffic import save_report, traffic_report
 from service.store.opening import find_store, opened
@@ -28,9 +28,9 @@ def report(tmp_path):
 
     async def make(since):
         config = load_config(tmp_path / "config.yaml")
-        runtime = Runtime(config, load_predictors(config))
+        snapshot = load_snapshot(config)
         async with opened(find_store(config, tmp_path / ".branchwise", must_exist=True)) as store:
-            filed = await traffic_report(runtime, store, runtime.target(None), since)
+            filed = await traffic_report(snapshot, store, snapshot.predictor(None), since)
             await save_report(store, filed, 100)
         return filed.report
 

@@ -20,8 +20,7 @@ from service.errors import (
     UpstreamError,
     UpstreamOverloaded,
 )
-from tests.rig.deciding import deciding
-from tests.rig.engine import decide_once
+from tests.rig.engine import decide_once, deciding
 from tests.rig.files import write_config
 from tests.rig.upstream import answering, drip, favouring_first
 
@@ -202,7 +201,9 @@ async def test_a_model_that_picks_the_first_of_two_flips_on_every_rerun(upstream
         runtime = decide.runtime
         for text in (f"biased {n}" for n in range(20)):
             cases = [runtime.context(text, {}, CallContext.within(60), n) for n in range(5)]
-            baseline, *reruns = [(await judge_target(runtime.target(None), c)).leaf for c in cases]
+            baseline, *reruns = [
+                (await judge_target(runtime.snapshot.predictor(None), c)).leaf for c in cases
+            ]
             assert baseline not in reruns
 
 

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 from service.backends import breaker
 from service.backends.context import CallContext
 from service.errors import BranchwiseError
-from tests.rig.deciding import deciding
+from tests.rig.engine import deciding
 from tests.rig.files import write_config
 from tests.rig.upstream import answering
 
@@ -38,12 +38,12 @@ def clock(monkeypatch):
 async def backend(upstream, tmp_path, clock):
     async with deciding(write_config(tmp_path, upstream.url, backend={"retries": 0})) as decide:
 
-        async def answered(texts, terms=None, pause=0):
+        async def answered(texts, call_context=None, pause=0):
             count = 0
             for text in texts:
                 clock.now += pause
                 with suppress(BranchwiseError):
-                    count += (await decide(text, terms)).label == "refund"
+                    count += (await decide(text, call_context)).label == "refund"
             return count
 
         yield SimpleNamespace(answered=answered, breaker=decide.runtime.gateways["main"].breaker)
@@ -57,9 +57,9 @@ def inputs(count):
 async def test_any_fault_of_the_backend_opens_it_but_one_input_or_batch_does_not(
     backend, upstream, fault
 ):
-    for texts, terms in ((["refund"] * 25, None), (inputs(25), CallContext.within(60))):
+    for texts, call_context in ((["refund"] * 25, None), (inputs(25), CallContext.within(60))):
         upstream.respond = FAULTS[fault]
-        await backend.answered(texts, terms)
+        await backend.answered(texts, call_context)
         assert not backend.breaker.is_open
         upstream.reset()
         assert await backend.answered(["refund"]) == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from service.config.loading import load_config
-from service.engine.runtime import load_predictors
+from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from tests.rig.files import write_config
 
@@ -10,7 +10,7 @@ WIDE = {f"parent{p}": [f"leaf{p}x{n}" for n in range(30)] for p in range(10)}
 
 
 def classifier(folder, **config):
-    return load_predictors(load_config(write_config(folder, URL, **config)))["support"]
+    return load_snapshot(load_config(write_config(folder, URL, **config))).classifiers["support"]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def classifier(folder, **config):
     ],
 )
 def test_defaults_follow_the_backend(tmp_path, config, rule, expand):
-    route = classifier(tmp_path, **config).default_policy
+    route = classifier(tmp_path, **config).configured_policies.default
     assert (route.rule, route.expand) == (rule, expand)
 
 

@@ -16,7 +16,7 @@ from service.backends.local.batcher import Batcher
 from service.backends.local.encoder import Encoder
 from service.backends.semaphore import FairSemaphore, QueueFull
 from service.errors import Overloaded
-from tests.rig.deciding import deciding
+from tests.rig.engine import deciding
 from tests.rig.files import write_config
 from tests.rig.upstream import answering
 
@@ -26,8 +26,8 @@ async def batches(decide, *texts_of_each):
     """Batches in progress. They are cancelled at the end."""
     tasks = []
     for texts in texts_of_each:
-        terms = CallContext.within(600)
-        tasks += [asyncio.create_task(decide(text, terms)) for text in texts]
+        call_context = CallContext.within(600)
+        tasks += [asyncio.create_task(decide(text, call_context)) for text in texts]
     await asyncio.sleep(0)
     try:
         yield tasks

@@ -17,9 +17,9 @@ from service.backends.local.cpus import usable_cpus
 from service.backends.local.encoder import WINDOW_TOKENS, Encoder
 from service.config.loading import load_config
 from service.engine.runtime import open_runtime
+from service.engine.snapshot import load_snapshot
 from service.errors import SetupError, UpstreamError
-from tests.rig.deciding import deciding
-from tests.rig.engine import decide_once
+from tests.rig.engine import decide_once, deciding
 from tests.rig.files import ROOT, shared
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -106,8 +106,8 @@ async def test_an_encoder_that_raises_fails_its_callers_and_serves_the_next(monk
 
 
 async def test_a_load_that_failed_or_was_given_up_on_is_not_the_last(monkeypatch):
-    async with open_runtime(load_config(None)) as runtime:
-        target = runtime.target(None)
+    async with open_runtime(load_snapshot(load_config(None))) as runtime:
+        target = runtime.snapshot.predictor(None)
         with monkeypatch.context() as patch:
             patch.setattr("service.backends.local.encoder.model_files", lambda _: (ROOT, ROOT))
             with pytest.raises(SetupError, match="could not be loaded"):

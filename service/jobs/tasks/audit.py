@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from audits import stability
 from audits.stats.sampling import covering_sample
 from audits.trials import Trial
-from service.backends.base import Input
-from service.engine.runtime import edition_key
-from service.engine.segments import CardinalityLimiter, read_segments
+from service.domain.decisions import Input
+from service.domain.findings import AuditFindings, SampledInput, TrialResult
+from service.domain.ids import key_at, time_of
+from service.engine.segments import read_segments
 from service.errors import BranchwiseError, NotFound, StoreUnavailable, UpstreamError
 from service.files.datasets import Example
 from service.jobs.context import POOL_SECONDS, JobContext, NothingToDo
@@ -23,9 +24,9 @@ from service.offline.quotes import read_probes
 from service.offline.rows import unify_segments
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
-from service.store.ids import key_at, time_of
-from service.store.layout import AUDIT_FINDINGS, TRIALS, AuditFindings, SampledInput, TrialResult
+from service.store.layout import AUDIT_FINDINGS, TRIALS, edition_key
 from service.store.recent import recent_inputs
+from service.store.segment_values import CardinalityLimiter
 
 _MOST_POOLED = 20_000
 

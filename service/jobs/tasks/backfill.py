@@ -7,14 +7,15 @@ from contextlib import suppress
 from functools import partial
 
 from policies.coherence import Coherence
+from service.domain.findings import BackfillResult, Histogram, SampledInput
+from service.domain.ids import key_at
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs.context import JobContext
 from service.offline.backfill import backfill
 from service.offline.background import BudgetSpent
 from service.review.evidence import observation_of
 from service.store.documents import Transaction
-from service.store.ids import key_at
-from service.store.layout import BACKFILLS, DECISIONS, JSD, BackfillResult, Histogram, SampledInput
+from service.store.layout import BACKFILLS, DECISIONS, JSD
 from service.store.recent import recent_inputs
 from service.telemetry import logs, metrics
 

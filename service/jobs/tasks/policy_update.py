@@ -8,13 +8,17 @@ from functools import partial
 
 from audits import slices
 from audits.observations import RuleScores
+from service.domain.decisions import Decision
+from service.domain.jobs import ScheduleState
+from service.domain.review import AdoptedFile, PolicyState
 from service.engine.classifier import Classifier
-from service.engine.runtime import Predictor, policy_state_key, setup_key
+from service.engine.policy import PolicySet
+from service.engine.predictor import Predictor
 from service.errors import BranchwiseError, DeadlineExceeded, Overloaded, UpstreamUnavailable
 from service.jobs.context import JobContext
 from service.offline.backfill import CannotBackfill, backfill
 from service.review import admission, evidence
-from service.review.fit_policy import learned_policies
+from service.review.fit_policy import fit_policies
 from service.store.base import Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
@@ -24,10 +28,8 @@ from service.store.layout import (
     POLICY_STATES,
     RETAINED,
     SCHEDULE,
-    AdoptedFile,
-    Decision,
-    PolicyState,
-    ScheduleState,
+    policy_state_key,
+    setup_key,
 )
 from service.telemetry import logs
 
@@ -54,10 +56,13 @@ async def run(job_context: JobContext) -> None:
     adopted = await ADOPTED_FILES.get(store, setup_key(predictor))
     if adopted and adopted.variant not in await evidence.own_variants(store, predictor):
         adopted = None
-    policy_state = await asyncio.to_thread(_conclude, predictor, list(decisions.values()), adopted)
+    classifier = job_context.runtime.snapshot.classifiers.get(predictor.name)
+    policy_state = await asyncio.to_thread(
+        _conclude, predictor, classifier, list(decisions.values()), adopted
+    )
     policy_state.revision = revision
     await job_context.commit(POLICY_STATES.put(policy_state_key(predictor), policy_state))
-    job_context.runtime.adopt(predictor.name, policy_state)
+    job_context.runtime.adopt({predictor.name: policy_state})
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
     again = await _backfill_some(job_context, decisions)
@@ -86,13 +91,10 @@ async def _backfill_some(job_context: JobContext, decisions: dict[str, Decision]
     unread = [r for r in decisions.values() if evidence.counts(r) and r.rule_scores is None]
     # At random, so that a few inputs that the backend always fails on can't block the others.
     unread.sort(key=lambda decision: (not evidence.is_spot_check(decision), random.random()))
-    needed = [decision for decision in unread if _policy_needs(job_context.predictor, decision)]
+    policies = job_context.runtime.snapshot.policies.get(job_context.predictor.name)
+    needed = [decision for decision in unread if _policy_needs(policies, decision)]
     # Reports compare the rules on spot checks. Nothing served depends on that, so it is rationed.
-    wanted = [
-        r
-        for r in unread
-        if evidence.is_spot_check(r) and not _policy_needs(job_context.predictor, r)
-    ]
+    wanted = [r for r in unread if evidence.is_spot_check(r) and not _policy_needs(policies, r)]
     recent = sum(decision.completed > time.time() - _HOUR for decision in decisions.values())
     ration = max(job_context.runtime.config.audits.completions - recent, 0)
     if not (lot := [*needed, *wanted[:ration]][:_LOT]):
@@ -106,21 +108,21 @@ async def _backfill_some(job_context: JobContext, decisions: dict[str, Decision]
     return time.time() + (_RETRY_SECONDS if failures else 0)
 
 
-def _policy_needs(predictor: Predictor, decision: Decision) -> bool:
+def _policy_needs(policies: PolicySet | None, decision: Decision) -> bool:
     """Whether choosing a rule, or certifying one, takes more than the answer that was served."""
-    if (
-        not (isinstance(predictor, Classifier) and decision.review)
-        or decision.review.reason == "unsure"
-    ):
+    if not (policies and decision.review) or decision.review.reason == "unsure":
         return False
-    policy = predictor.policy(decision.segments)
+    policy = policies.for_segments(decision.segments)
     if policy.auto and evidence.is_spot_check(decision):
         return True
-    return policy.max_error is not None and decision.rule != predictor.rule_for(policy)
+    return policy.max_error is not None and decision.rule != policy.rule
 
 
 def _conclude(
-    predictor: Predictor, decisions: list[Decision], adopted: AdoptedFile | None
+    predictor: Predictor,
+    classifier: Classifier | None,
+    decisions: list[Decision],
+    adopted: AdoptedFile | None,
 ) -> PolicyState:
     labelled = [decision for decision in reversed(decisions) if decision.feedback]
     models = evidence.latest_models(decision.models for decision in labelled)
@@ -128,14 +130,12 @@ def _conclude(
         decision
         for decision in decisions
         if decision.versions.edition == predictor.versions.edition
-        and (not labelled or decision.models.items() <= models.items())
+        and (not labelled or decision.was_made_by(models))
     ]
     observations, labels = evidence.weigh(current, predictor.taxonomy)
     return PolicyState(
-        learned_policies(predictor, decisions, adopted)
-        if isinstance(predictor, Classifier)
-        else [],
-        " + ".join(dict.fromkeys(models.values())) or (adopted.model if adopted else ""),
+        fit_policies(classifier, decisions, adopted) if classifier else [],
+        tuple(dict.fromkeys(models.values())) or ((adopted.model,) if adopted else ()),
         labels,
         slices.quality(observations),
         slices.slice_up([], observations),

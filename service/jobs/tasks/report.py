@@ -9,6 +9,6 @@ async def run(job_context: JobContext) -> None:
     # The next period starts when this job was created, so no decision is in two of them.
     since, until = job.since or 0, job.created.timestamp()
     stored = await traffic_report(
-        job_context.runtime, job_context.store, job_context.predictor, since, until
+        job_context.runtime.snapshot, job_context.store, job_context.predictor, since, until
     )
     await save_report(job_context.store, stored, job_context.runtime.config.reports.keep, job.id)

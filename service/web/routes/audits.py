@@ -11,14 +11,16 @@ from msgspec import Struct
 from audits.flips import Audit, Stability
 from audits.report.page import render
 from audits.trials import BOTH
+from service.domain.findings import StoredReport
+from service.domain.ids import is_id
+from service.domain.jobs import Job
 from service.engine.messages import Short
 from service.errors import NotFound
 from service.jobs import job_store
 from service.offline.quotes import quoted_inputs
 from service.store.base import Store
 from service.store.documents import Collection
-from service.store.ids import is_id
-from service.store.layout import JOBS, REPORTS, Job, StoredReport
+from service.store.layout import JOBS, REPORTS
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import html, page
 from service.web.problems import documented
@@ -65,7 +67,7 @@ async def start_audit(request: AnyRequest) -> AuditReply:
         decision_service_of(request),
         parse(await read_body(request), AuditRequest),
     )
-    predictor = decision_service.runtime.predictor(asked.classifier)
+    predictor = decision_service.runtime.snapshot.predictor(asked.classifier)
     job = job_store.new_job("audit", predictor.name, [asked.kind] if asked.kind else BOTH)
     await job_store.request(decision_service.store, job)
     return _reply(job)
@@ -108,7 +110,7 @@ async def read_report(request: AnyRequest, name: str) -> Response[Any]:
         if stored := await Collection(collection, StoredReport).get(store, key):
             if name != key:
                 return Response(stored.report)
-            predictor = decision_service_of(request).runtime.predictors.get(
+            predictor = decision_service_of(request).runtime.snapshot.predictors.get(
                 stored.report.classifier
             )
             inputs = await quoted_inputs(store, stored.report, predictor)

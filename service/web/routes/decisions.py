@@ -6,13 +6,12 @@ from litestar import delete, get, post
 from msgspec import Meta, Struct
 
 from policies.pipelines import Verdict
-from service.engine.classifier import Classifier
+from service.domain.decisions import Feedback
 from service.engine.messages import Short
 from service.review.status import Status, status_of
 from service.serving.sync import StateSync
 from service.store.decisions import erase, find
 from service.store.documents import Transaction
-from service.store.layout import Feedback
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.middleware import KEY_NAME
 from service.web.problems import documented
@@ -73,15 +72,10 @@ async def feedback(request: AnyRequest) -> FeedbackReply:
 @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
 async def classifier_status(request: AnyRequest, name: str) -> Status:
     runtime = decision_service_of(request).runtime
-    predictor = runtime.predictor(name)
+    predictor = runtime.snapshot.predictor(name)
     sync: StateSync = request.app.state["housekeeper"]
-    model = (
-        runtime.gateways[predictor.backend_name].latest[1]
-        if isinstance(predictor, Classifier)
-        else None
-    )
-    shared = sync.shared
-    return status_of(predictor, shared.policy_state.get(name), model, shared.revisions.get(name))
+    state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
+    return status_of(runtime.snapshot, predictor, state, runtime.latest_models(predictor), revision)
 
 
 def labelled_by(request: AnyRequest, name: str | None) -> str:

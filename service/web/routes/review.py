@@ -14,13 +14,12 @@ from litestar.response import Redirect
 from msgspec import Struct
 
 from policies.taxonomy import Node
-from service.engine.gates import Gates
+from service.domain.ids import is_id, new_id
 from service.engine.messages import Short
 from service.errors import Conflict, InvalidRequest, NotFound
 from service.review.queue import Reviewer
 from service.store.decisions import as_text, find
 from service.store.documents import Transaction
-from service.store.ids import is_id, new_id
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import page
 from service.web.problems import documented
@@ -107,7 +106,7 @@ async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
     if not (reviewer and decision and decision.review):
         return _redirect("/review", _trail(request))
     taxonomy = await decision_service.taxonomies.taxonomy(decision.versions.taxonomy)
-    predictor = decision_service.runtime.predictors.get(decision.classifier)
+    predictor = decision_service.runtime.snapshot.predictors.get(decision.classifier)
     return await _show(
         request,
         "item.html",
@@ -117,7 +116,7 @@ async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
         input=None if decision.input is None else as_text(decision.input),
         candidates=[_option(taxonomy.leaf(label)) for label in decision.review.candidates],
         is_gates=decision.rule == "all",
-        conditions=predictor.conditions if isinstance(predictor, Gates) else [],
+        conditions=list(predictor.gates.values()) if predictor else [],
     )
 
 
@@ -171,12 +170,8 @@ async def _show(
     return page(
         template,
         reviewer=reviewer.name,
-        waiting=sum(
-            count
-            for (name, _), count in decision_service.sampler.backlog.items()
-            if only in (None, name)
-        ),
-        classifiers=list(decision_service.runtime.predictors),
+        waiting=decision_service.sampler.waiting(only),
+        classifiers=list(decision_service.runtime.snapshot.predictors),
         only=only,
         last=await _last_action(request, trail.get("last", "")),
         notice=_NOTICES.get(trail.get("notice", "")),
@@ -201,7 +196,7 @@ def _reviewer(request: AnyRequest) -> Reviewer | None:
 
 
 def _only(request: AnyRequest, name: str | None) -> str | None:
-    return decision_service_of(request).runtime.predictor(name).name if name else None
+    return decision_service_of(request).runtime.snapshot.predictor(name).name if name else None
 
 
 def _trail(request: AnyRequest) -> dict[str, str]:

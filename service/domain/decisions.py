@@ -1,0 +1,126 @@
+"""A decision: an input, what was served for it, and what reviewers made of it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from audits.observations import RuleScores
+from policies.coherence import Coherence
+from policies.pipelines import StepResult, Verdict
+
+Input = str | dict[str, Any] | list[Any]
+Action = Literal["accept", "review"]
+QueueReason = Literal["spot_check", "unsure", "uncertified"]
+# Each classifier's review queue has two lanes, and reviewers empty the first before the second.
+Lane = Literal["spot_check", "unsure"]
+LANES: tuple[Lane, ...] = ("spot_check", "unsure")
+
+
+class Usage(Struct):
+    """What a decision asked of its backends."""
+
+    questions: int = 0
+    calls: int = 0
+    input_tokens: int | None = None
+
+
+class RawAnswers(Struct, omit_defaults=True):
+    """What a backend answered for one classifier, or for all of its gates, by question id."""
+
+    model: str
+    # The version of the taxonomy that the question ids refer to. None for gates.
+    taxonomy: str | None
+    answers: dict[str, Sequence[float]]
+    truncated: bool = field(default=False, name="cut")
+    # Versions that answered later calls, where the backend changed its model on the way.
+    later_models: tuple[str, ...] = ()
+
+
+class Versions(Struct, frozen=True):
+    """Hashes of a predictor's config. Each says which stored results still apply to it."""
+
+    taxonomy: str
+    wording: str
+    policy: str
+    # Taxonomy, wording, and the backend's kind, model name and temperature.
+    setup: str
+    # The setup, and the policy without `coherence`, `expand` and `min_probability`.
+    edition: str
+    # The setup, the backend's url and rounding, `finalists` and `budget`. Labels count only for
+    # the variant that decided. Empty where it was not recorded: see `layout.FIRST_VARIANTS`.
+    variant: str = ""
+
+
+class ReviewSample(Struct):
+    """Why a decision went to the review queue, and with what chance."""
+
+    reason: QueueReason
+    chance: float
+    # The labels that a reviewer is offered first.
+    candidates: list[str]
+    # When it became evidence: its turn in the queue came, or nearly all around it were answered.
+    admitted: float | None = None
+    # It was the second of those.
+    in_run: bool = False
+    # Stands in for the input, where that may not be stored, so that repeats can be told.
+    text_key: str | None = None
+
+    @property
+    def lane(self) -> Lane:
+        return "spot_check" if self.reason == "spot_check" else "unsure"
+
+
+class Feedback(Struct):
+    """A person's label for a decision."""
+
+    # None is "none of these".
+    label: str | None
+    path: tuple[str, ...] | None
+    by: str
+    time: datetime
+    gates: dict[str, Verdict] = {}
+
+
+class Decision(Struct):
+    """An input and what was served for it, as `/decisions` shows it. Only it holds the input."""
+
+    id: str
+    time: datetime
+    classifier: str
+    input: Input | None
+    characters: int
+    segments: dict[str, str]
+    label: str
+    path: tuple[str, ...]
+    probability: float | None
+    rule: str
+    action: Action
+    exact: bool | None
+    coherence: Coherence | None
+    steps: list[StepResult] | None
+    model: str
+    usage: Usage
+    versions: Versions
+    # By `Classifier.answers_key`, or "gates of <backend>".
+    raw_answers: dict[str, RawAnswers] = field(name="transcripts")
+    review: ReviewSample | None = None
+    feedback: Feedback | None = None
+    # Earlier labels, oldest first.
+    corrected: list[Feedback] = []
+    # Every rule's result against the present label, once a job has asked the missing questions.
+    rule_scores: RuleScores | None = field(default=None, name="reading")
+    # When a job last did that.
+    completed: float = 0
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The version behind each of `raw_answers`, where one version gave them all."""
+        return {key: raw.model for key, raw in self.raw_answers.items() if not raw.later_models}
+
+    def was_made_by(self, models: Mapping[str, str]) -> bool:
+        return all(
+            models.get(key) == raw.model and not raw.later_models
+            for key, raw in self.raw_answers.items()
+        )

@@ -1,0 +1,135 @@
+"""The three kinds of gate: a pattern, a yes-or-no question, and a classifier's label."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+import re2
+
+from policies.answers import Answer, normalise
+from policies.pipelines import StepResult, passes
+from policies.questions import Question, YesOrNo
+from policies.taxonomy import UnknownLabel
+from service.config.pipelines import GateConfig
+from service.config.schema import Config
+from service.engine.classifier import Classifier
+from service.engine.context import DecisionContext
+from service.engine.session import BackendSession
+from service.errors import BranchwiseError, SetupError
+
+# Below this, a search takes less time than handing it to a thread.
+_QUICK_CHARACTERS = 1000
+
+_Errors = Mapping[BackendSession, BranchwiseError]
+_Asked = Sequence[tuple[BackendSession, Question]]
+
+
+class Gate(ABC):
+    """One check of a `Gates` pipeline."""
+
+    most_questions = 0
+
+    def __init__(self, config: GateConfig) -> None:
+        self._config = config
+
+    def questions(self, context: DecisionContext) -> _Asked:
+        """What has to be asked, and in which session, before `check`."""
+        return []
+
+    @abstractmethod
+    async def check(self, context: DecisionContext, errors: _Errors) -> StepResult: ...
+
+
+class _Pattern(Gate):
+    def __init__(self, config: GateConfig) -> None:
+        super().__init__(config)
+        options = re2.Options()
+        options.log_errors = False
+        self._search = re2.compile(config.matching or config.not_matching, options).search
+
+    async def check(self, context: DecisionContext, errors: _Errors) -> StepResult:
+        text = context.model_input.text
+        quick = len(text) < _QUICK_CHARACTERS
+        found = self._search(text) if quick else await asyncio.to_thread(self._search, text)
+        passed = bool(found) == bool(self._config.matching)
+        return StepResult(self._config.name, "pass" if passed else "fail")
+
+
+class _ModelGate(Gate):
+    """Tests a probability, which is the product of one factor from each of its questions."""
+
+    @abstractmethod
+    def factor(self, question: Question, answer: Answer) -> float: ...
+
+    async def check(self, context: DecisionContext, errors: _Errors) -> StepResult:
+        name, asked, probability = self._config.name, self.questions(context), 1.0
+        for session, question in asked:
+            if question.id not in session.raw:
+                return StepResult(name, "error", error=str(errors[session]))
+            if session.truncated:
+                return StepResult(name, "error", error="the backend did not read the whole input")
+            probability *= self.factor(question, normalise(session.raw[question.id]))
+        passed = passes(probability, self._config.above, self._config.below)
+        return StepResult(name, "pass" if passed else "fail", probability, questions=len(asked))
+
+
+class _Question(_ModelGate):
+    most_questions = 1
+
+    def __init__(self, config: GateConfig, backend: str, text: str) -> None:
+        super().__init__(config)
+        self._backend = backend
+        self._question = YesOrNo(config.name, text)
+
+    def questions(self, context: DecisionContext) -> _Asked:
+        return [(context.session(f"gates of {self._backend}", self._backend, None), self._question)]
+
+    def factor(self, question: Question, answer: Answer) -> float:
+        return answer[0]
+
+
+class _Label(_ModelGate):
+    """The mass of one node: by the flat answer where that rule is served, else along its path."""
+
+    def __init__(self, config: GateConfig, classifier: Classifier, label: str) -> None:
+        super().__init__(config)
+        self._classifier = classifier
+        self._node = classifier.taxonomy.node(label)
+        self._path = [
+            question
+            for parent, question in classifier.questionnaire.by_node.items()
+            if parent.holds(self._node) and len(parent.path) < len(self._node.path)
+        ]
+        self.most_questions = len(self._path)
+
+    def questions(self, context: DecisionContext) -> _Asked:
+        classifier = self._classifier
+        flat = context.policy(classifier.name).rule == "flat"
+        questions = [classifier.questionnaire.flat] if flat else self._path
+        return [(classifier.session(context), question) for question in questions]
+
+    def factor(self, question: Question, answer: Answer) -> float:
+        return sum(
+            mass
+            for option, mass in zip(question.options, answer, strict=True)
+            if option.node.holds(self._node) or self._node.holds(option.node)
+        )
+
+
+def build_gate(
+    pipeline: str, gate: GateConfig, config: Config, classifiers: Mapping[str, Classifier]
+) -> Gate:
+    where = f'pipelines.{pipeline}: gate "{gate.name}"'
+    try:
+        if gate.ask:
+            return _Question(gate, config.backend_name(gate.backend), gate.ask)
+        if gate.classifier and gate.label:
+            return _Label(gate, classifiers[gate.classifier], gate.label)
+        return _Pattern(gate)
+    except UnknownLabel as error:
+        raise SetupError(f"{where}: {error}") from None
+    except re2.error as error:
+        raise SetupError(
+            f"{where}: {error.args[0].decode()}; patterns are in RE2 syntax, which has no "
+            "look-around and no back-references"
+        ) from None

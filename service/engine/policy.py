@@ -1,0 +1,83 @@
+"""A classifier's policy with every setting filled in, and what labels have added to it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from policies.learned import LearnedPolicy
+from policies.rules import Rule
+from service.config.policy import Expand, Override, Policy, Routing
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedPolicy:
+    """How one request is routed and accepted: the policy's default, or one of its overrides."""
+
+    # Under `auto`, the rule to serve until labels show a better one.
+    configured_rule: Rule
+    expand: Expand
+    auto: bool = False
+    coherence: float = 1.0
+    min_probability: float = 0.0
+    max_error: float | None = None
+    # 0 for the default, and then a number for each override. Metrics call it `route`.
+    number: int = 0
+    override: Override | None = None
+    learned: LearnedPolicy = field(default_factory=LearnedPolicy)
+
+    @property
+    def rule(self) -> Rule:
+        return self.learned.choice.rule if self.learned.choice else self.configured_rule
+
+    @property
+    def applies(self) -> str:
+        return f"when {self.override}" if self.override else "by default"
+
+    def __str__(self) -> str:
+        rule = f"auto, from {self.configured_rule}" if self.auto else self.rule
+        review = f", review below {self.min_probability:g}" if self.min_probability else ""
+        if self.max_error:
+            review = f", review below the threshold certified for {self.max_error * 100:g}% error"
+        return f"rule {rule}, expand {self.expand}, coherence on {self.coherence:.0%}{review}"
+
+
+@dataclass(frozen=True, slots=True)
+class PolicySet:
+    """A classifier's default policy and its overrides."""
+
+    default: ResolvedPolicy
+    overrides: tuple[ResolvedPolicy, ...]
+
+    def __iter__(self) -> Iterator[ResolvedPolicy]:
+        return iter((self.default, *self.overrides))
+
+    def for_segments(self, segments: Mapping[str, str]) -> ResolvedPolicy:
+        """The first override that matches wins."""
+        for policy in self.overrides:
+            if policy.override and policy.override.matches(segments):
+                return policy
+        return self.default
+
+    def with_learned(self, learned: Sequence[LearnedPolicy]) -> "PolicySet":
+        pairs = zip(self, learned, strict=True)
+        default, *overrides = (replace(policy, learned=own) for policy, own in pairs)
+        return PolicySet(default, tuple(overrides))
+
+
+def resolve(settings: Policy, backend_default: ResolvedPolicy) -> PolicySet:
+    """An override falls back on the policy's default, and that on what suits the backend."""
+
+    def apply(routing: Routing, base: ResolvedPolicy) -> ResolvedPolicy:
+        given = routing.model_dump(include=set(Routing.model_fields), exclude_none=True)
+        if rule := given.pop("rule", None):
+            given["auto"] = rule == "auto"
+            given["configured_rule"] = backend_default.configured_rule if rule == "auto" else rule
+        if routing.min_probability is not None:
+            given["max_error"] = None
+        return replace(base, **given)
+
+    default = apply(settings, backend_default)
+    overrides = (
+        replace(apply(override, default), number=number, override=override)
+        for number, override in enumerate(settings.overrides, 1)
+    )
+    return PolicySet(default, tuple(overrides))

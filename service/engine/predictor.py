@@ -1,0 +1,132 @@
+"""The one interface of classifiers, gates and chains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from audits.observations import RuleScores
+from policies.answers import Masses, best
+from policies.coherence import Coherence
+from policies.models import name_models
+from policies.pipelines import PipelineKind, StepResult
+from policies.rules import Rule, RuleResult
+from policies.taxonomy import Node, Taxonomy
+from service.domain.decisions import Action, Versions
+from service.engine.context import DecisionContext
+from service.engine.costs import CostEstimate, Timing
+from service.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from service.engine.classifier import Classifier
+
+
+@dataclass(slots=True)
+class Prediction:
+    """What a predictor says about one input, and whether that may be acted on."""
+
+    predictor: "Predictor"
+    context: DecisionContext
+    leaf: Node
+    rule: Rule | PipelineKind
+    accepted: bool
+    models: Sequence[str]
+    # None for gates.
+    result: RuleResult | None = None
+    warnings: list[str] = field(default_factory=list)
+    # No threshold is certified, so everything like it goes to review.
+    uncertified: bool = False
+    # The whole tree was to be opened before any answer was seen.
+    opened_fully: bool = False
+    steps: list[StepResult] | None = None
+    answered_by: str | None = None
+
+    @property
+    def action(self) -> Action:
+        return "accept" if self.accepted else "review"
+
+    @property
+    def model(self) -> str:
+        return name_models(self.models)
+
+    @property
+    def probability(self) -> float | None:
+        return self.result.probability if self.result else None
+
+    @property
+    def coherence(self) -> Coherence | None:
+        return self.result.coherence if self.result else None
+
+    @property
+    def masses(self) -> Masses:
+        return self.result.masses if self.result else {self.leaf: 1.0}
+
+
+class Predictor(ABC):
+    """Whatever `/classify` can be asked for by name. It never changes once it is built.
+
+    The defaults here suit a pipeline, which has no rules of its own to compare.
+    """
+
+    name: str
+    # Every label that it can give.
+    taxonomy: Taxonomy
+    versions: Versions
+    probes: Path | None
+    # The classifiers that it asks: for a classifier, itself.
+    classifiers: Sequence["Classifier"]
+    # The names of the backends that it asks.
+    backends: Sequence[str]
+    # None for a classifier.
+    pipeline: PipelineKind | None = None
+    steps: Sequence[str] = ()
+    # For each gate, by name: when it should pass, in words.
+    gates: Mapping[str, str] = {}
+
+    @abstractmethod
+    async def predict(self, context: DecisionContext, rule: Rule | None = None) -> Prediction:
+        """`rule` replaces the one that is in force."""
+
+    @abstractmethod
+    def describe(self) -> Iterable[str]:
+        """Lines for `branchwise check`."""
+
+    @abstractmethod
+    def audit_questions(self, *, whole_tree: bool) -> int | None:
+        """The most that `distributions` asks. None where there is no whole tree to ask."""
+
+    def warnings(self) -> Iterable[str]:
+        """What is legal in its config, but probably not meant."""
+        return ()
+
+    async def score(self, context: DecisionContext, gold: str | None) -> RuleScores:
+        """Ask all that is missing, and give the result of every rule or step."""
+        return RuleScores(steps=(await self.predict(context)).steps or [])
+
+    async def distributions(
+        self, context: DecisionContext, *, whole_tree: bool
+    ) -> dict[str, Masses]:
+        """What an audit compares between runs. A label served alone has all the mass."""
+        prediction = await self.predict(context)
+        return {"served": {self.taxonomy.leaf(prediction.leaf.path): 1.0}}
+
+    def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
+        """The labels to offer a reviewer, the likeliest first."""
+        return list(dict.fromkeys([prediction.leaf, *best(prediction.masses, count)]))[:count]
+
+    def typical_costs(self) -> dict[Rule, CostEstimate]:
+        """What each rule would cost under the default policy, worked out with no backend."""
+        return {}
+
+    async def costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
+        """What each rule would ask about this input on its own, without coherence."""
+        return {}
+
+    async def time_one_rule(self, context: DecisionContext, turn: int) -> Timing | None:
+        """Run the rule whose turn it is, if nothing has been asked yet, as it would run alone."""
+        return None
+
+    def _refuse(self, rule: Rule | None) -> None:
+        if rule:
+            raise InvalidRequest(f'"{self.name}" is a pipeline, whose steps have their own rules')

@@ -1,0 +1,66 @@
+"""A prediction as the caller gets it, and as the store keeps it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from service.domain.decisions import Decision, ReviewSample
+from service.engine.messages import Alternative, ClassifyResponse
+from service.engine.predictor import Prediction
+
+
+def build_response(
+    decision_id: str,
+    prediction: Prediction,
+    top_k: int,
+    *,
+    stored: bool = False,
+    warnings: Sequence[str] = (),
+) -> ClassifyResponse:
+    result, context = prediction.result, prediction.context
+    others = result.alternatives(max(top_k - 1, 0)) if result else []
+    return ClassifyResponse(
+        id=decision_id,
+        classifier=prediction.predictor.name,
+        label=prediction.leaf.name,
+        path=prediction.leaf.path,
+        probability=prediction.probability,
+        path_probabilities=result.path_probabilities if result else [],
+        rule=prediction.rule,
+        exact=result.exact if result else None,
+        action=prediction.action,
+        alternatives=[Alternative(one.name, one.path, prediction.masses[one]) for one in others],
+        coherence=prediction.coherence,
+        model=prediction.model,
+        usage=context.usage,
+        warnings=[*prediction.warnings, *context.warnings, *warnings],
+        stored=stored,
+        steps=prediction.steps,
+        answered_by=prediction.answered_by,
+    )
+
+
+def build_decision(
+    decision_id: str, prediction: Prediction, review: ReviewSample | None, *, with_input: bool
+) -> Decision:
+    context = prediction.context
+    return Decision(
+        id=decision_id,
+        time=datetime.now(UTC),
+        classifier=prediction.predictor.name,
+        input=context.model_input.value if with_input else None,
+        characters=len(context.model_input.text),
+        segments=dict(context.segments),
+        label=prediction.leaf.name,
+        path=prediction.leaf.path,
+        probability=prediction.probability,
+        rule=prediction.rule,
+        action=prediction.action,
+        exact=prediction.result.exact if prediction.result else None,
+        coherence=prediction.coherence,
+        steps=prediction.steps,
+        model=prediction.model,
+        usage=context.usage,
+        versions=prediction.predictor.versions,
+        raw_answers=context.raw_answers(),
+        review=review,
+    )

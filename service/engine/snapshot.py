@@ -1,0 +1,92 @@
+"""Everything that a process decides by, as one immutable value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from policies.taxonomy import Taxonomy
+from service.config.schema import Config
+from service.domain.review import PolicyState
+from service.engine.chain import Chain
+from service.engine.classifier import Classifier
+from service.engine.gates import Gates
+from service.engine.policy import PolicySet
+from service.engine.predictor import Predictor
+from service.errors import InvalidRequest, NotFound, SetupError
+from service.files.datasets import read_examples
+from service.files.taxonomy.loading import load_taxonomy
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A config, its predictors, and the policies in force. A change makes a new snapshot."""
+
+    config: Config
+    # Classifiers and pipelines, by name.
+    predictors: Mapping[str, Predictor]
+    classifiers: Mapping[str, Classifier]
+    # By classifier, with what its labels have established.
+    policies: Mapping[str, PolicySet]
+
+    def predictor(self, name: str | None) -> Predictor:
+        if name is None and len(self.predictors) == 1:
+            return next(iter(self.predictors.values()))
+        if name is not None and name in self.predictors:
+            return self.predictors[name]
+        choices = ", ".join(self.predictors)
+        if name is None:
+            raise InvalidRequest(
+                f'there are several classifiers, so set "classifier" (in a command, --classifier) '
+                f"to one of: {choices}"
+            )
+        raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
+
+    def with_states(self, states: Mapping[str, PolicyState]) -> "Snapshot":
+        """With what the labels of these classifiers say put in force."""
+        policies = {
+            name: own.with_learned(states[name].learned_policies) if name in states else own
+            for name, own in self.policies.items()
+        }
+        return replace(self, policies=policies)
+
+    @property
+    def backends_in_use(self) -> list[str]:
+        names = [name for predictor in self.predictors.values() for name in predictor.backends]
+        if self.config.relay_backend:
+            names.append(self.config.relay_backend)
+        return list(dict.fromkeys(names))
+
+
+def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
+    """By classifier. Probe files are checked too, so that a fault in one shows at the start."""
+    probes = [one.probes for one in config.classifiers.values()]
+    for path in filter(None, probes + [one.probes for one in config.pipelines.values()]):
+        read_examples(path, labelled=False)
+    return {
+        name: load_taxonomy(settings.taxonomy, settings.examples)
+        for name, settings in config.classifiers.items()
+    }
+
+
+def load_snapshot(config: Config, taxonomies: Mapping[str, Taxonomy] | None = None) -> Snapshot:
+    """Given the taxonomies, this reads no file."""
+    taxonomies = read_taxonomies(config) if taxonomies is None else taxonomies
+    classifiers = {name: Classifier(name, config, taxonomies[name]) for name in config.classifiers}
+    pipelines = {
+        name: (Gates if pipeline.all else Chain)(name, config, classifiers)
+        for name, pipeline in config.pipelines.items()
+    }
+    _check_drop_ins(classifiers)
+    policies = {name: classifier.configured_policies for name, classifier in classifiers.items()}
+    return Snapshot(config, {**classifiers, **pipelines}, classifiers, policies)
+
+
+def _check_drop_ins(classifiers: Mapping[str, Classifier]) -> None:
+    owners: dict[frozenset[str], str] = {}
+    for name, classifier in classifiers.items():
+        if classifier.config.drop_in:
+            labels = frozenset(map(classifier.taxonomy.label, classifier.taxonomy.leaves))
+            if owners.setdefault(labels, name) != name:
+                raise SetupError(
+                    f'classifiers "{owners[labels]}" and "{name}" have the same labels, '
+                    "so only one of them can have drop_in"
+                )
