@@ -5,7 +5,7 @@ from itertools import combinations
 
 from audits import coherence, pipelines, slices
 from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, rule_scores_of
-from audits.results import Change, Cost, Extent, HardErrors, Part, Report
+from audits.results import Change, Cost, Extent, HardErrors, Part, Report, ReportSummary
 from audits.rules import Column, Scoreboard
 from audits.stats.estimate import Estimate
 from policies.pipelines import PipelineKind
@@ -91,7 +91,7 @@ def add_pipeline(
         report.pipeline = pipelines.study(kind, sample, labelled)
 
 
-def add_changes(report: Report, previous: Report | None) -> None:
+def add_changes(report: Report, previous: ReportSummary | None) -> None:
     for figure, (estimate, part) in _headline(report).items():
         if estimate:
             report.headline[figure] = estimate

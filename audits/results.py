@@ -216,6 +216,25 @@ class FailedRow(Struct):
     error: str
 
 
+class ReportSummary(Struct, kw_only=True):
+    """All that is ever read back from a report's JSON: for listing it, and for comparing with it.
+
+    A field of `Report` that is named here must keep its meaning. The others can change freely.
+    """
+
+    kind: str
+    classifier: str
+    created: datetime
+    source: str
+    model: str
+    version: str
+    examples: int
+    findings: list[str] = []
+    covers: dict[str, Extent] = {}
+    headline: dict[str, Estimate] = {}
+    headline_covers: dict[str, Extent] = {}
+
+
 class Report(Struct, kw_only=True):
     kind: Literal["evaluation", "audit", "traffic"]
     classifier: str

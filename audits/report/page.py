@@ -1,6 +1,8 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
+import re
 from collections.abc import Mapping
+from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -21,11 +23,27 @@ PAGES.tests["decimal"] = is_decimal
 PAGES.filters["covered"] = covered
 
 
-def references(report: Report) -> list[str]:
-    """The inputs that the page quotes. The report has only their references."""
-    flipped = report.stability.flipped if report.stability else []
-    return [*(example[0] for branch in report.branches for example in branch.examples), *flipped]
+_PLACEHOLDER = re.compile(r"<!--input (.*?)-->")
+_QUOTED_CHARACTERS = 300
 
 
-def render(report: Report, charts: Mapping[str, str], inputs: Mapping[str, str]) -> str:
-    return PAGES.get_template("report.html").render(report=report, charts=charts, inputs=inputs)
+def render(report: Report, charts: Mapping[str, str]) -> str:
+    """The page holds no input, only placeholders for `quote` to fill."""
+    return PAGES.get_template("report.html").render(report=report, charts=charts)
+
+
+def references(page: str) -> list[str]:
+    return _PLACEHOLDER.findall(page)
+
+
+def quote(page: str, inputs: Mapping[str, str]) -> str:
+    """Users' text is escaped wherever the page shows it, so none can pass for a placeholder."""
+
+    def text(placeholder: re.Match[str]) -> str:
+        if (found := inputs.get(placeholder[1])) is not None:
+            return escape(found[:_QUOTED_CHARACTERS]) + "…" * (len(found) > _QUOTED_CHARACTERS)
+        if placeholder[1].startswith("line "):
+            return "(not quoted: the probe file is not known to hold this input now)"
+        return "(no longer stored)"
+
+    return _PLACEHOLDER.sub(text, page)

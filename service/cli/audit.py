@@ -4,6 +4,7 @@ import math
 from datetime import UTC, datetime
 from pathlib import Path
 
+from audits.report.page import quote, render
 from audits.results import Report
 from audits.trials import BOTH
 from service.cli.output import Output
@@ -51,4 +52,6 @@ async def audit_file(
         examples=stability.examples,
         stability=stability,
     )
-    output.write(report, {}, {row.ref: as_text(row.input) for row in rows}, stability)
+    output.write(
+        report, quote(render(report, {}), {row.ref: as_text(row.input) for row in rows}), stability
+    )

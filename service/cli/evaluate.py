@@ -15,7 +15,8 @@ from audits import report_builder
 from audits.observations import Observation
 from audits.report import charts
 from audits.report.findings import findings
-from audits.results import Report
+from audits.report.page import quote, render
+from audits.results import Report, ReportSummary
 from audits.trials import BOTH
 from service.cli.output import Output
 from service.cli.runtime import open_cli_runtime
@@ -85,7 +86,7 @@ class Evaluation:
                 report_builder.add_changes(report, previous)
                 report.findings = findings(report)
                 inputs = {row.example.ref: as_text(row.example.input) for row in rows}
-                output.write(report, charts.draw(report), inputs, report)
+                output.write(report, quote(render(report, charts.draw(report)), inputs), report)
                 if self.adopt:
                     await _adopt(
                         config, data_dir, predictor, report, observations, repeats_in(rows)
@@ -136,10 +137,10 @@ class Evaluation:
             report.stability = await audit_rows(runtime, plan, examples, call_context, concurrency)
         return report, observations
 
-    def _read_previous(self) -> Report | None:
+    def _read_previous(self) -> ReportSummary | None:
         try:
             return (
-                msgspec.json.decode(read_text(self.previous), type=Report)
+                msgspec.json.decode(read_text(self.previous), type=ReportSummary)
                 if self.previous
                 else None
             )

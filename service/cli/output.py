@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -11,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 
 from audits.flips import Stability
-from audits.report.page import render
 from audits.report.words import decimal, percent
 from audits.results import Report
 from service.errors import SetupError
@@ -30,9 +28,7 @@ class Output:
             if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise SetupError(f"{path} can't be written; name a file in a folder that exists")
 
-    def write(
-        self, report: Report, charts: Mapping[str, str], inputs: Mapping[str, str], figures: object
-    ) -> None:
+    def write(self, report: Report, page: str, figures: object) -> None:
         console = Console(markup=False, highlight=False, emoji=False, width=_width())
         for number, finding in enumerate(report.findings):
             console.print(_printable(finding), style="" if number else "bold", soft_wrap=True)
@@ -45,7 +41,7 @@ class Output:
                 encoded = msgspec.json.format(msgspec.json.encode(figures))
                 _write_private(self._json, encoded + b"\n")
             if self._html:
-                _write_private(self._html, render(report, charts, inputs).encode())
+                _write_private(self._html, page.encode())
         except OSError as error:
             raise SetupError(f"{error.filename or 'the report'}: {error.strerror}") from None
         if written := [str(path) for path in (self._html, self._json) if path]:

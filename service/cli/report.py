@@ -5,14 +5,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from audits.report.page import quote
 from service.cli.output import Output
 from service.config.schema import Config
 from service.config.values import Seconds
 from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from service.offline.quotes import quoted_inputs
-from service.offline.traffic import save_report, traffic_report
+from service.offline.traffic import traffic_report
 from service.store.opening import find_store, opened
+from service.store.reports import save_report
 
 
 async def report_traffic(
@@ -29,11 +31,11 @@ async def report_traffic(
     predictor = snapshot.predictor(name)
     output = Output(json, html if html or json else Path(f"{predictor.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
-        stored = await traffic_report(snapshot, store, predictor, start)
-        if stored.report.examples:
-            await save_report(store, stored, config.reports.keep)
-        inputs = await quoted_inputs(store, stored.report, predictor)
-    output.write(stored.report, stored.charts, inputs, stored.report)
+        report, page = await traffic_report(snapshot, store, predictor, start)
+        if report.examples:
+            await save_report(store, report, page, config.reports.keep)
+        inputs = await quoted_inputs(store, page, predictor)
+    output.write(report, quote(page, inputs), report)
 
 
 def _duration(since: str) -> float:

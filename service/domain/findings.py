@@ -1,10 +1,9 @@
 """What audits, backfills and reports leave in the store."""
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from audits.flips import Audit, Stability
 from audits.observations import Observation
-from audits.results import Report
 from audits.trials import Trial
 
 
@@ -50,8 +49,12 @@ class Histogram(Struct):
     total: float
 
 
-class StoredReport(Struct):
-    """A report, as `/reports` serves it."""
+class StoredReport(Struct, omit_defaults=True):
+    """A finished report. Both of its forms are kept as they were made, so `Report` can change."""
 
-    report: Report
-    charts: dict[str, str]
+    # What `/reports/{id}.json` gives.
+    report: Raw
+    # With a placeholder wherever it quotes an input.
+    page: str | None = None
+    # Format 1 has these in place of a page.
+    charts: dict[str, str] = {}

@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from audits.report.page import references
-from audits.results import Report
 from service.domain.ids import is_id
 from service.engine.predictor import Predictor
 from service.errors import SetupError
@@ -22,10 +21,8 @@ def read_probes(path: Path) -> dict[str, Example]:
     return {f"{row.ref} #{_digest(row)}": row for row in read_examples(path, labelled=False)}
 
 
-async def quoted_inputs(
-    store: Store, report: Report, predictor: Predictor | None
-) -> dict[str, str]:
-    refs = references(report)
+async def quoted_inputs(store: Store, page: str, predictor: Predictor | None) -> dict[str, str]:
+    refs = references(page)
     inputs = await inputs_of(store, refs)
     if predictor and predictor.probes and not all(map(is_id, refs)):
         with suppress(SetupError):  # the page says of each probe that it could not be quoted

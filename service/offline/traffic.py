@@ -13,10 +13,10 @@ from audits.observations import Observation
 from audits.report import charts
 from audits.report.extents import span
 from audits.report.findings import findings
-from audits.results import Cost, Extent, Part, Report
+from audits.report.page import render
+from audits.results import Cost, Extent, Part, Report, ReportSummary
 from policies.models import name_models, same_models
-from service.domain.findings import StoredReport
-from service.domain.ids import key_at, new_id, time_of
+from service.domain.ids import key_at, time_of
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
 from service.offline.file_report import add_verdict
@@ -27,12 +27,13 @@ from service.review.status import Status, status_of
 from service.store import layout
 from service.store.base import Store
 from service.store.layout import edition_key
+from service.store.reports import reports_of
 
 
 async def traffic_report(
     snapshot: Snapshot, store: Store, predictor: Predictor, since: float, until: float | None = None
-) -> StoredReport:
-    """Report on the decisions of the period, and on every label of the same versions."""
+) -> tuple[Report, str]:
+    """The report and its page: on the period's decisions, and every label of the same versions."""
     until = until or time.time()
     snapshot = snapshot.with_states(await read_policy_states(store, snapshot))
     period = await read_period(store, predictor, since, until, snapshot.config.retention)
@@ -59,7 +60,7 @@ async def traffic_report(
     completed = await _completed(store, predictor, since, until, models)
     previous = await _previous(store, predictor, since)
 
-    def compute() -> StoredReport:
+    def compute() -> tuple[Report, str]:
         cover = partial(_cover, report, versions)
         same_policy = [one for one in kept if one.versions.edition == predictor.versions.edition]
         labelled, report.labels = weigh(same_policy, predictor.taxonomy)
@@ -83,26 +84,18 @@ async def traffic_report(
         _compare_rules_or_steps(report, snapshot, predictor, checked, completed)
         report_builder.add_changes(report, previous)
         report.findings = findings(report)
-        return StoredReport(report, charts.draw(report))
+        return report, render(report, charts.draw(report))
 
     return await asyncio.to_thread(compute)
 
 
-async def save_report(
-    store: Store, stored: StoredReport, keep: int, report_id: str | None = None
-) -> None:
-    collection = layout.REPORTS.under(stored.report.classifier)
-    await store.commit([collection.put(report_id or new_id(), stored)])
-    await collection.trim(store, "", keep)
-
-
-async def _previous(store: Store, predictor: Predictor, since: float) -> Report | None:
+async def _previous(store: Store, predictor: Predictor, since: float) -> ReportSummary | None:
     """The latest report whose decisions all came before the period, or else the latest of all."""
     latest = None
-    async for _, stored in layout.REPORTS.under(predictor.name).stream(store, reverse=True):
-        latest = latest or stored.report
-        if (decisions := stored.report.covers.get("decisions")) and decisions.last < utc(since):
-            return stored.report
+    async for report in reports_of(store, predictor.name):
+        latest = latest or report
+        if (decisions := report.covers.get("decisions")) and decisions.last < utc(since):
+            return report
     return latest
 
 

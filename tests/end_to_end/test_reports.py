@@ -8,13 +8,13 @@ import time
 import msgspec
 import pytest
 
-from audits.report.page import render
-from audits.results import Report
 from service.config.loading import load_config
+from service.domain.findings import StoredReport
 from service.engine.snapshot import load_snapshot
 from service.offline import period
-from service.offline.traffic import save_report, traffic_report
+from service.offline.traffic import traffic_report
 from service.store.opening import find_store, opened
+from service.store.reports import page_of, save_report
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise
 from tests.rig.upstream import answering, favouring_first
@@ -30,9 +30,9 @@ def report(tmp_path):
         config = load_config(tmp_path / "config.yaml")
         snapshot = load_snapshot(config)
         async with opened(find_store(config, tmp_path / ".branchwise", must_exist=True)) as store:
-            filed = await traffic_report(snapshot, store, snapshot.predictor(None), since)
-            await save_report(store, filed, 100)
-        return filed.report
+            report, page = await traffic_report(snapshot, store, snapshot.predictor(None), since)
+            await save_report(store, report, page, 100)
+        return report
 
     started = time.time()
     return lambda since=started: asyncio.run(make(since))
@@ -180,8 +180,8 @@ def test_the_command_needs_a_unit_and_writes_private_files(serve, tmp_path):
 
 def test_a_report_that_the_first_release_stored_still_renders():
     stored = (ROOT / "tests/end_to_end/first_release_report.json").read_bytes()
-    report = msgspec.json.decode(stored, type=Report)
-    page = render(report, dict.fromkeys(report.coherence.spreads, ""), {})
+    charts = dict.fromkeys(msgspec.json.decode(stored)["coherence"]["spreads"], "")
+    page = page_of(StoredReport(msgspec.Raw(stored), charts=charts))
     assert all(heading in page for heading in ("The worst slices", "Since the previous report"))
     assert "pooled over up to seven days" in page
     assert "not tested" not in page

@@ -1,30 +1,28 @@
 """Asking for an audit, and reading audits and reports."""
 
 import asyncio
-from datetime import datetime
 from typing import Any
 
-import msgspec
 from litestar import Response, get, post
 from msgspec import Struct
 
 from audits.flips import Audit, Stability
-from audits.report.page import render
+from audits.report.page import quote
 from audits.trials import BOTH
-from service.domain.findings import StoredReport
 from service.domain.ids import is_id
 from service.domain.jobs import Job
 from service.engine.messages import Short
 from service.errors import NotFound
 from service.jobs import job_store
 from service.offline.quotes import quoted_inputs
-from service.store.base import Store
-from service.store.documents import Collection
-from service.store.layout import JOBS, REPORTS
+from service.store.layout import JOBS
+from service.store.reports import all_reports, find_report, page_of, summary_of
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import html, page
 from service.web.problems import documented
 from service.web.request_scope import decision_service_of
+
+_LISTED = ("classifier", "created", "source", "model", "examples", "findings")
 
 
 class AuditRequest(Struct, forbid_unknown_fields=True):
@@ -40,19 +38,6 @@ class AuditReply(Struct):
     questions: int
     result: Stability | None
     error: str | None
-
-
-class _Cover(Struct):
-    classifier: str
-    created: datetime
-    source: str
-    model: str
-    examples: int
-    findings: list[str]
-
-
-class _Covered(Struct):
-    report: _Cover
 
 
 @post(
@@ -83,16 +68,10 @@ async def read_audit(request: AnyRequest, audit_id: str) -> AuditReply:
 
 @get("/reports", summary="List the reports, as JSON or as a page", responses=documented(503))
 async def list_reports(request: AnyRequest) -> Response[Any]:
-    store = decision_service_of(request).store
-    covers = {
-        key: covered.report
-        for collection in await _report_collections(store)
-        async for key, covered in Collection(collection, _Covered).stream(store)
-    }
     listed = [
-        {"id": key, **msgspec.structs.asdict(covers[key])}
+        {"id": key, **{name: getattr(report, name) for name in _LISTED}}
         | {"html": f"/reports/{key}", "json": f"/reports/{key}.json"}
-        for key in sorted(covers, reverse=True)
+        for key, report in (await all_reports(decision_service_of(request).store)).items()
     ]
     if "text/html" in request.headers.get("accept", ""):
         return page("reports.html", reports=listed)
@@ -106,21 +85,13 @@ async def list_reports(request: AnyRequest) -> Response[Any]:
 )
 async def read_report(request: AnyRequest, name: str) -> Response[Any]:
     store, key = decision_service_of(request).store, name.removesuffix(".json")
-    for collection in await _report_collections(store) if is_id(key) else []:
-        if stored := await Collection(collection, StoredReport).get(store, key):
-            if name != key:
-                return Response(stored.report)
-            predictor = decision_service_of(request).runtime.snapshot.predictors.get(
-                stored.report.classifier
-            )
-            inputs = await quoted_inputs(store, stored.report, predictor)
-            return html(await asyncio.to_thread(render, stored.report, stored.charts, inputs))
-    raise NotFound("there is no such report; /reports lists them")
-
-
-async def _report_collections(store: Store) -> list[str]:
-    """Those of classifiers that have left the config too."""
-    return [name for name in await store.collections() if name.startswith(f"{REPORTS.name}/")]
+    stored = await find_report(store, key)
+    if name != key:
+        return Response(bytes(stored.report), media_type="application/json")
+    predictors = decision_service_of(request).runtime.snapshot.predictors
+    shown = await asyncio.to_thread(page_of, stored)
+    inputs = await quoted_inputs(store, shown, predictors.get(summary_of(stored).classifier))
+    return html(quote(shown, inputs))
 
 
 def _reply(job: Job) -> AuditReply:

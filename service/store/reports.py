@@ -1,0 +1,60 @@
+"""Finished reports."""
+
+from collections.abc import AsyncIterator, Mapping
+
+import msgspec
+
+from audits.report.page import render
+from audits.results import Report, ReportSummary
+from service.domain.findings import StoredReport
+from service.domain.ids import is_id, new_id
+from service.errors import NotFound
+from service.store.base import Store
+from service.store.documents import Collection
+from service.store.layout import REPORTS
+
+
+async def save_report(
+    store: Store, report: Report, page: str, keep: int, report_id: str | None = None
+) -> None:
+    collection = REPORTS.under(report.classifier)
+    stored = StoredReport(msgspec.Raw(msgspec.json.encode(report)), page)
+    await store.commit([collection.put(report_id or new_id(), stored)])
+    await collection.trim(store, "", keep)
+
+
+async def find_report(store: Store, report_id: str) -> StoredReport:
+    for collection in await _collections(store) if is_id(report_id) else []:
+        if stored := await collection.get(store, report_id):
+            return stored
+    raise NotFound("there is no such report; /reports lists them")
+
+
+async def reports_of(store: Store, classifier: str) -> AsyncIterator[ReportSummary]:
+    """Newest first."""
+    async for _, stored in REPORTS.under(classifier).stream(store, reverse=True):
+        yield summary_of(stored)
+
+
+async def all_reports(store: Store) -> Mapping[str, ReportSummary]:
+    """By id, newest first."""
+    found = {
+        report_id: summary_of(stored)
+        for collection in await _collections(store)
+        async for report_id, stored in collection.stream(store)
+    }
+    return dict(sorted(found.items(), reverse=True))
+
+
+def summary_of(stored: StoredReport) -> ReportSummary:
+    return msgspec.json.decode(stored.report, type=ReportSummary)
+
+
+def page_of(stored: StoredReport) -> str:
+    return stored.page or render(msgspec.json.decode(stored.report, type=Report), stored.charts)
+
+
+async def _collections(store: Store) -> list[Collection[StoredReport]]:
+    """Those of classifiers that have left the config too."""
+    names = await store.collections()
+    return [Collection(name, StoredReport) for name in names if name.startswith(f"{REPORTS.name}/")]
