@@ -57,7 +57,7 @@ def test_an_audit_is_shown_as_a_pool_and_only_under_its_own_model(serve, upstrea
     pooled = report(later)
     assert "not the period's own, but pool 1 run of up to seven days: 3 audited" in said(pooled)
     covers = pooled.headline_covers
-    assert (covers["order flips"].count, covers["order flips"].model) == (3, "old")
+    assert (covers["order flips"].count, covers["order flips"].models) == (3, ("old",))
     assert covers["order flips"].last.timestamp() < later
     assert covers["share sent to review"].count == 2
     assert report(time.time()).not_compared["order flips"] == "the two samples overlap"
