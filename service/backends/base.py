@@ -18,6 +18,7 @@ MAX_NESTING = 32
 REQUEST_TOKENS = 267
 # A longer input is encoded anew for each use, so that it waits in memory only once.
 _KEPT_BYTES = 4096
+_BYTES_PER_TOKEN = 3
 
 
 class ModelInput:
@@ -131,7 +132,46 @@ class Reply(UpstreamResponse):
     answers: list[Mapping[str, float] | BadAnswer]
 
 
+@dataclass(slots=True)
+class RelayRequest:
+    """A caller's own System One request, on its way through the gateway."""
+
+    body: bytes
+    state: bytes
+    size: int
+    headers: dict[str, str] = field(default_factory=dict)
+    follows_up: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return REQUEST_TOKENS + len(self.body) // _BYTES_PER_TOKEN
+
+
+@dataclass(slots=True)
+class RelayResponse(UpstreamResponse):
+    """The upstream's status and body, for the caller to receive unchanged."""
+
+    status: int
+    body: bytes
+
+
+class Relay(Protocol):
+    """Passes System One requests on to a backend, for the drop-in."""
+
+    async def send(self, request: RelayRequest) -> RelayResponse:
+        """Give this to `Gateway.call`. A refusal of the request itself is returned, not raised."""
+
+    async def models(self) -> bytes:
+        """The body of the upstream's `GET /v1/models`."""
+
+
 class Backend(Protocol):
+    """A model that answers questions. Its class is called with a name and a `BackendConfig`."""
+
+    @property
+    def relay(self) -> Relay | None:
+        """None unless the backend speaks System One."""
+
     async def prepare(self, questionnaire: Questionnaire) -> None:
         """Do ahead of time whatever depends only on the questions."""
 

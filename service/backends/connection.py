@@ -10,14 +10,12 @@ from httpx_aiohttp import AiohttpTransport
 from service import VERSION
 from service.backends.failures import connection_failure, failure
 from service.backends.proxies import proxy_for
-from service.config.backends import JEV_URL, BackendConfig
+from service.config.backends import BackendConfig
 from service.errors import SetupError, UpstreamError
 
 MAX_REPLY_BYTES = 16 * 2**20
 # Marks our calls, so that one which comes back to us can be refused.
 VIA = "branchwise"
-
-_KEY_VARIABLES = {"jev": "TYPESAFE_API_KEY", "laya": "LAYA_API_KEY"}
 
 
 class Connection:
@@ -95,9 +93,10 @@ class Connection:
 
 
 def read_key(name: str, config: BackendConfig) -> str:
-    variable = config.api_key_env or _KEY_VARIABLES.get(config.kind, "")
+    variable = config.api_key_env or config.capabilities.key_variable or ""
     key = os.environ.get(variable, "").strip()
-    if not key and (config.api_key_env or config.url == JEV_URL):
+    hosted = config.url == config.capabilities.defaults.get("url")
+    if not key and (config.api_key_env or (variable and hosted)):
         raise SetupError(f'backend "{name}" needs a key; set the environment variable {variable}')
     if not (key.isascii() and key.isprintable()):
         raise SetupError(f"{variable} holds characters that no key has; set it again")

@@ -4,16 +4,15 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from pkgutil import resolve_name
 from typing import TypeVar
 
 from service.backends.base import Backend, UpstreamRequest, UpstreamResponse
 from service.backends.breaker import Breaker
 from service.backends.context import CallContext
 from service.backends.failures import BodyTooLarge
-from service.backends.laya import LayaBackend
 from service.backends.rate_limit import Fleet, RateLimiter
 from service.backends.semaphore import FairSemaphore, QueueFull
-from service.backends.systemone import SystemOneBackend
 from service.config.backends import BackendConfig
 from service.errors import (
     BranchwiseError,
@@ -42,7 +41,7 @@ class Gateway:
     def __init__(self, name: str, config: BackendConfig, fleet: Fleet | None) -> None:
         self.name = name
         self.config = config
-        self.backend = _open(name, config)
+        self.backend: Backend = resolve_name(config.capabilities.implementation)(name, config)
         self.breaker = Breaker(name)
         # When, and with which model version, it last answered any process of the fleet.
         self.latest = (0.0, "")
@@ -184,13 +183,3 @@ class Gateway:
             self._metrics.model_changed()
         self._model, seen[model] = model, now
         return model
-
-
-def _open(name: str, config: BackendConfig) -> Backend:
-    if config.kind == "local":
-        from service.backends.local.backend import (
-            LocalBackend,
-        )  # onnxruntime is 40 MB that others spare
-
-        return LocalBackend(config)
-    return (LayaBackend if config.kind == "laya" else SystemOneBackend)(name, config)

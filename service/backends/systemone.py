@@ -9,12 +9,14 @@ from msgspec.json import encode
 
 from policies.answers import BadAnswer
 from policies.questions import Question, Questionnaire, Seed, YesOrNo
-from service.backends.base import Call, Reply
+from service.backends.base import Call, RelayRequest, RelayResponse, Reply
 from service.backends.connection import Connection
 from service.config.backends import BackendConfig
 from service.errors import UpstreamError
 
 MAX_MODEL_NAME = 120
+# Success, and refusals of the request itself, which its sender should see unchanged.
+_RELAYED_STATUSES = (200, 400, 404, 413, 422)
 
 
 class WireUsage(msgspec.Struct):
@@ -49,11 +51,29 @@ _decode_reply = msgspec.json.Decoder(WireReply).decode
 _decode_answer = msgspec.json.Decoder(_WireAnswer).decode
 
 
+class SystemOneRelay:
+    """Passes callers' own requests on, over a backend's connection."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def send(self, request: RelayRequest) -> RelayResponse:
+        status, body = await self._connection.post(request.body, request.headers, _RELAYED_STATUSES)
+        tokens = _decode(self._connection.name, body).input_tokens if status == 200 else None
+        return RelayResponse("", tokens, False, status, body)
+
+    async def models(self) -> bytes:
+        return await self._connection.get("models")
+
+
 class SystemOneBackend:
+    """Asks a server that speaks System One, with each question's JSON encoded ahead of time."""
+
     def __init__(self, name: str, config: BackendConfig) -> None:
         self.name = name
         self.config = config
         self.connection = Connection(name, config)
+        self.relay = SystemOneRelay(self.connection)
         self._model = encode(config.model)
         self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
@@ -84,12 +104,7 @@ class SystemOneBackend:
         await self.connection.close()
 
     def decode(self, body: bytes) -> WireReply:
-        try:
-            return _decode_reply(body)
-        except (ValueError, RecursionError):
-            raise UpstreamError(
-                f'backend "{self.name}" sent something other than System One answers in JSON'
-            ) from None
+        return _decode(self.name, body)
 
     def extra_fields(self, call: Call) -> bytes:
         """Jev refuses a field that it doesn't know."""
@@ -132,6 +147,15 @@ class _Encoded:
         text, starts = self._shuffles[number]
         start = starts[first]
         return b"".join([self._head, text[start : start + starts[-1] - 1], b"}}"])
+
+
+def _decode(backend: str, body: bytes) -> WireReply:
+    try:
+        return _decode_reply(body)
+    except (ValueError, RecursionError):
+        raise UpstreamError(
+            f'backend "{backend}" sent something other than System One answers in JSON'
+        ) from None
 
 
 def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:

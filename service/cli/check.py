@@ -59,7 +59,7 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
         yield from predictor.warnings()
     for name in snapshot.backends_in_use:
         backend = config.backends[name]
-        if backend.kind == "local" and Path(backend.model).is_absolute():
+        if backend.capabilities.model_folder and Path(backend.model).is_absolute():
             from service.backends.local.encoder import model_files
 
             model_files(backend.model)

@@ -1,7 +1,7 @@
-"""A backend's settings, and the defaults that each kind supplies."""
+"""A backend's settings."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx
 from pydantic import (
@@ -14,39 +14,13 @@ from pydantic import (
 )
 
 from policies.wording import Keys
+from service.config.kinds import KINDS, Capabilities
 from service.config.values import Seconds, Section, Variable, beside_config
 
-BackendKind = Literal["jev", "laya", "systemone", "local"]
-
-JEV_URL = "https://api.typesafe.ai/v1/systemone"
-
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "systemone": {},
-    "jev": {
-        "url": JEV_URL,
-        "limits": {"questions": 1000, "tokens": 64_000, "question_tokens": 32_000},
-    },
-    "laya": {
-        # Any other name makes laya-serve pick a checkpoint for each input, so versions would mix.
-        "model": "english",
-        "decimals": 4,
-        "keys": "names",
-        "concurrency": 8,
-        "limits": {
-            "options": 100,
-            "total_options": 512,
-            "option_tokens": 48,
-            "question_tokens": 8192,
-            "characters": 50_000,
-        },
-    },
-    "local": {
-        "model": "Xenova/all-MiniLM-L6-v2",
-        "decimals": 6,
-        "concurrency": 256,
-        "limits": {"options": 2048, "questions": 1000},
-    },
-}
+if TYPE_CHECKING:
+    BackendKind = str
+else:
+    BackendKind = Literal[*KINDS]
 
 
 class Limits(Section):
@@ -72,6 +46,8 @@ class Rate(Section):
 
 
 class BackendConfig(Section):
+    """One entry of `backends`, with the defaults of its kind filled in."""
+
     kind: BackendKind
     url: str | None = None
     model: str = Field("jev-latest", min_length=1)
@@ -85,16 +61,25 @@ class BackendConfig(Section):
     rate: Rate | None = None
     temperature: float = Field(0.05, ge=0.001)
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return KINDS[self.kind]
+
+    def has_same_model(self, other: "BackendConfig") -> bool:
+        same_name = (self.kind, self.model) == (other.kind, other.model)
+        return same_name and (self.capabilities.global_model_names or self.url == other.url)
+
     @model_validator(mode="before")
     @classmethod
     def _apply_kind(cls, data: Any, info: ValidationInfo) -> Any:
-        if not isinstance(data, dict) or str(data.get("kind")) not in _DEFAULTS:
+        if not isinstance(data, dict) or str(data.get("kind")) not in KINDS:
             return data
-        defaults = _DEFAULTS[data["kind"]]
+        capabilities = KINDS[data["kind"]]
+        defaults = capabilities.defaults
         merged = data | {key: value for key, value in defaults.items() if data.get(key) is None}
         if isinstance(data.get("limits"), dict):
             merged["limits"] = defaults.get("limits", {}) | data["limits"]
-        if data["kind"] == "local" and isinstance(merged["model"], str):
+        if capabilities.model_folder and isinstance(merged["model"], str):
             folder = beside_config(Path(merged["model"]), info)
             if folder.is_dir() or merged["model"].startswith((".", "/", "~")):
                 merged["model"] = str(folder.resolve())
@@ -117,9 +102,11 @@ class BackendConfig(Section):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        if self.kind != "local" and not self.url:
+        if self.capabilities.remote and not self.url:
             raise ValueError(f'kind "{self.kind}" has no default url; add one')
-        idle = {"url", "api_key_env", "rate"} if self.kind == "local" else {"temperature"}
-        if unused := sorted(idle & self.model_fields_set):
+        useless = set() if self.capabilities.remote else {"url", "api_key_env", "rate"}
+        if not self.capabilities.has_temperature:
+            useless.add("temperature")
+        if unused := sorted(useless & self.model_fields_set):
             raise ValueError(f'kind "{self.kind}" has no use for "{unused[0]}"; remove it')
         return self

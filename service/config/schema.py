@@ -55,8 +55,8 @@ class Config(Section):
     def relay_backend(self) -> str | None:
         if self.drop_in and self.drop_in.backend:
             return self.drop_in.backend
-        remote = [name for name, backend in self.backends.items() if backend.kind != "local"]
-        return remote[0] if self.serves_drop_in and len(remote) == 1 else None
+        able = [name for name, backend in self.backends.items() if backend.capabilities.relays]
+        return able[0] if self.serves_drop_in and len(able) == 1 else None
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -72,16 +72,16 @@ class Config(Section):
                 raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
             self._check_pipeline(f"pipelines.{name}", pipeline)
         if self.drop_in and self.drop_in.backend:
-            self._check_remote("drop_in.backend", self.drop_in.backend)
+            self._check_free_questions("drop_in.backend", self.drop_in.backend)
         return self
 
     def _check_backend(self, where: str, name: str | None) -> None:
         if name or len(self.backends) > 1:
             _check_one_of(where, name, "backends", self.backends)
 
-    def _check_remote(self, where: str, name: str | None) -> None:
+    def _check_free_questions(self, where: str, name: str | None) -> None:
         self._check_backend(where, name)
-        if self.backends[self.backend_name(name)].kind == "local":
+        if not self.backends[self.backend_name(name)].capabilities.free_questions:
             raise ValueError(
                 f"{where}: the embedded model matches labels, and can't answer a free question; "
                 "name another backend, or use a classifier"
@@ -109,7 +109,7 @@ class Config(Section):
         for number, gate in enumerate(pipeline.all):
             here = f"{where}.all.{number}"
             if gate.ask:
-                self._check_remote(f"{here}.backend", gate.backend)
+                self._check_free_questions(f"{here}.backend", gate.backend)
             if gate.classifier:
                 _check_one_of(
                     f"{here}.classifier", gate.classifier, "classifiers", self.classifiers

@@ -86,9 +86,7 @@ class Chain(Predictor):
 
     def warnings(self) -> Iterator[str]:
         for first, second in combinations(self.classifiers, 2):
-            ours, theirs = first.backend, second.backend
-            same_server = ours.url == theirs.url or ours.kind != "systemone"
-            if (ours.model, ours.kind) == (theirs.model, theirs.kind) and same_server:
+            if first.backend.has_same_model(second.backend):
                 yield (
                     f'in "{self.name}", "{second.name}" asks the same model as "{first.name}", so '
                     "it will mostly fail on the same inputs; another model family or a person "

@@ -232,12 +232,11 @@ class Classifier(Predictor):
         )
 
     def _backend_default(self) -> ResolvedPolicy:
-        """Splitting the question costs Jev accuracy, while more questions cost it no time."""
-        jev = self.backend.kind == "jev"
+        capabilities, limits = self.backend.capabilities, self.backend.limits
         everything = self.questionnaire.first_round(flat=self.flat_fits, tree=True)
         return ResolvedPolicy(
-            "flat" if jev and self.flat_fits else "marginal",
-            "all" if jev and fits(everything, self.backend.limits) else "needed",
+            "flat" if capabilities.prefers_flat and self.flat_fits else "marginal",
+            "all" if capabilities.parallel_questions and fits(everything, limits) else "needed",
         )
 
     def _flat_is_too_wide(self) -> str:

@@ -23,9 +23,9 @@ _LINES_OF_PROGRESS = 10
 
 
 def usual_concurrency(predictor: Predictor) -> int:
-    """Laya and the embedded model work on one input at a time, so more would only queue."""
-    serial = any(one.backend.kind in ("laya", "local") for one in predictor.classifiers)
-    return 1 if serial else 8
+    """How many rows to work on at once: what the slowest of the backends takes."""
+    backends = (classifier.backend for classifier in predictor.classifiers)
+    return min((backend.capabilities.parallel_inputs for backend in backends), default=8)
 
 
 def unify_segments(examples: Sequence[Example], config: Config) -> None:

@@ -32,7 +32,9 @@ _Result = TypeVar("_Result")
 class LocalBackend:
     """Answers questions with a sentence encoder, which reads each input once."""
 
-    def __init__(self, config: BackendConfig) -> None:
+    relay = None
+
+    def __init__(self, name: str, config: BackendConfig) -> None:
         self._config = config
         self._thread = ThreadPoolExecutor(1, "encoder")
         self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")

@@ -1,0 +1,91 @@
+"""The kinds of backend. A new kind is one entry in `KINDS`, and the class that it names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+JEV_URL = "https://api.typesafe.ai/v1/systemone"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a kind of backend is and can do. Other code asks this, and never compares `kind`."""
+
+    # The `Backend` class, as "module:name". It is imported only by a process that opens it.
+    implementation: str
+    # The kind's own values for the fields of `BackendConfig`.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Reached over HTTP, so it has a `url`, a key and a `rate`. Otherwise it runs in the process.
+    remote: bool = True
+    # Answers questions that are no taxonomy's, such as a gate's `ask`.
+    free_questions: bool = True
+    # Its class has a `relay`, so the drop-in can pass System One requests on to it.
+    relays: bool = False
+    # Turns scores into probabilities itself, and therefore takes a `temperature`.
+    has_temperature: bool = False
+    # `model` may name a folder that holds a sentence encoder.
+    model_folder: bool = False
+    # Holds the key where `api_key_env` names no other variable. The default `url` requires it.
+    key_variable: str | None = None
+    # A model's name means the same weights on every server of this kind.
+    global_model_names: bool = True
+    # One question about all the leaves is more accurate than a question for each level.
+    prefers_flat: bool = False
+    # More questions in a call take no more time, so the whole tree is asked at once if it fits.
+    parallel_questions: bool = False
+    # How many inputs a command sends at once by default. More would only queue.
+    parallel_inputs: int = 8
+
+
+KINDS: Mapping[str, Capabilities] = {
+    "jev": Capabilities(
+        implementation="service.backends.systemone:SystemOneBackend",
+        defaults={
+            "url": JEV_URL,
+            "limits": {"questions": 1000, "tokens": 64_000, "question_tokens": 32_000},
+        },
+        relays=True,
+        key_variable="TYPESAFE_API_KEY",
+        prefers_flat=True,
+        parallel_questions=True,
+    ),
+    "laya": Capabilities(
+        implementation="service.backends.laya:LayaBackend",
+        defaults={
+            # With any other name laya-serve picks a checkpoint for each input, and versions mix.
+            "model": "english",
+            "decimals": 4,
+            "keys": "names",
+            "concurrency": 8,
+            "limits": {
+                "options": 100,
+                "total_options": 512,
+                "option_tokens": 48,
+                "question_tokens": 8192,
+                "characters": 50_000,
+            },
+        },
+        relays=True,
+        key_variable="LAYA_API_KEY",
+        parallel_inputs=1,
+    ),
+    "systemone": Capabilities(
+        implementation="service.backends.systemone:SystemOneBackend",
+        relays=True,
+        global_model_names=False,
+    ),
+    "local": Capabilities(
+        implementation="service.backends.local.backend:LocalBackend",
+        defaults={
+            "model": "Xenova/all-MiniLM-L6-v2",
+            "decimals": 6,
+            "concurrency": 256,
+            "limits": {"options": 2048, "questions": 1000},
+        },
+        remote=False,
+        free_questions=False,
+        has_temperature=True,
+        model_folder=True,
+        parallel_inputs=1,
+    ),
+}
