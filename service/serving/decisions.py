@@ -1,9 +1,9 @@
-"""A live decision: made, then recorded, logged and counted. Nothing else counts as a decision."""
+"""A live decision: predicted, then stored, counted and logged."""
 
 import time
 
 from service.backends.context import CallContext
-from service.domain.decisions import LANES, ReviewSample
+from service.domain.decisions import ReviewSample
 from service.domain.ids import new_id
 from service.domain.review import QueueItem
 from service.engine.context import DecisionContext
@@ -11,11 +11,8 @@ from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.engine.predictor import Prediction
 from service.engine.results import build_decision, build_response
 from service.engine.runtime import Runtime
-from service.review.labels import Labeller
-from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
 from service.store import layout
-from service.store.decisions import TaxonomyRegistry
 from service.store.layout import DECISIONS, RETAINED
 from service.store.resilient import ResilientStore
 from service.store.segment_values import CardinalityLimiter
@@ -23,43 +20,38 @@ from service.telemetry import logs, metrics, tracing
 
 
 class DecisionService:
-    def __init__(self, runtime: Runtime, resilient_store: ResilientStore) -> None:
-        self.runtime = runtime
-        self.config = config = runtime.config
-        self.resilient_store = resilient_store
-        self.store = resilient_store.store
-        self.limiter = CardinalityLimiter(config)
-        self.sampler = ReviewSampler(config.review, inputs_stored=config.retention.inputs)
-        self.taxonomies = TaxonomyRegistry(
-            self.store, (one.taxonomy for one in runtime.snapshot.predictors.values())
-        )
-        self.queue = ReviewQueue(
-            self.store,
-            {n: one.versions for n, one in runtime.snapshot.predictors.items()},
-            config.review.lease,
-        )
-        self.labeller = Labeller(self.store, self.taxonomies, self.queue)
-        for name in runtime.snapshot.predictors:
-            metrics.start_at_zero(name, LANES)
+    """Answers live requests. Only this path stores and counts; jobs and commands bypass it."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        resilient_store: ResilientStore,
+        sampler: ReviewSampler,
+        limiter: CardinalityLimiter,
+    ) -> None:
+        self._runtime = runtime
+        self._resilient_store = resilient_store
+        self._sampler = sampler
+        self._limiter = limiter
 
     async def classify(
         self, request: ClassifyRequest, call_context: CallContext
     ) -> ClassifyResponse:
         started = time.perf_counter()
-        prediction = await self.runtime.predict(request, call_context)
+        prediction = await self._runtime.predict(request, call_context)
         return await self.record(prediction, request.top_k, started)
 
     async def record(self, prediction: Prediction, top_k: int, started: float) -> ClassifyResponse:
         """Make a prediction a decision: store, count and log it."""
         context, decision_id = prediction.context, new_id()
         stored, warnings = False, []
-        if self.resilient_store.healthy:
-            sample = self.sampler.sample(prediction)
-            warnings = self.sampler.warnings(prediction, sample)
+        if self._resilient_store.healthy:
+            sample = self._sampler.sample(prediction)
+            warnings = self._sampler.warnings(prediction, sample)
             stored = await self._store(decision_id, prediction, sample)
         reply = build_response(decision_id, prediction, top_k, stored=stored, warnings=warnings)
         deadline = context.call_context.deadline
-        await self.limiter.claim(self.resilient_store, context.segments, deadline)
+        await self._limiter.claim(self._resilient_store, context.segments, deadline)
         seconds = time.perf_counter() - started
         # A pipeline's backends may be asked side by side.
         waited = min(sum([session.waited for session in context.sessions.values()]), seconds)
@@ -70,7 +62,7 @@ class DecisionService:
     async def _store(
         self, decision_id: str, prediction: Prediction, sample: ReviewSample | None
     ) -> bool:
-        with_input = self.config.retention.inputs
+        with_input = self._runtime.config.retention.inputs
         decision = build_decision(decision_id, prediction, sample, with_input=with_input)
         changes = [DECISIONS.put(decision_id, decision)]
         if sample:
@@ -79,7 +71,9 @@ class DecisionService:
                 changes[0]._replace(collection=RETAINED.name),
                 queue.put(decision_id, QueueItem()),
             ]
-        stored = await self.resilient_store.write(changes, prediction.context.call_context.deadline)
+        stored = await self._resilient_store.write(
+            changes, prediction.context.call_context.deadline
+        )
         if stored and sample:
             metrics.series(metrics.ARRIVALS, decision.classifier, sample.lane).inc()
         return stored
@@ -93,7 +87,7 @@ class DecisionService:
             reply.rule,
             reply.action,
             reply.coherence,
-            self.limiter.labels(context.segments).items(),
+            self._limiter.labels(context.segments).items(),
             unbiased=prediction.opened_fully,
         )
         metrics.time_decision(reply.classifier, seconds, waited)

@@ -21,6 +21,7 @@ from service.domain.decisions import Input
 from service.engine.classifier import Classifier
 from service.engine.messages import ClassifyResponse
 from service.engine.predictor import Prediction
+from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, InvalidRequest, first_error
 from service.serving.decisions import DecisionService
 from service.serving.shapes import ShapeLimits, measure
@@ -61,10 +62,10 @@ class _Relayed(UpstreamResponse):
 
 
 class DropIn:
-    def __init__(self, decision_service: DecisionService) -> None:
+    def __init__(self, runtime: Runtime, decision_service: DecisionService) -> None:
+        self._runtime = runtime
         self._decision_service = decision_service
-        self._limits = ShapeLimits(decision_service.config)
-        runtime = decision_service.runtime
+        self._limits = ShapeLimits(runtime.config)
         self._gateway: Gateway | None = runtime.gateways.get(runtime.config.relay_backend or "")
         self._classifiers = {
             predictor: {
@@ -157,7 +158,7 @@ class DropIn:
         given: Mapping[str, str],
         call_context: CallContext,
     ) -> Prediction:
-        context = self._decision_service.runtime.context(state, given, call_context)
+        context = self._runtime.context(state, given, call_context)
         return await classifier.predict(context, as_distribution=True)
 
     async def _relay(

@@ -16,8 +16,8 @@ from audits.stats.estimate import Estimate
 from policies.models import same_models
 from service.domain.findings import AuditFindings
 from service.domain.review import PolicyState
+from service.engine.runtime import Runtime
 from service.review.status import status_of
-from service.serving.decisions import DecisionService
 from service.serving.sync import SharedState
 from service.telemetry import metrics
 
@@ -46,8 +46,9 @@ _SLICES_SHOWN = 500
 class Gauges(Collector):
     """The process's own series, and then the store's."""
 
-    def __init__(self, decision_service: DecisionService, shared: SharedState) -> None:
-        self._decision_service = decision_service
+    def __init__(self, runtime: Runtime, shared: SharedState, *, store_up: bool) -> None:
+        self._runtime = runtime
+        self._store_up = store_up
         self._shared = shared
         self._families: dict[str, Metric] = {}
 
@@ -64,17 +65,16 @@ class Gauges(Collector):
         return (family for family in self._families.values() if family.samples)
 
     def _add_settings(self) -> None:
-        decision_service = self._decision_service
-        runtime = decision_service.runtime
-        self._set("store_up", decision_service.resilient_store.healthy)
-        self._set("review_capacity", decision_service.config.review.capacity)
-        for name, predictor in decision_service.runtime.snapshot.predictors.items():
-            audited = decision_service.config.retention.inputs or predictor.probes
-            if audited and (every := decision_service.config.audits.every):
+        runtime, snapshot = self._runtime, self._runtime.snapshot
+        self._set("store_up", self._store_up)
+        self._set("review_capacity", snapshot.config.review.capacity)
+        for name, predictor in snapshot.predictors.items():
+            audited = snapshot.config.retention.inputs or predictor.probes
+            if audited and (every := snapshot.config.audits.every):
                 self._set("schedule_interval_seconds", every, classifier=name, task="audit")
-        for name, predictor in runtime.snapshot.classifiers.items():
+        for name, predictor in snapshot.classifiers.items():
             state = self._shared.policy_state.get(name)
-            status = status_of(runtime.snapshot, predictor, state, runtime.latest_models(predictor))
+            status = status_of(snapshot, predictor, state, runtime.latest_models(predictor))
             for number, policy in enumerate([status, *status.overrides]):
                 own = {"classifier": name, "route": str(number)}
                 self._set(
@@ -112,7 +112,7 @@ class Gauges(Collector):
     def _add_audits(self, name: str, findings: AuditFindings) -> None:
         for audit, moment in findings.succeeded.items():
             self._set("audit_last_success_timestamp_seconds", moment, classifier=name, audit=audit)
-        runtime = self._decision_service.runtime
+        runtime = self._runtime
         present = runtime.latest_models(runtime.snapshot.predictors[name])
         if not same_models(findings.stability.models, present):
             return

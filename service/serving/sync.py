@@ -11,11 +11,16 @@ from service.domain.findings import AuditFindings, Histogram
 from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
 from service.domain.ids import key_at, new_id, time_of
 from service.domain.review import PolicyState, QueueItem
+from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
-from service.serving.decisions import DecisionService
+from service.review.queue import ReviewQueue
+from service.review.sampler import ReviewSampler
 from service.store import layout
+from service.store.decisions import TaxonomyRegistry
 from service.store.documents import Collection
 from service.store.layout import edition_key, policy_state_key
+from service.store.resilient import ResilientStore
+from service.store.segment_values import CardinalityLimiter
 from service.telemetry import logs
 
 _Document = TypeVar("_Document")
@@ -36,10 +41,23 @@ class SharedState:
 
 
 class StateSync:
-    def __init__(self, decision_service: DecisionService) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        resilient_store: ResilientStore,
+        taxonomies: TaxonomyRegistry,
+        queue: ReviewQueue,
+        sampler: ReviewSampler,
+        limiter: CardinalityLimiter,
+    ) -> None:
         self.shared = SharedState()
-        self._decision_service = decision_service
-        self._store = decision_service.store
+        self._runtime = runtime
+        self._resilient_store = resilient_store
+        self._taxonomies = taxonomies
+        self._queue = queue
+        self._sampler = sampler
+        self._limiter = limiter
+        self._store = resilient_store.store
         self._id = new_id()
         self._rounds = 0
         self._decoded: dict[tuple[str, str], tuple[bytes, object]] = {}
@@ -50,7 +68,7 @@ class StateSync:
         try:
             await self._sync()
         except StoreUnavailable as error:
-            self._decision_service.resilient_store.fail(error)
+            self._resilient_store.fail(error)
         tasks = [
             asyncio.create_task(self._keep_in_sync()),
             asyncio.create_task(self._keep_trimmed()),
@@ -60,10 +78,9 @@ class StateSync:
         finally:
             for task in tasks:
                 task.cancel()
-            resilient_store = self._decision_service.resilient_store
-            await resilient_store.flush()
+            await self._resilient_store.flush()
             with suppress(StoreUnavailable):
-                await resilient_store.with_timeout(
+                await self._resilient_store.with_timeout(
                     lambda store: store.commit([layout.HEARTBEATS.drop(self._id)])
                 )
 
@@ -73,12 +90,12 @@ class StateSync:
             try:
                 await self._sync()
             except BranchwiseError as error:
-                self._decision_service.resilient_store.fail(error)
+                self._resilient_store.fail(error)
             except Exception as error:  # a loop that died would freeze every gauge in silence
                 logs.crash(error)
 
     async def _keep_trimmed(self) -> None:
-        retention = self._decision_service.config.retention
+        retention = self._runtime.config.retention
         while True:
             # Also while the store refuses writes, since a full one needs this most.
             with suppress(StoreUnavailable):
@@ -87,18 +104,14 @@ class StateSync:
             await asyncio.sleep(_PERIOD)
 
     async def _sync(self) -> None:
-        decision_service = self._decision_service
-        if (
-            not decision_service.resilient_store.healthy
-            or self._rounds % _ROUNDS_PER_REGISTRATION == 0
-        ):
+        if not self._resilient_store.healthy or self._rounds % _ROUNDS_PER_REGISTRATION == 0:
             await self._store.open()
-            await decision_service.taxonomies.register()
+            await self._taxonomies.register()
         self._rounds += 1
         await self._beat()
-        decision_service.resilient_store.recover()
-        await decision_service.limiter.refresh(self._store)
-        predictors = decision_service.runtime.snapshot.predictors
+        self._resilient_store.recover()
+        await self._limiter.refresh(self._store)
+        predictors = self._runtime.snapshot.predictors
         editions = {name: edition_key(predictor) for name, predictor in predictors.items()}
         self.shared = SharedState(
             await self._read(layout.AUDIT_FINDINGS, editions),
@@ -107,18 +120,13 @@ class StateSync:
             ),
             await self._read(layout.LABEL_REVISIONS, {name: name for name in predictors}),
             await self._read(layout.JSD, {name: name for name in predictors}),
-            {
-                key: await self._measure(lane)
-                for key, lane in (await decision_service.queue.lanes()).items()
-            },
+            {key: await self._measure(lane) for key, lane in (await self._queue.lanes()).items()},
         )
-        decision_service.sampler.set_backlog(
-            {key: size for key, (size, _) in self.shared.queues.items()}
-        )
-        decision_service.runtime.adopt(self.shared.policy_state)
+        self._sampler.set_backlog({key: size for key, (size, _) in self.shared.queues.items()})
+        self._runtime.adopt(self.shared.policy_state)
 
     async def _beat(self) -> None:
-        now, gateways = time.time(), self._decision_service.runtime.gateways
+        now, gateways = time.time(), self._runtime.gateways
         heartbeats = {
             key: heartbeat async for key, heartbeat in layout.HEARTBEATS.stream(self._store)
         }
@@ -139,9 +147,7 @@ class StateSync:
         await self._store.commit(
             [*map(layout.HEARTBEATS.drop, gone), layout.HEARTBEATS.put(self._id, beat)]
         )
-        self._decision_service.resilient_store.fleet_size = len(
-            heartbeats.keys() - gone | {self._id}
-        )
+        self._resilient_store.set_fleet_size(len((heartbeats.keys() - gone) | {self._id}))
 
     async def _measure(self, lane: list[Collection[QueueItem]]) -> tuple[int, float | None]:
         size = sum([await self._store.count(collection.name) for collection in lane])

@@ -37,12 +37,12 @@ class Authorizer:
         if len(set(self._digests.values())) < len(self._digests):
             raise SetupError("two of access.keys have the same value; give one key both roles")
 
-    def admit(self, method: str, area: str, headers: Headers) -> str | None:
+    def authorize(self, method: str, path_prefix: str, headers: Headers) -> str | None:
         """The name of the caller's key, if it needed one."""
-        if area in _PROBES:
+        if path_prefix in _PROBES:
             return None
         self._check_origin(method, headers)
-        role = _ROLES.get(area, "admin")
+        role = _ROLES.get(path_prefix, "admin")
         if self._digests and role is None:
             return None
         if not self._digests or role in self._access.public:

@@ -1,7 +1,7 @@
-"""What the requests in progress may hold between them: places, and memory.
+"""What the requests in progress may hold between them: slots (`max_requests`), and memory.
 
 A request claims capacities in the order in which `Admission` lists them, so none waits for
-another that waits for it. A small request needs only a place.
+another that waits for it. A small request needs only a slot.
 """
 
 from typing import Any
@@ -35,9 +35,8 @@ class Admission:
     def __init__(self, config: Config) -> None:
         self.limits = ShapeLimits(config)
         self.deadline = config.deadline
-        self.places = config.max_requests
-        self.kept_for_small = config.max_requests // 8
-        self.no_place = f"{config.max_requests:,} requests are in progress (max_requests)"
+        self._slots = self._free_slots = config.max_requests
+        self._kept_for_small = config.max_requests // 8
         self.received = Capacity(32 * _MIB, "large bodies")
         self.inflated = Capacity(20 * _MIB, "large compressed bodies")
         self.items = Capacity(8192, "items of batches")
@@ -45,6 +44,23 @@ class Admission:
         # Apart from `inputs`, so that batches leave room for other requests.
         self.item_inputs = Capacity(64 * _MIB, "items of batches")
         self._embeds = any(backend.kind == "local" for backend in config.backends.values())
+
+    @property
+    def is_full(self) -> bool:
+        return not self._free_slots
+
+    def full_error(self) -> Overloaded:
+        return Overloaded(f"{self._slots:,} requests are in progress (max_requests)")
+
+    def take_slot(self, *, small: bool) -> None:
+        if not self._free_slots:
+            raise self.full_error()
+        if not small and self._free_slots <= self._kept_for_small:
+            raise Overloaded("the rest of max_requests is kept for small requests")
+        self._free_slots -= 1
+
+    def release_slot(self) -> None:
+        self._free_slots += 1
 
     def cost(self, size: int, shape: Shape) -> int:
         """The bytes of memory that working on this much JSON may take."""
@@ -60,22 +76,17 @@ class Admission:
 class Claims:
     """What one request holds, until its reply has been sent."""
 
-    __slots__ = ("_held", "_placed", "admission")
+    __slots__ = ("_has_slot", "_held", "admission")
 
     def __init__(self, admission: Admission) -> None:
         self.admission = admission
         self._held: dict[Capacity, int] = {}
-        self._placed = False
+        self._has_slot = False
 
-    def take_place(self, *, small: bool) -> None:
-        """Only once the body is here, so that slow senders take none."""
-        admission = self.admission
-        if not admission.places:
-            raise Overloaded(admission.no_place)
-        if not small and admission.places <= admission.kept_for_small:
-            raise Overloaded("the rest of max_requests is kept for small requests")
-        admission.places -= 1
-        self._placed = True
+    def take_slot(self, *, small: bool) -> None:
+        """Call this once the body has arrived, so that slow senders hold no slot."""
+        self.admission.take_slot(small=small)
+        self._has_slot = True
 
     def grow(self, capacity: Capacity, wanted: int) -> None:
         self._held[capacity] = capacity.grow(self._held.get(capacity, 0), wanted)
@@ -92,7 +103,8 @@ class Claims:
         await self.take(self.admission.inputs, self.admission.cost(size, shape), deadline)
 
     def release(self) -> None:
-        self.admission.places += self._placed
+        if self._has_slot:
+            self.admission.release_slot()
         for capacity, amount in self._held.items():
             capacity.release(amount)
 

@@ -1,82 +1,78 @@
-"""The Litestar application."""
+"""The composition root: builds a serving process's objects, and gives each what it needs.
 
-from collections.abc import Callable
-from importlib.metadata import distribution
+Routes get theirs as arguments of a router factory. Litestar's `Provide` would resolve them again
+for every request.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from litestar import Litestar, get, route
-from litestar.datastructures import State
-from litestar.handlers import HTTPRouteHandler
-from litestar.openapi import OpenAPIConfig
-from litestar.openapi.plugins import SwaggerRenderPlugin
-from litestar.openapi.spec import Components, SecurityScheme
-from litestar.response import Redirect
-from litestar.static_files import create_static_files_router
+from litestar import Litestar
+from litestar.types import ASGIApp
 
-from service import VERSION
-from service.errors import NotFound
+from service.domain.decisions import LANES
+from service.engine.runtime import open_runtime
+from service.engine.snapshot import Snapshot
+from service.review.labels import Labeller
+from service.review.queue import ReviewQueue
+from service.review.sampler import ReviewSampler
 from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
 from service.serving.sync import StateSync
+from service.store.decisions import TaxonomyRegistry
+from service.store.opening import find_store
+from service.store.resilient import ResilientStore
+from service.store.segment_values import CardinalityLimiter
+from service.telemetry import metrics
 from service.web import problems
-from service.web.routes import audits, classify, decisions, dropin, review, status
+from service.web.access import Authorizer
+from service.web.admission import Admission
+from service.web.middleware import AuthMiddleware, LoadShedMiddleware
+from service.web.routes import audits, classify, decisions, dropin, review, schema, status
 
 
-@get("/", include_in_schema=False)
-async def home() -> Redirect:
-    return Redirect("/schema")
+@asynccontextmanager
+async def open_app(
+    snapshot: Snapshot, data_dir: Path, authorizer: Authorizer, is_draining: Callable[[], bool]
+) -> AsyncIterator[ASGIApp]:
+    """The ASGI application, with its store and backends open and its models loaded."""
+    config, predictors = snapshot.config, snapshot.predictors
+    async with AsyncExitStack() as stack:
+        store = find_store(config, data_dir)
+        stack.push_async_callback(store.close)
+        resilient_store = ResilientStore(store)
+        runtime = await stack.enter_async_context(open_runtime(snapshot, resilient_store))
 
+        limiter = CardinalityLimiter(config)
+        sampler = ReviewSampler(config.review, inputs_stored=config.retention.inputs)
+        taxonomies = TaxonomyRegistry(store, (one.taxonomy for one in predictors.values()))
+        versions = {name: predictor.versions for name, predictor in predictors.items()}
+        queue = ReviewQueue(store, versions, config.review.lease)
+        labeller = Labeller(store, taxonomies, queue)
+        decision_service = DecisionService(runtime, resilient_store, sampler, limiter)
+        sync = StateSync(runtime, resilient_store, taxonomies, queue, sampler, limiter)
 
-@route("/v1/{rest:path}", http_method=["GET", "POST"], include_in_schema=False)
-async def no_drop_in() -> None:
-    raise NotFound(
-        'the routes under /v1 are off; set "drop_in: true" on a classifier in the config, '
-        'or "drop_in: {backend: NAME}" at its top level to relay questions'
-    )
+        for name in predictors:
+            metrics.start_at_zero(name, LANES)
+        await stack.enter_async_context(sync.running())
+        await runtime.prepare(*predictors.values())
 
-
-def create_app(
-    decision_service: DecisionService, sync: StateSync, is_draining: Callable[[], bool]
-) -> Litestar:
-    swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
-    docs = SwaggerRenderPlugin(
-        path="/",
-        js_url="/swagger/swagger-ui-bundle.js",
-        css_url="/swagger/swagger-ui.css",
-        standalone_preset_js_url="/swagger/swagger-ui-standalone-preset.js",
-        favicon='<link rel="icon" href="data:,">',
-    )
-    serves_drop_in = decision_service.config.serves_drop_in
-    handlers = [
-        handler
-        for module in (classify, decisions, review, audits, dropin, status)
-        if module is not dropin or serves_drop_in
-        for handler in vars(module).values()
-        if isinstance(handler, HTTPRouteHandler)
-    ]
-    state = {
-        "desk": decision_service,
-        "housekeeper": sync,
-        "drop_in": DropIn(decision_service),
-        "is_draining": is_draining,
-    }
-    return Litestar(
-        [
-            home,
-            *handlers,
-            *([] if serves_drop_in else [no_drop_in]),
-            create_static_files_router("/swagger", [swagger], include_in_schema=False),
-        ],
-        state=State(state),
-        exception_handlers={Exception: problems.respond},
-        openapi_config=OpenAPIConfig(
-            "Branchwise",
-            VERSION,
-            render_plugins=[docs],
-            components=Components(
-                security_schemes={"key": SecurityScheme("http", scheme="bearer")}
-            ),
-            security=[{"key": []}] if decision_service.config.access.keys else None,
-        ),
-        logging_config=None,
-    )
+        app = Litestar(
+            [
+                classify.router(runtime, decision_service),
+                decisions.router(runtime, store, taxonomies, labeller, sync),
+                review.router(runtime, store, taxonomies, queue, labeller, sampler),
+                audits.router(runtime, store),
+                dropin.router(runtime, DropIn(runtime, decision_service))
+                if config.serves_drop_in
+                else dropin.switched_off,
+                status.router(runtime, resilient_store, sync, is_draining),
+                schema.router(),
+            ],
+            exception_handlers={Exception: problems.as_page_or_json},
+            openapi_config=schema.openapi_config(needs_key=bool(config.access.keys)),
+            logging_config=None,
+        )
+        # Shedding comes first, so that an overloaded process spends nothing on checking keys.
+        yield LoadShedMiddleware(AuthMiddleware(app, authorizer), Admission(config))

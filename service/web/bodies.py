@@ -4,9 +4,9 @@ import asyncio
 import io
 import re
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import msgspec
 from litestar import Request
@@ -30,21 +30,11 @@ _LONE_SURROGATE = re.compile(
 )
 
 
-class Incoming(Protocol):
-    """As much of a request as bare ASGI has."""
-
-    @property
-    def scope(self) -> Any: ...
-
-    @property
-    def receive(self) -> Callable[[], Awaitable[Any]]: ...
-
-
 class _Batch(msgspec.Struct, forbid_unknown_fields=True):
     items: list[msgspec.Raw]
 
 
-async def read_body(request: Incoming) -> bytes:
+async def read_body(request: AnyRequest) -> bytes:
     """The body of a request that is not for a decision: a few fields, as JSON or as a form."""
     claims = claims_of(request.scope)
     deadline = time.monotonic() + claims.admission.deadline
@@ -55,14 +45,15 @@ async def read_body(request: Incoming) -> bytes:
         raise DeadlineExceeded("the body did not arrive before the deadline") from None
     if not is_small(body):
         shape = await measure(body)
-        shape.values += sum(map(body.count, b"&%"))  # where a form is split
+        form_pieces = body.count(b"&") + body.count(b"%")
+        shape = replace(shape, values=shape.values + form_pieces)
         claims.admission.limits.check_values(shape, "the body")
         await claims.take_input(len(body), shape, deadline)
     return body
 
 
 async def receive_body(
-    request: Incoming, deadline: float, on_received: Callable[[], None] = lambda: None
+    request: AnyRequest, deadline: float, on_received: Callable[[], None] = lambda: None
 ) -> bytes:
     """The body, inflated. Its bytes are claimed as they come, so a mere promise holds none."""
     headers, claims = dict(request.scope["headers"]), claims_of(request.scope)

@@ -1,89 +1,81 @@
-"""In front of the application: access, turning away what we have no room for, and the short way
-to `/classify`.
+"""Load shedding and access control, as ASGI middleware around the whole application.
 
-It is bare ASGI. A refusal that cost as much as an answer would shed no load, and the framework's
-routing and rendering are a twelfth of a decision.
+Litestar's own `middleware=` runs only once a route has matched. These wrap it from outside, so
+they cover unknown paths too, and a refusal costs far less than an answer.
 """
 
-from typing import Any, NamedTuple
+from litestar.enums import ScopeType
+from litestar.types import ASGIApp, Receive, Scope, Send
 
-import msgspec
-
-from service.errors import BranchwiseError, Overloaded
-from service.serving.decisions import DecisionService
+from service.errors import BranchwiseError, Unauthenticated
 from service.telemetry import metrics
 from service.web.access import Authorizer
 from service.web.admission import CLAIMS, Admission, Claims
-from service.web.problems import as_response
-from service.web.request_scope import attend
-from service.web.routes.classify import classify_one
+from service.web.problems import RawResponse, as_response
 
+# Where the ASGI scope holds the name of the caller's key, or None if it needed none.
 KEY_NAME = "branchwise.key"
 
-# By the first part of the path: the route that a refusal is counted under.
-_DECIDING = {"classify": "/classify", "v1": "/v1/systemone"}
-_JSON = {"content-type": "application/json"}
-
-_encode = msgspec.json.Encoder().encode
-
-
-class _Request(NamedTuple):
-    scope: Any
-    receive: Any
+# The path prefixes that ask a backend, and the `route` label that their refusals count under.
+_DECISION_ROUTES = {"classify": "/classify", "v1": "/v1/systemone"}
+# The path prefixes that people open in a browser, which prompts for a key only under Basic.
+_PAGES = ("review", "reports")
 
 
-class Door:
-    def __init__(self, app: Any, decision_service: DecisionService, authorizer: Authorizer) -> None:
+class LoadShedMiddleware:
+    """Refuses a request for a decision, unread, while `max_requests` are in progress.
+
+    Every other request gets its `Claims`, which are released once the reply has been sent.
+    """
+
+    def __init__(self, app: ASGIApp, admission: Admission) -> None:
         self._app = app
-        self._decision_service = decision_service
-        self._authorizer = authorizer
-        self._admission = Admission(decision_service.config)
-        self._full = as_response(Overloaded(self._admission.no_place))
+        self._admission = admission
+        self._overloaded = as_response(admission.full_error())
 
-    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        area = scope["path"].lstrip("/").partition("/")[0]
-        route = _DECIDING.get(area)
-        full = route and not self._admission.places
-        if refusal := self._full if full else self._check_access(scope, area):
-            if route:
-                metrics.series(metrics.REQUESTS, route, str(refusal[0])).inc()
-            await _respond(send, *refusal)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._admission.is_full and _path_prefix(scope) in _DECISION_ROUTES:
+            await _refuse(scope, send, self._overloaded)
             return
-        claims = scope[CLAIMS] = Claims(self._admission)
+        claims = scope[CLAIMS] = Claims(self._admission)  # type: ignore[literal-required]
         try:
-            if (scope["method"], scope["path"]) == ("POST", "/classify"):
-                await _respond(send, *await self._classify(_Request(scope, receive)))
-            else:
-                await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
         finally:
             claims.release()
 
-    def _check_access(
-        self, scope: dict[str, Any], area: str
-    ) -> tuple[int, dict[str, str], bytes] | None:
+
+class AuthMiddleware:
+    """Answers 401 or 403 to a request that the `Authorizer` refuses."""
+
+    def __init__(self, app: ASGIApp, authorizer: Authorizer) -> None:
+        self._app = app
+        self._authorizer = authorizer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        assert scope["type"] == ScopeType.HTTP  # the server has WebSockets and lifespan off
+        prefix = _path_prefix(scope)
         try:
-            scope[KEY_NAME] = self._authorizer.admit(scope["method"], area, dict(scope["headers"]))
+            key = self._authorizer.authorize(scope["method"], prefix, dict(scope["headers"]))
         except BranchwiseError as error:
-            status, headers, body = as_response(error)
-            if status == 401:
-                scheme = "Basic" if area in ("review", "reports") else "Bearer"
-                headers["www-authenticate"] = f'{scheme} realm="Branchwise"'
-            return status, headers, body
-        return None
-
-    async def _classify(self, request: _Request) -> tuple[int, dict[str, str], bytes]:
-        try:
-            return (
-                200,
-                _JSON,
-                _encode(await attend(self._decision_service, "/classify", request, classify_one)),
-            )
-        except Exception as error:
-            return as_response(error)
+            response = as_response(error)
+            if isinstance(error, Unauthenticated):
+                scheme = "Basic" if prefix in _PAGES else "Bearer"
+                response.headers["www-authenticate"] = f'{scheme} realm="Branchwise"'
+            await _refuse(scope, send, response)
+            return
+        scope[KEY_NAME] = key  # type: ignore[literal-required]
+        await self._app(scope, receive, send)
 
 
-async def _respond(send: Any, status: int, headers: dict[str, str], body: bytes) -> None:
+def _path_prefix(scope: Scope) -> str:
+    return scope["path"].lstrip("/").partition("/")[0]
+
+
+async def _refuse(scope: Scope, send: Send, response: RawResponse) -> None:
+    status, headers, body = response
+    if route := _DECISION_ROUTES.get(_path_prefix(scope)):
+        metrics.series(metrics.REQUESTS, route, str(status)).inc()
     fields = [(name.encode(), value.encode()) for name, value in headers.items()]
     fields.append((b"content-length", b"%d" % len(body)))
     await send({"type": "http.response.start", "status": status, "headers": fields})
-    await send({"type": "http.response.body", "body": body})
+    await send({"type": "http.response.body", "body": body, "more_body": False})

@@ -17,9 +17,9 @@ _HEADERS = {
 }
 
 
-def page(template: str, **values: object) -> Response[str]:
-    return html(_templates.get_template(template).render(values))
+def page(template: str, status_code: int = 200, /, **values: object) -> Response[str]:
+    return html(_templates.get_template(template).render(values), status_code)
 
 
-def html(text: str) -> Response[str]:
-    return Response(text, media_type="text/html", headers=_HEADERS, status_code=200)
+def html(text: str, status_code: int = 200) -> Response[str]:
+    return Response(text, media_type="text/html", headers=_HEADERS, status_code=status_code)

@@ -2,7 +2,7 @@
 
 import math
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from litestar import Request, Response
@@ -23,6 +23,14 @@ class Problem(msgspec.Struct):
     detail: str
 
 
+class RawResponse(NamedTuple):
+    """A reply for code that runs outside Litestar: middleware, and the HTTP protocol."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
 def problem(error: Exception) -> Problem:
     if isinstance(error, BranchwiseError):
         _drop_tracebacks(error)
@@ -41,25 +49,28 @@ def _drop_tracebacks(error: BaseException | None) -> None:
         error = error.__context__
 
 
-def respond(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
-    if "text/html" in request.headers.get("accept", ""):
-        document = problem(error)
-        shown = page(
-            "problem.html", problem=document, in_review=request.url.path.startswith("/review")
-        )
-        shown.status_code = document.status
-        return shown
+def as_page_or_json(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    """The exception handler of routes that a browser may open."""
+    if "text/html" not in request.headers.get("accept", ""):
+        return as_json(request, error)
+    document = problem(error)
+    in_review = request.url.path.startswith("/review")
+    return page("problem.html", document.status, problem=document, in_review=in_review)
+
+
+def as_json(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    """The exception handler of routes for programs, some of which accept HTML by default."""
     status, headers, body = as_response(error)
     return Response(body, status_code=status, headers=headers)
 
 
-def as_response(error: Exception) -> tuple[int, dict[str, str], bytes]:
+def as_response(error: Exception) -> RawResponse:
     document = problem(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     headers["content-type"] = MEDIA_TYPE
     if document.status == 503:
         headers["retry-after"] = str(math.ceil(getattr(error, "retry_after", None) or 1))
-    return document.status, headers, msgspec.json.encode(document)
+    return RawResponse(document.status, headers, msgspec.json.encode(document))
 
 
 def documented(*statuses: int) -> dict[int, ResponseSpec]:

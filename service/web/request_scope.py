@@ -1,44 +1,53 @@
-"""What surrounds a live request: its deadline, its span, its count, and its caller's patience."""
+"""What surrounds a request for a decision: its deadline, its span and its count.
+
+The work is cancelled if the client disconnects.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from service.backends.context import CallContext
 from service.errors import BranchwiseError, DeadlineExceeded, HungUp
-from service.serving.decisions import DecisionService
 from service.telemetry import logs, metrics, tracing
 from service.web.admission import Claims, claims_of, is_small
-from service.web.bodies import AnyRequest, Incoming, receive_body
+from service.web.bodies import AnyRequest, receive_body
 
-_Result = TypeVar("_Result")
-
-# Most requests are over by then, and so never pay for a task that watches the connection.
-_WATCH_AFTER = 0.25
+# Most requests are over by then, and never pay for a task that watches the connection.
+_WATCH_AFTER_SECONDS = 0.25
 
 
-def decision_service_of(request: AnyRequest) -> DecisionService:
-    decision_service: DecisionService = request.app.state["desk"]
-    return decision_service
+@dataclass(slots=True)
+class AdmittedRequest:
+    """A request whose body has arrived, and which holds one of the `max_requests` slots."""
+
+    body: bytes
+    call_context: CallContext
+    claims: Claims
+    status: int = 200
+
+    def report_status(self, status: int) -> None:
+        """Count the request under this status, for a reply that is not 200 and not an error."""
+        self.status = status
 
 
-async def attend(
-    decision_service: DecisionService,
-    route: str,
-    request: Incoming,
-    work: Callable[[DecisionService, bytes, CallContext, Claims], Awaitable[_Result]],
-) -> _Result:
+@asynccontextmanager
+async def request_scope(
+    request: AnyRequest, route: str, seconds: float, *, batch: bool = False
+) -> AsyncIterator[AdmittedRequest]:
+    """Receive and admit a request that has `seconds` to finish. `route` labels its telemetry."""
     status = 500
     span = tracing.start_request(route, request.scope["headers"])
-    call_context = CallContext.within(decision_service.config.deadline, span)
+    call_context = CallContext.within(seconds, span)
     try:
-        with DisconnectWatcher(request, call_context) as watchdog:
-            body = await receive_body(request, call_context.deadline, watchdog.body_read.set)
+        with DisconnectWatcher(request, call_context.deadline) as watcher:
+            body = await receive_body(request, call_context.deadline, watcher.body_received)
             claims = claims_of(request.scope)
-            claims.take_place(small=is_small(body) and route != "/classify/batch")
-            result = await work(decision_service, body, call_context, claims)
-        status = getattr(result, "status_code", None) or 200
-        return result
+            claims.take_slot(small=not batch and is_small(body))
+            admitted = AdmittedRequest(body, call_context, claims)
+            yield admitted
+        status = admitted.status
     except BranchwiseError as error:
         status = error.status
         log_failure(error, call_context)
@@ -56,13 +65,12 @@ def log_failure(error: BranchwiseError, call_context: CallContext) -> None:
 
 
 class DisconnectWatcher:
-    """Cancels the work inside it, upstream calls included, if the body is late or the caller
-    goes away."""
+    """Cancels its block, upstream calls included, if the body is late or the client leaves."""
 
-    def __init__(self, request: Incoming, call_context: CallContext) -> None:
-        self.body_read = asyncio.Event()
+    def __init__(self, request: AnyRequest, deadline: float) -> None:
         self._request = request
-        self._call_context = call_context
+        self._deadline = deadline
+        self._has_body = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._error: BranchwiseError | None = None
 
@@ -70,7 +78,7 @@ class DisconnectWatcher:
         task = asyncio.current_task()
         assert task
         self._task = task
-        self._timer = task.get_loop().call_later(_WATCH_AFTER, self._start_watching)
+        self._timer = task.get_loop().call_later(_WATCH_AFTER_SECONDS, self._start_watching)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -80,14 +88,17 @@ class DisconnectWatcher:
         if self._error and self._task.uncancel() == 0:
             raise self._error from None
 
+    def body_received(self) -> None:
+        self._has_body.set()
+
     def _start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
         try:
-            async with asyncio.timeout_at(self._call_context.deadline):
-                await self.body_read.wait()
-            await self._request.receive()  # after the body, this can only be the end
+            async with asyncio.timeout_at(self._deadline):
+                await self._has_body.wait()
+            await self._request.receive()  # after the body, the only message is a disconnect
             self._error = HungUp("the caller closed the connection")
         except TimeoutError:
             self._error = DeadlineExceeded("the body did not arrive before the deadline")

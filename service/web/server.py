@@ -7,30 +7,26 @@ import signal
 import socket
 import tempfile
 import threading
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import uvicorn
 import uvloop
+from litestar.types import ASGIApp
 from prometheus_client import values
 
 from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.engine.runtime import open_runtime
 from service.engine.snapshot import load_snapshot, read_taxonomies
 from service.errors import SetupError
 from service.processes import supervise
-from service.serving.decisions import DecisionService
-from service.serving.sync import StateSync
-from service.store.opening import find_store
-from service.store.resilient import ResilientStore
 from service.telemetry import logs, tracing
 from service.web.access import Authorizer, check_exposure
-from service.web.app import create_app
+from service.web.app import open_app
 from service.web.connections import BoundedProtocol
-from service.web.middleware import Door
 
 _BACKLOG = 4096
 _SOCKETS = 65_536
@@ -52,6 +48,45 @@ class Serving:
     allow_anonymous: bool
 
 
+@dataclass(frozen=True, slots=True)
+class _ServingProcess:
+    """What the parent prepares once for every serving process. A child gets it by pickling."""
+
+    config: Config
+    taxonomies: dict[str, Taxonomy]
+    options: Serving
+    listener: socket.socket
+    authorizer: Authorizer
+
+    def run(self, children: Sequence[Callable[[], None]] = ()) -> None:
+        """Serve until a signal says to stop, and supervise `children` meanwhile."""
+        logs.set_level(self.config.log_level)
+        logs.capture_libraries()
+        with tracing.exporting():
+            uvloop.run(self._serve(children))
+
+    async def _serve(self, children: Sequence[Callable[[], None]]) -> None:
+        snapshot = load_snapshot(self.config, self.taxonomies)
+        async with open_app(
+            snapshot, self.options.data_dir, self.authorizer, is_draining=lambda: server.should_exit
+        ) as app:
+            server: uvicorn.Server = _uvicorn_server(app, self.config, self.options)
+            # uvicorn raises the signal again once it has drained, which would skip our clean-up.
+            for signum in _STOP_SIGNALS:
+                signal.signal(signum, server.handle_exit)
+            with supervise(children, grace=5):
+                gc.freeze()
+                gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+                self.listener.listen(_BACKLOG)
+                logs.event(
+                    "serving",
+                    url=_url(self.listener),
+                    classifiers=list(snapshot.predictors),
+                    runs_jobs=self.options.jobs,
+                )
+                await server.serve([self.listener])
+
+
 def serve(config: Config, options: Serving) -> None:
     logs.set_level(config.log_level)
     _allow_many_sockets()
@@ -63,8 +98,9 @@ def serve(config: Config, options: Serving) -> None:
     # Read once, so that a child which restarts after an edit serves what the others do.
     taxonomies = read_taxonomies(config)
     jobs = [partial(_run_jobs, config, taxonomies, options.data_dir)] if options.jobs else []
+    process = _ServingProcess(config, taxonomies, options, listener, authorizer)
     if options.workers == 1:
-        uvloop.run(_serve(config, taxonomies, options, listener, authorizer, jobs))
+        process.run(children=jobs)
         return
     load_snapshot(config, taxonomies)  # so that a fault is told once, and not by every process
     stopping = threading.Event()
@@ -72,9 +108,7 @@ def serve(config: Config, options: Serving) -> None:
         signal.signal(signum, lambda *_: stopping.set())
     with tempfile.TemporaryDirectory(prefix="branchwise-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        servers = [
-            partial(_run_server, config, taxonomies, options, listener, authorizer)
-        ] * options.workers
+        servers = [process.run] * options.workers
         with supervise([*servers, *jobs], grace=options.drain + config.deadline + 10):
             stopping.wait()
             listener.close()  # or callers would queue on it once the children had closed theirs
@@ -102,6 +136,11 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def _run_jobs(config: Config, taxonomies: dict[str, Taxonomy], data_dir: Path) -> None:
     os.nice(_JOBS_NICENESS)
     # What jobs ask is not live traffic, and stays out of the servers' totals.
@@ -112,58 +151,7 @@ def _run_jobs(config: Config, taxonomies: dict[str, Taxonomy], data_dir: Path) -
     work(config, data_dir, taxonomies)
 
 
-def _run_server(
-    config: Config,
-    taxonomies: dict[str, Taxonomy],
-    options: Serving,
-    listener: socket.socket,
-    authorizer: Authorizer,
-) -> None:
-    uvloop.run(_serve(config, taxonomies, options, listener, authorizer, []))
-
-
-async def _serve(
-    config: Config,
-    taxonomies: dict[str, Taxonomy],
-    options: Serving,
-    listener: socket.socket,
-    authorizer: Authorizer,
-    children: list[partial[None]],
-) -> None:
-    logs.set_level(config.log_level)
-    logs.capture_libraries()
-    async with AsyncExitStack() as stack:
-        stack.enter_context(tracing.exporting())
-        resilient_store = ResilientStore(find_store(config, options.data_dir))
-        stack.push_async_callback(resilient_store.store.close)
-        runtime = await stack.enter_async_context(
-            open_runtime(load_snapshot(config, taxonomies), resilient_store)
-        )
-        decision_service = DecisionService(runtime, resilient_store)
-        sync = StateSync(decision_service)
-        await stack.enter_async_context(sync.running())
-        await runtime.prepare(*runtime.snapshot.predictors.values())
-        app = create_app(decision_service, sync, is_draining=lambda: server.should_exit)
-        server: uvicorn.Server = _server(Door(app, decision_service, authorizer), config, options)
-        # uvicorn raises the signal again once it has drained, which would skip our clean-up.
-        for signum in _STOP_SIGNALS:
-            signal.signal(signum, server.handle_exit)
-        stack.enter_context(supervise(children, grace=5))
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        listener.listen(_BACKLOG)
-        host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        logs.event(
-            "serving",
-            url=url,
-            classifiers=list(runtime.snapshot.predictors),
-            runs_jobs=options.jobs,
-        )
-        await server.serve([listener])
-
-
-def _server(app: Door, config: Config, options: Serving) -> uvicorn.Server:
+def _uvicorn_server(app: ASGIApp, config: Config, options: Serving) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
             app,

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
-from litestar import post
+from litestar import Router, post
 
-from service.backends.context import CallContext
 from service.engine.messages import ClassifyRequest, ClassifyResponse
+from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, TooLarge
 from service.serving.decisions import DecisionService
 from service.serving.shapes import Shape, measure
 from service.telemetry import metrics
-from service.web.admission import SMALL_BYTES, Claims, is_small
+from service.web.admission import SMALL_BYTES, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse, split_items
-from service.web.problems import Problem, documented, problem
-from service.web.request_scope import attend, decision_service_of, log_failure
+from service.web.problems import Problem, as_json, documented, problem
+from service.web.request_scope import AdmittedRequest, log_failure, request_scope
 
 MAX_BATCH = 256
 
@@ -36,32 +36,41 @@ class BatchReply:
     results: list[ClassifyResponse | ItemError]
 
 
-@post(
-    "/classify",
-    status_code=200,
-    summary="Classify one input",
-    operation_class=openapi_body(ClassifyRequest, {"input": "I was charged twice"}),
-    responses=_ERRORS,
-)
-async def classify(request: AnyRequest) -> ClassifyResponse:
-    return await attend(decision_service_of(request), "/classify", request, classify_one)
+def router(runtime: Runtime, decision_service: DecisionService) -> Router:
+    @post(
+        "/classify",
+        status_code=200,
+        summary="Classify one input",
+        operation_class=openapi_body(ClassifyRequest, {"input": "I was charged twice"}),
+        responses=_ERRORS,
+    )
+    async def classify(request: AnyRequest) -> ClassifyResponse:
+        async with request_scope(request, "/classify", runtime.config.deadline) as admitted:
+            return await _classify_one(decision_service, admitted)
+
+    @post(
+        "/classify/batch",
+        status_code=200,
+        summary="Classify several inputs",
+        description="Results come in order. An item that fails has an `error`, and "
+        "spoils no other.",
+        operation_class=openapi_body(BatchRequest, {"items": [{"input": "I was charged twice"}]}),
+        responses=_ERRORS,
+    )
+    async def classify_batch(request: AnyRequest) -> BatchReply:
+        seconds = runtime.config.deadline
+        async with request_scope(request, "/classify/batch", seconds, batch=True) as admitted:
+            return await _classify_all(decision_service, admitted)
+
+    return Router(
+        "/", route_handlers=[classify, classify_batch], exception_handlers={Exception: as_json}
+    )
 
 
-@post(
-    "/classify/batch",
-    status_code=200,
-    summary="Classify several inputs",
-    description="Results come in order. An item that fails has an `error`, and spoils no other.",
-    operation_class=openapi_body(BatchRequest, {"items": [{"input": "I was charged twice"}]}),
-    responses=_ERRORS,
-)
-async def classify_batch(request: AnyRequest) -> BatchReply:
-    return await attend(decision_service_of(request), "/classify/batch", request, _classify_all)
-
-
-async def classify_one(
-    decision_service: DecisionService, body: bytes, call_context: CallContext, claims: Claims
+async def _classify_one(
+    decision_service: DecisionService, admitted: AdmittedRequest
 ) -> ClassifyResponse:
+    body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
     if not is_small(body):
         shape = await measure(body)
         claims.admission.limits.check_input(shape)
@@ -69,9 +78,8 @@ async def classify_one(
     return await decision_service.classify(parse(body, ClassifyRequest), call_context)
 
 
-async def _classify_all(
-    decision_service: DecisionService, body: bytes, call_context: CallContext, claims: Claims
-) -> BatchReply:
+async def _classify_all(decision_service: DecisionService, admitted: AdmittedRequest) -> BatchReply:
+    body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
     admission = claims.admission
     count = (await measure(body)).outer_values - 1
     if count > MAX_BATCH:

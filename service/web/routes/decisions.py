@@ -2,20 +2,22 @@
 
 from typing import Annotated, Any
 
-from litestar import delete, get, post
+from litestar import Router, delete, get, post
 from msgspec import Meta, Struct
 
 from policies.pipelines import Verdict
 from service.domain.decisions import Feedback
 from service.engine.messages import Short
+from service.engine.runtime import Runtime
+from service.review.labels import Labeller
 from service.review.status import Status, status_of
 from service.serving.sync import StateSync
-from service.store.decisions import erase, find
+from service.store.base import Store
+from service.store.decisions import TaxonomyRegistry, erase, find
 from service.store.documents import Transaction
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.middleware import KEY_NAME
 from service.web.problems import documented
-from service.web.request_scope import decision_service_of
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True):
@@ -35,47 +37,49 @@ class FeedbackReply(Struct):
     feedback: Feedback
 
 
-@get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
-async def read_decision(request: AnyRequest, decision_id: str) -> dict[str, Any]:
-    decision_service = decision_service_of(request)
-    return await decision_service.taxonomies.show(
-        await find(Transaction(decision_service.store), decision_id)
+def router(
+    runtime: Runtime,
+    store: Store,
+    taxonomies: TaxonomyRegistry,
+    labeller: Labeller,
+    sync: StateSync,
+) -> Router:
+    @get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
+    async def read_decision(decision_id: str) -> dict[str, Any]:
+        return await taxonomies.show(await find(Transaction(store), decision_id))
+
+    @delete(
+        "/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503)
     )
+    async def erase_decision(decision_id: str) -> None:
+        await erase(store, decision_id)
 
-
-@delete("/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503))
-async def erase_decision(request: AnyRequest, decision_id: str) -> None:
-    await erase(decision_service_of(request).store, decision_id)
-
-
-@post(
-    "/feedback",
-    status_code=200,
-    summary="Give or correct a decision's true label",
-    operation_class=openapi_body(
-        FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
-    ),
-    responses=documented(400, 404, 422, 503),
-)
-async def feedback(request: AnyRequest) -> FeedbackReply:
-    given = parse(await read_body(request), FeedbackRequest)
-    gates: dict[str, Verdict] = {
-        name: "pass" if due in (True, "pass") else "fail" for name, due in given.gates.items()
-    }
-    by = labelled_by(request, given.by)
-    return FeedbackReply(
-        given.id,
-        await decision_service_of(request).labeller.label(given.id, given.label, by, gates),
+    @post(
+        "/feedback",
+        status_code=200,
+        summary="Give or correct a decision's true label",
+        operation_class=openapi_body(
+            FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
+        ),
+        responses=documented(400, 404, 422, 503),
     )
+    async def feedback(request: AnyRequest) -> FeedbackReply:
+        given = parse(await read_body(request), FeedbackRequest)
+        gates: dict[str, Verdict] = {
+            name: "pass" if due in (True, "pass") else "fail" for name, due in given.gates.items()
+        }
+        by = labelled_by(request, given.by)
+        return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
 
+    @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
+    async def classifier_status(name: str) -> Status:
+        predictor = runtime.snapshot.predictor(name)
+        state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
+        return status_of(
+            runtime.snapshot, predictor, state, runtime.latest_models(predictor), revision
+        )
 
-@get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
-async def classifier_status(request: AnyRequest, name: str) -> Status:
-    runtime = decision_service_of(request).runtime
-    predictor = runtime.snapshot.predictor(name)
-    sync: StateSync = request.app.state["housekeeper"]
-    state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
-    return status_of(runtime.snapshot, predictor, state, runtime.latest_models(predictor), revision)
+    return Router("/", route_handlers=[read_decision, erase_decision, feedback, classifier_status])
 
 
 def labelled_by(request: AnyRequest, name: str | None) -> str:

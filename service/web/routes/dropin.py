@@ -4,19 +4,19 @@ from typing import Any
 from urllib.parse import unquote
 
 import msgspec
-from litestar import Response, get, post
+from litestar import Response, Router, get, post, route
 
 from service.backends.connection import VIA
 from service.backends.context import CallContext
 from service.engine.messages import Segments
-from service.errors import InvalidRequest, LoopDetected
-from service.serving.decisions import DecisionService
+from service.engine.runtime import Runtime
+from service.errors import InvalidRequest, LoopDetected, NotFound
 from service.serving.dropin import DropIn
 from service.serving.shapes import Shape, measure
-from service.web.admission import Claims, claims_of, is_small
+from service.web.admission import claims_of, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse
 from service.web.problems import documented
-from service.web.request_scope import attend, decision_service_of
+from service.web.request_scope import request_scope
 
 
 class SystemOneRequest(msgspec.Struct):
@@ -25,50 +25,57 @@ class SystemOneRequest(msgspec.Struct):
     questions: dict[str, dict[str, Any]]
 
 
-@post(
-    "/v1/systemone",
-    status_code=200,
-    summary="Answer System One questions",
-    operation_class=openapi_body(
-        SystemOneRequest,
-        {
-            "model": "jev-latest",
-            "state": "I was charged twice",
-            "questions": {"urgent": {"type": "noul", "instructions": "Is this urgent?"}},
-        },
-    ),
-    responses=documented(400, 413, 422, 502, 503, 504, 508),
-)
-async def systemone(request: AnyRequest) -> Response[bytes]:
-    async def work(
-        _: DecisionService, body: bytes, call_context: CallContext, claims: Claims
-    ) -> Response[bytes]:
-        if not is_small(body):
-            shape = await measure(body)
-            # Deeper values are relayed as text, or measured when they are about to be decoded.
-            claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
-            await claims.take_input(len(body), shape, call_context.deadline)
-        fields = parse(body, dict[str, msgspec.Raw])
-        status, reply = await _drop_in(request).answer(fields, _segments(request), call_context)
-        return Response(reply, status_code=status, media_type="application/json")
-
-    return await attend(decision_service_of(request), "/v1/systemone", request, work)
-
-
-@get("/v1/models", summary="List the upstream's models")
-async def models(request: AnyRequest) -> Response[bytes]:
-    claims_of(request.scope).take_place(small=True)
-    listed = await _drop_in(request).models(
-        CallContext.within(decision_service_of(request).config.deadline)
+def router(runtime: Runtime, drop_in: DropIn) -> Router:
+    @post(
+        "/v1/systemone",
+        status_code=200,
+        summary="Answer System One questions",
+        operation_class=openapi_body(
+            SystemOneRequest,
+            {
+                "model": "jev-latest",
+                "state": "I was charged twice",
+                "questions": {"urgent": {"type": "noul", "instructions": "Is this urgent?"}},
+            },
+        ),
+        responses=documented(400, 413, 422, 502, 503, 504, 508),
     )
-    return Response(listed, media_type="application/json")
+    async def systemone(request: AnyRequest) -> Response[bytes]:
+        async with request_scope(request, "/v1/systemone", runtime.config.deadline) as admitted:
+            body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
+            if not is_small(body):
+                shape = await measure(body)
+                # Deeper values are relayed as text, or measured when they are about to be decoded.
+                claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
+                await claims.take_input(len(body), shape, call_context.deadline)
+            fields = parse(body, dict[str, msgspec.Raw])
+            _refuse_loop(request)
+            status, reply = await drop_in.answer(fields, _segments(request), call_context)
+            admitted.report_status(status)
+            return Response(reply, status_code=status, media_type="application/json")
+
+    @get("/v1/models", summary="List the upstream's models")
+    async def models(request: AnyRequest) -> Response[bytes]:
+        claims_of(request.scope).take_slot(small=True)
+        _refuse_loop(request)
+        listed = await drop_in.models(CallContext.within(runtime.config.deadline))
+        return Response(listed, media_type="application/json")
+
+    return Router("/", route_handlers=[systemone, models])
 
 
-def _drop_in(request: AnyRequest) -> DropIn:
+@route("/v1/{rest:path}", http_method=["GET", "POST"], include_in_schema=False)
+async def switched_off() -> None:
+    """Stands in for the router where the config has no drop-in."""
+    raise NotFound(
+        'the routes under /v1 are off; set "drop_in: true" on a classifier in the config, '
+        'or "drop_in: {backend: NAME}" at its top level to relay questions'
+    )
+
+
+def _refuse_loop(request: AnyRequest) -> None:
     if f"1.1 {VIA}" in ",".join(request.headers.getall("via", [])):
         raise LoopDetected("this request came from Branchwise; a backend's url leads back to it")
-    drop_in: DropIn = request.app.state["drop_in"]
-    return drop_in
 
 
 def _segments(request: AnyRequest) -> dict[str, str]:

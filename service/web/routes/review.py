@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-from litestar import Response, get, post
+from litestar import Response, Router, get, post
 from litestar.datastructures import Cookie
 from litestar.response import Redirect
 from msgspec import Struct
@@ -16,14 +16,17 @@ from msgspec import Struct
 from policies.taxonomy import Node
 from service.domain.ids import is_id, new_id
 from service.engine.messages import Short
+from service.engine.runtime import Runtime
 from service.errors import Conflict, InvalidRequest, NotFound
-from service.review.queue import Reviewer
-from service.store.decisions import as_text, find
+from service.review.labels import Labeller
+from service.review.queue import Reviewer, ReviewQueue
+from service.review.sampler import ReviewSampler
+from service.store.base import Store
+from service.store.decisions import TaxonomyRegistry, as_text, find
 from service.store.documents import Transaction
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import page
 from service.web.problems import documented
-from service.web.request_scope import decision_service_of
 from service.web.routes.decisions import labelled_by
 
 _COOKIE = "branchwise_reviewer"
@@ -52,136 +55,142 @@ class LeaseReply(Struct):
     item: LeasedItem | None
 
 
-@post(
-    "/review/next",
-    status_code=200,
-    summary="Lease the next item; answer it with /feedback",
-    operation_class=openapi_body(LeaseRequest, {"by": "support"}),
-    responses=documented(400, 404, 422, 503),
-)
-async def lease_item(request: AnyRequest) -> LeaseReply:
-    asked = parse(await read_body(request) or b"{}", LeaseRequest)
-    reviewer = Reviewer(labelled_by(request, asked.by), new_id())
-    decision = await decision_service_of(request).queue.lease_next(
-        _only(request, asked.classifier), reviewer
+def router(
+    runtime: Runtime,
+    store: Store,
+    taxonomies: TaxonomyRegistry,
+    queue: ReviewQueue,
+    labeller: Labeller,
+    sampler: ReviewSampler,
+) -> Router:
+    @post(
+        "/review/next",
+        status_code=200,
+        summary="Lease the next item; answer it with /feedback",
+        operation_class=openapi_body(LeaseRequest, {"by": "support"}),
+        responses=documented(400, 404, 422, 503),
     )
-    if not decision or not decision.review:
-        return LeaseReply(None)
-    return LeaseReply(
-        LeasedItem(decision.id, decision.classifier, decision.input, decision.review.candidates)
-    )
+    async def lease_item(request: AnyRequest) -> LeaseReply:
+        asked = parse(await read_body(request) or b"{}", LeaseRequest)
+        reviewer = Reviewer(labelled_by(request, asked.by), new_id())
+        decision = await queue.lease_next(checked_name(asked.classifier), reviewer)
+        if not decision or not decision.review:
+            return LeaseReply(None)
+        return LeaseReply(
+            LeasedItem(decision.id, decision.classifier, decision.input, decision.review.candidates)
+        )
 
+    @get("/review", include_in_schema=False)
+    async def next_item(request: AnyRequest) -> Response[Any]:
+        params = _query_params(request)
+        if not (reviewer := _reviewer(request)):
+            return page("sign_in.html", query_params=params)
+        only = checked_name(params.get("classifier"))
+        if decision := await queue.lease_next(only, reviewer):
+            return _redirect(f"/review/{decision.id}", params)
+        return await render(request, "empty.html", reviewer)
 
-@get("/review", include_in_schema=False)
-async def next_item(request: AnyRequest) -> Response[Any]:
-    trail = _trail(request)
-    if not (reviewer := _reviewer(request)):
-        return page("sign_in.html", trail=trail)
-    only = _only(request, trail.get("classifier"))
-    if decision := await decision_service_of(request).queue.lease_next(only, reviewer):
-        return _redirect(f"/review/{decision.id}", trail)
-    return await _show(request, "empty.html", reviewer)
+    @post("/review", include_in_schema=False)
+    async def sign_in(request: AnyRequest) -> Redirect:
+        name = (await _form(request)).get("name", "").strip()[:64]
+        response = _redirect("/review", _query_params(request))
+        value = f"{new_id()}.{quote(name)}" if name else ""
+        response.set_cookie(
+            Cookie(_COOKIE, "/review", value, 30 * 86400, httponly=True, samesite="strict")
+        )
+        return response
 
+    @get("/review/page.js", include_in_schema=False, media_type="text/javascript")
+    async def script() -> str:
+        return _SCRIPT
 
-@post("/review", include_in_schema=False)
-async def sign_in(request: AnyRequest) -> Redirect:
-    name = (await _form(request)).get("name", "").strip()[:64]
-    response = _redirect("/review", _trail(request))
-    value = f"{new_id()}.{quote(name)}" if name else ""
-    response.set_cookie(
-        Cookie(_COOKIE, "/review", value, 30 * 86400, httponly=True, samesite="strict")
-    )
-    return response
+    @get("/review/{decision_id:str}", include_in_schema=False)
+    async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
+        reviewer = _reviewer(request)
+        decision = await queue.lease(decision_id, reviewer) if reviewer else None
+        if not (reviewer and decision and decision.review):
+            return _redirect("/review", _query_params(request))
+        taxonomy = await taxonomies.taxonomy(decision.versions.taxonomy)
+        predictor = runtime.snapshot.predictors.get(decision.classifier)
+        return await render(
+            request,
+            "item.html",
+            reviewer,
+            id=decision.id,
+            classifier=decision.classifier,
+            input=None if decision.input is None else as_text(decision.input),
+            candidates=[_option(taxonomy.leaf(label)) for label in decision.review.candidates],
+            is_gates=decision.rule == "all",
+            conditions=list(predictor.gates.values()) if predictor else [],
+        )
 
+    @get("/review/{decision_id:str}/labels", include_in_schema=False)
+    async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
+        words = _plain(request.query_params.get("q", "")[:200]).split()
+        decision = await find(Transaction(store), decision_id)
+        leaves = (await taxonomies.taxonomy(decision.versions.taxonomy)).leaves
 
-@get("/review/page.js", include_in_schema=False, media_type="text/javascript")
-async def script() -> str:
-    return _SCRIPT
+        def has_words(text: str) -> bool:
+            return all(word in _plain(text) for word in words)
 
+        found = [leaf for leaf in leaves if has_words(f"{leaf} {leaf.description or ''}")]
+        best = nsmallest(
+            _MATCHES_SHOWN, found, key=lambda leaf: (not has_words(leaf.name), len(leaf.name))
+        )
+        return [_option(leaf) for leaf in best]
 
-@get("/review/{decision_id:str}", include_in_schema=False)
-async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
-    decision_service, reviewer = decision_service_of(request), _reviewer(request)
-    decision = await decision_service.queue.lease(decision_id, reviewer) if reviewer else None
-    if not (reviewer and decision and decision.review):
-        return _redirect("/review", _trail(request))
-    taxonomy = await decision_service.taxonomies.taxonomy(decision.versions.taxonomy)
-    predictor = decision_service.runtime.snapshot.predictors.get(decision.classifier)
-    return await _show(
-        request,
-        "item.html",
-        reviewer,
-        id=decision.id,
-        classifier=decision.classifier,
-        input=None if decision.input is None else as_text(decision.input),
-        candidates=[_option(taxonomy.leaf(label)) for label in decision.review.candidates],
-        is_gates=decision.rule == "all",
-        conditions=list(predictor.gates.values()) if predictor else [],
-    )
-
-
-@get("/review/{decision_id:str}/labels", include_in_schema=False)
-async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
-    decision_service, words = (
-        decision_service_of(request),
-        _plain(request.query_params.get("q", "")[:200]).split(),
-    )
-    decision = await find(Transaction(decision_service.store), decision_id)
-    leaves = (await decision_service.taxonomies.taxonomy(decision.versions.taxonomy)).leaves
-
-    def has_words(text: str) -> bool:
-        return all(word in _plain(text) for word in words)
-
-    found = [leaf for leaf in leaves if has_words(f"{leaf} {leaf.description or ''}")]
-    best = nsmallest(
-        _MATCHES_SHOWN, found, key=lambda leaf: (not has_words(leaf.name), len(leaf.name))
-    )
-    return [_option(leaf) for leaf in best]
-
-
-@post("/review/{decision_id:str}", include_in_schema=False)
-async def act(request: AnyRequest, decision_id: str) -> Redirect:
-    decision_service, form = decision_service_of(request), await _form(request)
-    trail = {name: value for name, value in _trail(request).items() if name == "classifier"}
-    if not (reviewer := _reviewer(request)):
-        return _redirect("/review", trail)
-    try:
-        if "undo" in form:
-            await decision_service.labeller.undo(decision_id, reviewer)
-            return _redirect(f"/review/{decision_id}", trail)
-        if "skip" in form:
-            await decision_service.queue.skip(decision_id, reviewer)
-        elif "label" in form or "none" in form:
-            await decision_service.labeller.label(
-                decision_id, form.get("label"), reviewer.name, {}, reviewer
+    @post("/review/{decision_id:str}", include_in_schema=False)
+    async def act(request: AnyRequest, decision_id: str) -> Redirect:
+        form = await _form(request)
+        params = {
+            name: value for name, value in _query_params(request).items() if name == "classifier"
+        }
+        if not (reviewer := _reviewer(request)):
+            return _redirect("/review", params)
+        try:
+            if "undo" in form:
+                await labeller.undo(decision_id, reviewer)
+                return _redirect(f"/review/{decision_id}", params)
+            if "skip" in form:
+                await queue.skip(decision_id, reviewer)
+            elif "label" in form or "none" in form:
+                await labeller.label(decision_id, form.get("label"), reviewer.name, {}, reviewer)
+            else:
+                raise InvalidRequest("choose a label, none, skip or undo")
+        except (Conflict, NotFound) as error:
+            return _redirect(
+                "/review", params | {"notice": "taken" if error.status == 409 else "gone"}
             )
-        else:
-            raise InvalidRequest("choose a label, none, skip or undo")
-    except (Conflict, NotFound) as error:
-        return _redirect("/review", trail | {"notice": "taken" if error.status == 409 else "gone"})
-    return _redirect("/review", trail | {"last": decision_id})
+        return _redirect("/review", params | {"last": decision_id})
 
+    async def render(
+        request: AnyRequest, template: str, reviewer: Reviewer, **values: object
+    ) -> Response[str]:
+        params = _query_params(request)
+        only = params.get("classifier")
+        return page(
+            template,
+            reviewer=reviewer.name,
+            waiting=sampler.waiting(only),
+            classifiers=list(runtime.snapshot.predictors),
+            only=only,
+            last=await _last_action(store, params.get("last", "")),
+            notice=_NOTICES.get(params.get("notice", "")),
+            **values,
+        )
 
-async def _show(
-    request: AnyRequest, template: str, reviewer: Reviewer, **values: object
-) -> Response[str]:
-    decision_service, trail = decision_service_of(request), _trail(request)
-    only = trail.get("classifier")
-    return page(
-        template,
-        reviewer=reviewer.name,
-        waiting=decision_service.sampler.waiting(only),
-        classifiers=list(decision_service.runtime.snapshot.predictors),
-        only=only,
-        last=await _last_action(request, trail.get("last", "")),
-        notice=_NOTICES.get(trail.get("notice", "")),
-        **values,
+    def checked_name(classifier: str | None) -> str | None:
+        """Raises NotFound for an unknown classifier. None stands for all of them."""
+        return runtime.snapshot.predictor(classifier).name if classifier else None
+
+    return Router(
+        "/", route_handlers=[lease_item, next_item, sign_in, script, show_item, search_labels, act]
     )
 
 
-async def _last_action(request: AnyRequest, decision_id: str) -> dict[str, str] | None:
+async def _last_action(store: Store, decision_id: str) -> dict[str, str] | None:
     try:
-        given = (await find(Transaction(decision_service_of(request).store), decision_id)).feedback
+        given = (await find(Transaction(store), decision_id)).feedback
     except NotFound:
         return None
     done = f"Labelled {given.label or 'none of these'}" if given else "Skipped"
@@ -195,12 +204,8 @@ def _reviewer(request: AnyRequest) -> Reviewer | None:
     )
 
 
-def _only(request: AnyRequest, name: str | None) -> str | None:
-    return decision_service_of(request).runtime.snapshot.predictor(name).name if name else None
-
-
-def _trail(request: AnyRequest) -> dict[str, str]:
-    """What one page hands on to the next."""
+def _query_params(request: AnyRequest) -> dict[str, str]:
+    """The query parameters that one page passes on to the next."""
     given = request.query_params
     return {name: given[name] for name in ("classifier", "last", "notice") if given.get(name)}
 
@@ -211,9 +216,9 @@ async def _form(request: AnyRequest) -> dict[str, str]:
     )
 
 
-def _redirect(path: str, trail: dict[str, str]) -> Redirect:
+def _redirect(path: str, params: dict[str, str]) -> Redirect:
     return Redirect(
-        f"{path}?{urlencode(trail)}" if trail else path,
+        f"{path}?{urlencode(params)}" if params else path,
         status_code=303,
         headers={"cache-control": "no-store"},
     )
