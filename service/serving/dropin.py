@@ -3,8 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -13,26 +11,18 @@ from msgspec import Raw
 from policies.answers import Masses
 from policies.search import explore
 from policies.taxonomy import Node
-from service.backends.base import REQUEST_TOKENS, UpstreamResponse
 from service.backends.context import CallContext
-from service.backends.gateway import Gateway
-from service.backends.systemone import SystemOneBackend
 from service.domain.decisions import Input
 from service.engine.classifier import Classifier
 from service.engine.messages import ClassifyResponse
 from service.engine.predictor import Prediction
 from service.engine.runtime import Runtime
-from service.errors import BranchwiseError, InvalidRequest, first_error
+from service.errors import InvalidRequest, first_error
 from service.serving.decisions import DecisionService
+from service.serving.forwarding import Forwarder
 from service.serving.shapes import ShapeLimits, measure
 
-# What the SDKs send when the application names no model.
-DEFAULT_MODEL = "jev-latest"
-
 _MOST_QUESTIONS = 2000
-# The upstream's verdicts on the request itself, which its sender is entitled to as they are.
-_RELAYED_STATUSES = (200, 400, 404, 413, 422)
-_BYTES_PER_TOKEN = 3
 # Before a longer question is decoded, other requests have a turn.
 _QUICK_BYTES = 1024
 
@@ -42,31 +32,14 @@ class _Choice(msgspec.Struct):
     criteria: dict[str, object]
 
 
-@dataclass(slots=True)
-class _Relay:
-    body: bytes
-    state: bytes
-    size: int
-    headers: dict[str, str] = field(default_factory=dict)
-    follows_up: bool = False
-
-    @property
-    def tokens(self) -> int:
-        return REQUEST_TOKENS + len(self.body) // _BYTES_PER_TOKEN
-
-
-@dataclass(slots=True)
-class _Relayed(UpstreamResponse):
-    status: int
-    body: bytes
-
-
 class DropIn:
-    def __init__(self, runtime: Runtime, decision_service: DecisionService) -> None:
+    def __init__(
+        self, runtime: Runtime, decision_service: DecisionService, forwarder: Forwarder
+    ) -> None:
+        self._forwarder = forwarder
         self._runtime = runtime
         self._decision_service = decision_service
         self._limits = ShapeLimits(runtime.config)
-        self._gateway: Gateway | None = runtime.gateways.get(runtime.config.relay_backend or "")
         self._classifiers = {
             predictor: {
                 text: leaf for leaf in predictor.taxonomy.leaves for text in _names(predictor, leaf)
@@ -83,7 +56,7 @@ class DropIn:
             raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
         ours = {name: found for name, raw in questions.items() if (found := await self._match(raw))}
         if not ours:
-            relayed = await self._relay(fields, questions, call_context)
+            relayed = await self._forwarder.forward(fields, questions, call_context)
             return relayed.status, relayed.body
 
         started = time.perf_counter()
@@ -94,7 +67,9 @@ class DropIn:
         with first_error():
             async with asyncio.TaskGroup() as group:
                 relaying = (
-                    group.create_task(self._relay(fields, rest, call_context)) if rest else None
+                    group.create_task(self._forwarder.forward(fields, rest, call_context))
+                    if rest
+                    else None
                 )
                 deciding = {
                     classifier: group.create_task(
@@ -116,17 +91,6 @@ class DropIn:
         }
         theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
         return 200, _merge(theirs, answers, list(replies.values()), list(questions))
-
-    async def models(self, call_context: CallContext) -> bytes:
-        """The upstream's list, or what we know where it has none."""
-        if self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend):
-            with suppress(BranchwiseError, TimeoutError, ValueError):
-                async with asyncio.timeout_at(call_context.with_time_share(0.5).deadline):
-                    listed = msgspec.json.decode(await backend.connection.get("models"))
-                if isinstance(listed, dict) and isinstance(listed.get("models"), list):
-                    return msgspec.json.encode(listed)
-        model = {"name": DEFAULT_MODEL, "description": "The backend in Branchwise's config"}
-        return msgspec.json.encode({"models": [model | {"release_date": ""}]})
 
     async def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
         """The classifier whose leaves the options are, by their keys or else their descriptions."""
@@ -160,38 +124,6 @@ class DropIn:
     ) -> Prediction:
         context = self._runtime.context(state, given, call_context)
         return await classifier.predict(context, as_distribution=True)
-
-    async def _relay(
-        self, fields: dict[str, Raw], questions: dict[str, Raw], call_context: CallContext
-    ) -> _Relayed:
-        if not (self._gateway and isinstance(backend := self._gateway.backend, SystemOneBackend)):
-            raise InvalidRequest(
-                "a question is not a Choice among the leaves of a classifier with drop_in, "
-                "and the config names no drop_in.backend for other questions"
-            )
-        request: dict[str, object] = {**fields, "questions": questions}
-        if _is_default_model(fields.get("model", Raw())):
-            request["model"] = backend.config.model
-
-        async def send(relay: _Relay) -> _Relayed:
-            status, body = await backend.connection.post(
-                relay.body, relay.headers, _RELAYED_STATUSES
-            )
-            tokens = backend.decode(body).input_tokens if status == 200 else None
-            return _Relayed("", tokens, False, status, body)
-
-        relay = _Relay(
-            msgspec.json.encode(request), bytes(fields.get("state", b"")), len(questions)
-        )
-        # The SDKs retry by themselves.
-        return await self._gateway.call(send, relay, call_context, retry=False)
-
-
-def _is_default_model(raw: Raw) -> bool:
-    try:
-        return len(raw) < _QUICK_BYTES and msgspec.json.decode(raw, type=str) == DEFAULT_MODEL
-    except ValueError:
-        return False
 
 
 def _names(classifier: Classifier, leaf: Node) -> tuple[str, str]:

@@ -43,7 +43,7 @@ class Admission:
         self.inputs = Capacity(128 * _MIB, "large requests")
         # Apart from `inputs`, so that batches leave room for other requests.
         self.item_inputs = Capacity(64 * _MIB, "items of batches")
-        self._embeds = any(backend.kind == "local" for backend in config.backends.values())
+        self._embeds = any(not one.capabilities.remote for one in config.backends.values())
 
     @property
     def is_full(self) -> bool:

@@ -19,6 +19,7 @@ from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
 from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
+from service.serving.forwarding import Forwarder
 from service.serving.sync import StateSync
 from service.store.decisions import TaxonomyRegistry
 from service.store.opening import find_store
@@ -51,6 +52,8 @@ async def open_app(
         queue = ReviewQueue(store, versions, config.review.lease)
         labeller = Labeller(store, taxonomies, queue)
         decision_service = DecisionService(runtime, resilient_store, sampler, limiter)
+        forwarder = Forwarder(runtime)
+        drop_in = DropIn(runtime, decision_service, forwarder)
         sync = StateSync(runtime, resilient_store, taxonomies, queue, sampler, limiter)
 
         for name in predictors:
@@ -64,9 +67,7 @@ async def open_app(
                 decisions.router(runtime, store, taxonomies, labeller, sync),
                 review.router(runtime, store, taxonomies, queue, labeller, sampler),
                 audits.router(runtime, store),
-                dropin.router(runtime, DropIn(runtime, decision_service))
-                if config.serves_drop_in
-                else dropin.switched_off,
+                dropin.router(runtime, drop_in, forwarder) if config.serves_drop_in else dropin.off,
                 status.router(runtime, resilient_store, sync, is_draining),
                 schema.router(),
             ],

@@ -12,6 +12,7 @@ from service.engine.messages import Segments
 from service.engine.runtime import Runtime
 from service.errors import InvalidRequest, LoopDetected, NotFound
 from service.serving.dropin import DropIn
+from service.serving.forwarding import Forwarder
 from service.serving.shapes import Shape, measure
 from service.web.admission import claims_of, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse
@@ -25,7 +26,7 @@ class SystemOneRequest(msgspec.Struct):
     questions: dict[str, dict[str, Any]]
 
 
-def router(runtime: Runtime, drop_in: DropIn) -> Router:
+def router(runtime: Runtime, drop_in: DropIn, forwarder: Forwarder) -> Router:
     @post(
         "/v1/systemone",
         status_code=200,
@@ -58,14 +59,14 @@ def router(runtime: Runtime, drop_in: DropIn) -> Router:
     async def models(request: AnyRequest) -> Response[bytes]:
         claims_of(request.scope).take_slot(small=True)
         _refuse_loop(request)
-        listed = await drop_in.models(CallContext.within(runtime.config.deadline))
+        listed = await forwarder.models(CallContext.within(runtime.config.deadline))
         return Response(listed, media_type="application/json")
 
     return Router("/", route_handlers=[systemone, models])
 
 
 @route("/v1/{rest:path}", http_method=["GET", "POST"], include_in_schema=False)
-async def switched_off() -> None:
+async def off() -> None:
     """Stands in for the router where the config has no drop-in."""
     raise NotFound(
         'the routes under /v1 are off; set "drop_in: true" on a classifier in the config, '
