@@ -53,7 +53,7 @@ class DecisionService:
         deadline = context.call_context.deadline
         await self._limiter.claim(self._resilient_store, context.segments, deadline)
         seconds = time.perf_counter() - started
-        # A pipeline's backends may be asked side by side.
+        # A pipeline's backends may be asked concurrently, so their waits can overlap.
         waited = min(sum([session.waited for session in context.sessions.values()]), seconds)
         self._count(prediction, reply, seconds, waited)
         _log(context, reply, seconds, waited)
@@ -66,6 +66,7 @@ class DecisionService:
         decision = build_decision(decision_id, prediction, sample, with_input=with_input)
         changes = [DECISIONS.put(decision_id, decision)]
         if sample:
+            # The copy in RETAINED reuses the encoded decision.
             queue = layout.queue(decision.classifier, decision.versions, sample.lane)
             changes += [
                 changes[0]._replace(collection=RETAINED.name),

@@ -1,4 +1,4 @@
-"""The System One wire, served: a classifier's Choice is routed, and the rest is relayed."""
+"""The drop-in: classifiers answer the System One questions that match their taxonomies."""
 
 import asyncio
 import time
@@ -23,7 +23,7 @@ from service.serving.forwarding import Forwarder
 from service.serving.shapes import ShapeLimits, measure
 
 _MOST_QUESTIONS = 2000
-# Before a longer question is decoded, other requests have a turn.
+# Yield to the event loop before decoding a question longer than this.
 _QUICK_BYTES = 1024
 
 
@@ -33,6 +33,9 @@ class _Choice(msgspec.Struct):
 
 
 class DropIn:
+    """Serves `/v1/systemone`: a Choice among a classifier's leaves becomes a decision, and other
+    questions are forwarded."""
+
     def __init__(
         self, runtime: Runtime, decision_service: DecisionService, forwarder: Forwarder
     ) -> None:
@@ -40,57 +43,59 @@ class DropIn:
         self._runtime = runtime
         self._decision_service = decision_service
         self._limits = ShapeLimits(runtime.config)
+        # For each classifier with `drop_in`: its leaves, by label and by path.
         self._classifiers = {
-            predictor: {
-                text: leaf for leaf in predictor.taxonomy.leaves for text in _names(predictor, leaf)
-            }
-            for predictor in runtime.snapshot.classifiers.values()
-            if predictor.config.drop_in
+            classifier: _leaves_by_name(classifier)
+            for classifier in runtime.snapshot.classifiers.values()
+            if classifier.config.drop_in
         }
 
     async def answer(
         self, fields: dict[str, Raw], segments: Mapping[str, str], call_context: CallContext
     ) -> tuple[int, bytes]:
+        """The status and body of the reply to a request with these top-level fields."""
         questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
         if len(questions) > _MOST_QUESTIONS:
             raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
-        ours = {name: found for name, raw in questions.items() if (found := await self._match(raw))}
-        if not ours:
-            relayed = await self._forwarder.forward(fields, questions, call_context)
-            return relayed.status, relayed.body
+        matched = {
+            name: found for name, raw in questions.items() if (found := await self._match(raw))
+        }
+        if not matched:
+            response = await self._forwarder.forward(fields, questions, call_context)
+            return response.status, response.body
 
         started = time.perf_counter()
         if len(raw_state := fields.get("state", Raw())) > self._limits.values:
             self._limits.check_input(await measure(memoryview(raw_state)))
         state = _decode(fields, "state", Input, "text, an object or an array")
-        rest = {name: raw for name, raw in questions.items() if name not in ours}
+        rest = {name: raw for name, raw in questions.items() if name not in matched}
         with first_error():
             async with asyncio.TaskGroup() as group:
-                relaying = (
+                forwarding = (
                     group.create_task(self._forwarder.forward(fields, rest, call_context))
                     if rest
                     else None
                 )
-                deciding = {
+                predicting = {
                     classifier: group.create_task(
-                        self._decide(classifier, state, segments, call_context)
+                        self._predict(classifier, state, segments, call_context)
                     )
-                    for classifier in {classifier for classifier, _ in ours.values()}
+                    for classifier in {classifier for classifier, _ in matched.values()}
                 }
         # Only what the caller will receive is recorded as a decision.
-        if relaying and (relayed := relaying.result()).status != 200:
-            return relayed.status, relayed.body
-        predictions = {classifier: task.result() for classifier, task in deciding.items()}
+        if forwarding and (response := forwarding.result()).status != 200:
+            return response.status, response.body
+        predictions = {classifier: task.result() for classifier, task in predicting.items()}
         replies = {
             classifier: await self._decision_service.record(prediction, 0, started)
             for classifier, prediction in predictions.items()
         }
         answers = {
             name: _choice(classifier, predictions[classifier], replies[classifier], keys)
-            for name, (classifier, keys) in ours.items()
+            for name, (classifier, keys) in matched.items()
         }
-        theirs = msgspec.json.decode(relaying.result().body) if relaying else {}
-        return 200, _merge(theirs, answers, list(replies.values()), list(questions))
+        forwarded = msgspec.json.decode(forwarding.result().body) if forwarding else {}
+        return 200, _merge(forwarded, answers, list(replies.values()), list(questions))
 
     async def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
         """The classifier whose leaves the options are, by their keys or else their descriptions."""
@@ -115,19 +120,20 @@ class DropIn:
                         return classifier, dict(zip(criteria, found, strict=True))
         return None
 
-    async def _decide(
+    async def _predict(
         self,
         classifier: Classifier,
         state: Input,
-        given: Mapping[str, str],
+        segments: Mapping[str, str],
         call_context: CallContext,
     ) -> Prediction:
-        context = self._runtime.context(state, given, call_context)
+        context = self._runtime.context(state, segments, call_context)
         return await classifier.predict(context, as_distribution=True)
 
 
-def _names(classifier: Classifier, leaf: Node) -> tuple[str, str]:
-    return classifier.taxonomy.label(leaf), str(leaf)
+def _leaves_by_name(classifier: Classifier) -> dict[str, Node]:
+    taxonomy = classifier.taxonomy
+    return {name: leaf for leaf in taxonomy.leaves for name in (taxonomy.label(leaf), str(leaf))}
 
 
 def _decode(fields: dict[str, Raw], name: str, kind: Any, expected: str) -> Any:
@@ -167,18 +173,18 @@ def _distribution(classifier: Classifier, prediction: Prediction) -> Masses:
 
 
 def _merge(
-    theirs: dict[str, Any],
-    ours: Mapping[str, object],
+    forwarded: dict[str, Any],
+    matched: Mapping[str, object],
     replies: list[ClassifyResponse],
     order: list[str],
 ) -> bytes:
-    answers = {**theirs.get("answers", {}), **ours}
-    usage = theirs.get("usage") or {}
+    answers = {**forwarded.get("answers", {}), **matched}
+    usage = forwarded.get("usage") or {}
     tokens = sum(reply.usage.input_tokens or 0 for reply in replies)
     return msgspec.json.encode(
-        theirs
+        forwarded
         | {
-            "model": theirs.get("model") or replies[0].model,
+            "model": forwarded.get("model") or replies[0].model,
             "answers": {name: answers[name] for name in order if name in answers},
             "usage": usage
             | {

@@ -44,7 +44,7 @@ _SLICES_SHOWN = 500
 
 
 class Gauges(Collector):
-    """The process's own series, and then the store's."""
+    """One scrape of `/metrics`: the process's own series, and then those from the store."""
 
     def __init__(self, runtime: Runtime, shared: SharedState, *, store_up: bool) -> None:
         self._runtime = runtime
@@ -78,11 +78,7 @@ class Gauges(Collector):
             for number, policy in enumerate([status, *status.overrides]):
                 own = {"classifier": name, "route": str(number)}
                 self._set(
-                    "policy_info",
-                    1,
-                    **own,
-                    rule=policy.rule,
-                    edition=predictor.versions.edition,
+                    "policy_info", 1, **own, rule=policy.rule, edition=predictor.versions.edition
                 )
                 if policy.max_error:
                     found = [c for c in (*policy.certificates.values(), policy.certificate) if c]
@@ -141,9 +137,8 @@ class Gauges(Collector):
         add("all", "all", policy_state.quality, None)
         for one in policy_state.slices[:_SLICES_SHOWN]:
             tested = "accuracy" in (one.tested or ())
-            add(
-                one.dimension, one.segment, one.quality, "accuracy" in one.worse if tested else None
-            )
+            worse = "accuracy" in one.worse if tested else None
+            add(one.dimension, one.segment, one.quality, worse)
 
     def _estimate(self, name: str, estimate: Estimate | None, labels: dict[str, str]) -> None:
         if estimate:
@@ -155,7 +150,7 @@ class Gauges(Collector):
     def _set(self, name: str, value: float, /, **labels: str) -> None:
         full = f"branchwise_{name}"
         if full not in self._families:
-            figure, _, end = name.rpartition("_")
+            figure, _, end = name.rpartition("_")  # as in accuracy_low
             meaning = _MEANINGS.get(name) or f"{_MEANINGS[figure]}: {end} end of the 95% interval"
             self._families[full] = Metric(full, meaning, "gauge")
         self._families[full].add_sample(full, labels, float(value))

@@ -1,4 +1,4 @@
-"""Measuring JSON without decoding it. As objects, it can take forty times the room of its text."""
+"""Measuring JSON without decoding it. As objects, it can take forty times the memory."""
 
 import asyncio
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from service.backends.base import MAX_NESTING
 from service.config.schema import Config
 from service.errors import TooLarge
 
-_FEWEST_VALUES = 100_000
+_MIN_VALUE_LIMIT = 100_000
 # A character beyond the basic plane, as two escapes.
 _BYTES_PER_CHARACTER = 12
 # Room for a request's other fields, of which segments are the largest.
 _OTHER_BYTES = 2**17
-# Under a millisecond's work, after which other requests have a turn.
+# Under a millisecond's work, after which we yield to the event loop.
 _CHUNK_BYTES = 2**15
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_MARKS = bytes(set(range(256)) - set(b"[]{},"))
@@ -61,7 +61,7 @@ class ShapeLimits:
 
     def __init__(self, config: Config) -> None:
         self.characters = max(one.limits.characters for one in config.backends.values())
-        self.values = max(self.characters, _FEWEST_VALUES)
+        self.values = max(self.characters, _MIN_VALUE_LIMIT)
 
     def check_values(self, shape: Shape, what: str) -> None:
         if shape.values > self.values:

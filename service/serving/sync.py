@@ -1,4 +1,4 @@
-"""Once a second: say that we are here, apply retention, and read what jobs have found."""
+"""Once a second: write a heartbeat, apply retention, and read what jobs have found."""
 
 import asyncio
 import time
@@ -24,23 +24,27 @@ from service.store.segment_values import CardinalityLimiter
 from service.telemetry import logs
 
 _Document = TypeVar("_Document")
-_PERIOD = 1.0
-_ROUNDS_PER_REGISTRATION = 60
+_PERIOD_SECONDS = 1.0
+_SYNCS_PER_REGISTRATION = 60
+# A process that has been silent for this long has left the fleet.
+_GONE_AFTER_SECONDS = 12 * HEARTBEAT_SECONDS
 
 
 @dataclass(slots=True)
 class SharedState:
-    """The store's last word, by classifier. Every process that reads it shows the same."""
+    """What was last read from the store, by classifier. It is the same in every process."""
 
     audits: dict[str, AuditFindings] = field(default_factory=dict)
     policy_state: dict[str, PolicyState] = field(default_factory=dict)
     revisions: dict[str, str] = field(default_factory=dict)
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
-    # The number of items waiting, and when the oldest was decided.
+    # By classifier and lane: the number of items waiting, and when the oldest was decided.
     queues: dict[tuple[str, str], tuple[int, float | None]] = field(default_factory=dict)
 
 
 class StateSync:
+    """Keeps one serving process in step with the store, so that requests need not read it."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -59,7 +63,7 @@ class StateSync:
         self._limiter = limiter
         self._store = resilient_store.store
         self._id = new_id()
-        self._rounds = 0
+        self._syncs = 0
         self._decoded: dict[tuple[str, str], tuple[bytes, object]] = {}
 
     @asynccontextmanager
@@ -86,7 +90,7 @@ class StateSync:
 
     async def _keep_in_sync(self) -> None:
         while True:
-            await asyncio.sleep(_PERIOD)
+            await asyncio.sleep(_PERIOD_SECONDS)
             try:
                 await self._sync()
             except BranchwiseError as error:
@@ -101,55 +105,51 @@ class StateSync:
             with suppress(StoreUnavailable):
                 expired = key_at(time.time() - retention.days * 86400)
                 await layout.DECISIONS.trim(self._store, expired, retention.decisions)
-            await asyncio.sleep(_PERIOD)
+            await asyncio.sleep(_PERIOD_SECONDS)
 
     async def _sync(self) -> None:
-        if not self._resilient_store.healthy or self._rounds % _ROUNDS_PER_REGISTRATION == 0:
+        if not self._resilient_store.healthy or self._syncs % _SYNCS_PER_REGISTRATION == 0:
             await self._store.open()
             await self._taxonomies.register()
-        self._rounds += 1
-        await self._beat()
+        self._syncs += 1
+        await self._exchange_heartbeats()
         self._resilient_store.recover()
         await self._limiter.refresh(self._store)
-        predictors = self._runtime.snapshot.predictors
-        editions = {name: edition_key(predictor) for name, predictor in predictors.items()}
-        self.shared = SharedState(
-            await self._read(layout.AUDIT_FINDINGS, editions),
-            await self._read(
-                layout.POLICY_STATES, {n: policy_state_key(one) for n, one in predictors.items()}
-            ),
-            await self._read(layout.LABEL_REVISIONS, {name: name for name in predictors}),
-            await self._read(layout.JSD, {name: name for name in predictors}),
-            {key: await self._measure(lane) for key, lane in (await self._queue.lanes()).items()},
-        )
+        self.shared = await self._read_shared_state()
         self._sampler.set_backlog({key: size for key, (size, _) in self.shared.queues.items()})
         self._runtime.adopt(self.shared.policy_state)
 
-    async def _beat(self) -> None:
-        now, gateways = time.time(), self._runtime.gateways
-        heartbeats = {
-            key: heartbeat async for key, heartbeat in layout.HEARTBEATS.stream(self._store)
-        }
-        gone = {
-            key
-            for key, heartbeat in heartbeats.items()
-            if now - heartbeat.seen > 12 * HEARTBEAT_SECONDS
-        }
-        for name, gateway in gateways.items():
-            heard = [
-                heartbeat.models[name]
-                for heartbeat in heartbeats.values()
-                if name in heartbeat.models
-            ]
-            gateway.note_fleet_models(heard)
-        saturated = [name for name, one in gateways.items() if now - one.saturated_at < 2 * _PERIOD]
-        beat = Heartbeat(now, saturated, {name: one.latest for name, one in gateways.items()})
-        await self._store.commit(
-            [*map(layout.HEARTBEATS.drop, gone), layout.HEARTBEATS.put(self._id, beat)]
+    async def _read_shared_state(self) -> SharedState:
+        predictors = self._runtime.snapshot.predictors
+        names = {name: name for name in predictors}
+        edition_keys = {name: edition_key(one) for name, one in predictors.items()}
+        policy_keys = {name: policy_state_key(one) for name, one in predictors.items()}
+        lanes = await self._queue.lanes()
+        return SharedState(
+            audits=await self._read(layout.AUDIT_FINDINGS, edition_keys),
+            policy_state=await self._read(layout.POLICY_STATES, policy_keys),
+            revisions=await self._read(layout.LABEL_REVISIONS, names),
+            jsd=await self._read(layout.JSD, names),
+            queues={key: await self._backlog(lane) for key, lane in lanes.items()},
         )
-        self._resilient_store.set_fleet_size(len((heartbeats.keys() - gone) | {self._id}))
 
-    async def _measure(self, lane: list[Collection[QueueItem]]) -> tuple[int, float | None]:
+    async def _exchange_heartbeats(self) -> None:
+        """Learn the fleet's size and model versions, and publish our own state."""
+        now, gateways = time.time(), self._runtime.gateways
+        fleet = {key: one async for key, one in layout.HEARTBEATS.stream(self._store)}
+        gone = {key for key, one in fleet.items() if now - one.seen > _GONE_AFTER_SECONDS}
+        for name, gateway in gateways.items():
+            models = [one.models[name] for one in fleet.values() if name in one.models]
+            gateway.note_fleet_models(models)
+        recently = now - 2 * _PERIOD_SECONDS
+        saturated = [name for name, one in gateways.items() if one.saturated_at > recently]
+        own = Heartbeat(now, saturated, {name: one.latest for name, one in gateways.items()})
+        await self._store.commit(
+            [*map(layout.HEARTBEATS.drop, gone), layout.HEARTBEATS.put(self._id, own)]
+        )
+        self._resilient_store.set_fleet_size(len((fleet.keys() - gone) | {self._id}))
+
+    async def _backlog(self, lane: list[Collection[QueueItem]]) -> tuple[int, float | None]:
         size = sum([await self._store.count(collection.name) for collection in lane])
         firsts = [await collection.first(self._store) for collection in lane if size]
         return size, min((time_of(first[0]) for first in firsts if first), default=None)
@@ -159,11 +159,13 @@ class StateSync:
     ) -> dict[str, _Document]:
         """Findings are large and seldom change, so each is decoded only when it has."""
         found = {}
-        for name, value in zip(
-            keys, await self._store.get(collection.name, [*keys.values()]), strict=True
-        ):
-            if value:
-                if self._decoded.get((collection.name, name), (b"",))[0] != value:
-                    self._decoded[collection.name, name] = value, collection.decode(value)
-                found[name] = self._decoded[collection.name, name][1]
+        values = await self._store.get(collection.name, list(keys.values()))
+        for name, value in zip(keys, values, strict=True):
+            if not value:
+                continue
+            encoded, document = self._decoded.get((collection.name, name), (b"", None))
+            if encoded != value:
+                document = collection.decode(value)
+                self._decoded[collection.name, name] = value, document
+            found[name] = document
         return found  # type: ignore[return-value]

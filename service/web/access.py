@@ -1,4 +1,4 @@
-"""Who may ask what: keys and their roles, and keeping other sites' pages out."""
+"""Access control: keys and their roles, and checks against CSRF and DNS rebinding."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ from service.errors import Forbidden, SetupError, Unauthenticated
 
 _SHORTEST_KEY = 16
 _PROBES = {"healthz", "readyz"}
-# By the first part of the path. Whatever is not here needs "admin".
+# The role that each path prefix needs. None needs no key, and any other prefix needs "admin".
 _ROLES: dict[str, Role | None] = {
     "": None,
     "schema": None,
@@ -30,6 +30,8 @@ Headers = Mapping[bytes, bytes]
 
 
 class Authorizer:
+    """Decides whether a request may proceed, from its path, its key and where it comes from."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._hosts = {host.lower() for host in access.hosts}
@@ -38,7 +40,7 @@ class Authorizer:
             raise SetupError("two of access.keys have the same value; give one key both roles")
 
     def authorize(self, method: str, path_prefix: str, headers: Headers) -> str | None:
-        """The name of the caller's key, if it needed one."""
+        """Returns the name of the caller's key, or None if it needed none. Raises to refuse."""
         if path_prefix in _PROBES:
             return None
         self._check_origin(method, headers)
@@ -58,7 +60,7 @@ class Authorizer:
         if scheme.lower() == b"basic":  # a browser's prompt, with the key as the password
             with suppress(ValueError):
                 secret = base64.b64decode(secret).partition(b":")[2]
-        # Digests are of one length, and every one is compared, so the time taken tells nothing.
+        # Constant time: digests have one length, and every one is compared.
         offered = _digest(secret.strip())
         names = [name for name, own in self._digests.items() if hmac.compare_digest(own, offered)]
         if not names:
@@ -67,7 +69,7 @@ class Authorizer:
         return names[0]
 
     def _check_origin(self, method: str, headers: Headers) -> None:
-        """Browsers say where a request comes from. Another site may only link to us."""
+        """Against CSRF: a page on another site may link to us, and nothing more."""
         site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
         if site is not None:
             followed_link = method == "GET" and headers.get(b"sec-fetch-dest") == b"document"
@@ -81,7 +83,7 @@ class Authorizer:
             raise Forbidden("a page on another site may not use this service")
 
     def _check_host(self, headers: Headers) -> None:
-        """Anyone can point a public name at our address, and so make us their page's own origin."""
+        """Against DNS rebinding: a name that anyone points at our address passes as same-origin."""
         host = headers.get(b"host", b"")
         if host.startswith(b"127.0.0.1:"):
             return

@@ -1,7 +1,7 @@
 """What the requests in progress may hold between them: slots (`max_requests`), and memory.
 
-A request claims capacities in the order in which `Admission` lists them, so none waits for
-another that waits for it. A small request needs only a slot.
+A request claims capacities in the order in which `Admission` lists them, which rules out
+deadlock. A small request needs only a slot.
 """
 
 from typing import Any
@@ -11,16 +11,16 @@ from service.errors import Overloaded
 from service.serving.shapes import Shape, ShapeLimits
 from service.web.capacity import Capacity
 
-# Where a request's scope holds its `Claims`.
+# Where the ASGI scope holds its `Claims`.
 CLAIMS = "branchwise.claims"
 
 SMALL_BYTES = 2 * 2**10
-# A body up to this size is taken in however many others there are.
+# A body up to this size is always received, with no claim on memory.
 UNCLAIMED_BYTES = 8 * 2**10
 _SMALL_VALUES = 256
 _MIB = 2**20
 
-# Estimates of what an input takes until it is answered, which `loadtest.memory` puts to the test.
+# Estimates of what an input takes until it is answered, which `loadtest.memory` checks.
 _BYTES_PER_INPUT = 16 * 2**10
 _BYTES_PER_VALUE = 160
 # Its text, its JSON, the calls that carry it, and its record.
@@ -30,7 +30,7 @@ _BYTES_PER_EMBEDDED_CHARACTER = 48
 
 
 class Admission:
-    """The room in one serving process."""
+    """The slots and memory that the requests of one serving process share."""
 
     def __init__(self, config: Config) -> None:
         self.limits = ShapeLimits(config)
@@ -91,12 +91,12 @@ class Claims:
     def grow(self, capacity: Capacity, wanted: int) -> None:
         self._held[capacity] = capacity.grow(self._held.get(capacity, 0), wanted)
 
-    def last_start(self, deadline: float) -> float:
-        """Waiting ends halfway, since work that starts late is paid for and then thrown away."""
+    def latest_start(self, deadline: float) -> float:
+        """When to stop waiting: halfway, since work that starts later may not finish in time."""
         return deadline - self.admission.deadline / 2
 
     async def take(self, capacity: Capacity, wanted: int, deadline: float) -> None:
-        taken = await capacity.take(wanted, self.last_start(deadline))
+        taken = await capacity.take(wanted, self.latest_start(deadline))
         self._held[capacity] = self._held.get(capacity, 0) + taken
 
     async def take_input(self, size: int, shape: Shape, deadline: float) -> None:

@@ -55,7 +55,7 @@ async def read_body(request: AnyRequest) -> bytes:
 async def receive_body(
     request: AnyRequest, deadline: float, on_received: Callable[[], None] = lambda: None
 ) -> bytes:
-    """The body, inflated. Its bytes are claimed as they come, so a mere promise holds none."""
+    """The body, inflated. Memory is claimed as bytes arrive, whatever Content-Length says."""
     headers, claims = dict(request.scope["headers"]), claims_of(request.scope)
     if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
         raise _too_large()

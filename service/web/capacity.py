@@ -8,19 +8,21 @@ from service.errors import Overloaded
 
 
 class Capacity:
-    """Nobody gets more than they leave free, and the smallest claim that waits goes first. Large
-    claims so never shut out smaller ones."""
+    """A weighted semaphore in which large claims never shut out small ones.
+
+    A claim is granted only if as much again stays free, and the smallest waiting claim goes first.
+    """
 
     def __init__(self, total: int, what: str) -> None:
         self._free = total
-        # A larger claim counts as this, or it could wait for ever. Only one such fits at a time.
+        # Larger claims are cut to this, or they could wait for ever. Only one fits at a time.
         self._largest = total * 2 // 5
         self._full = f"too many {what} are in progress"
         self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = count()
 
     def grow(self, held: int, wanted: int) -> int:
-        """Raise a claim at once, or refuse: two that waited to grow could wait for each other."""
+        """Enlarge a claim at once, or refuse: two claims that waited to grow could deadlock."""
         if 2 * wanted > self._free + held:
             raise Overloaded(self._full)
         self._free -= wanted - held

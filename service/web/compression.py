@@ -1,4 +1,4 @@
-"""Compressed bodies. A large one is inflated off the event loop, and only once there is room."""
+"""Compressed bodies. A large one is inflated off the event loop, once its memory is claimed."""
 
 import asyncio
 import gzip
@@ -17,12 +17,12 @@ _READERS: dict[bytes, Callable[[io.BytesIO], io.BufferedIOBase | BinaryIO]] = {
     b"gzip": lambda file: gzip.GzipFile(fileobj=file),
     b"zstd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
-# Up to these sizes, a body is inflated at once, and so never waits behind a large one.
+# Up to these sizes, a body is inflated on the event loop, and never waits behind a large one.
 _QUICK_COMPRESSED = 2**15
 _QUICK_INFLATED = 2**17
 
 # One thread each, since a decompressor's window can be as large as the body. They are apart so
-# that a body which has room doesn't wait behind all those that are yet to be sized.
+# that a body whose memory is claimed doesn't wait behind those that are yet to be sized.
 _sizer = ThreadPoolExecutor(1, "sizer")
 _inflater = ThreadPoolExecutor(1, "inflater")
 
@@ -39,7 +39,7 @@ async def inflate(
         return _inflate(body, encoding, size)
     loop = asyncio.get_running_loop()
     try:
-        async with asyncio.timeout_at(claims.last_start(deadline)):
+        async with asyncio.timeout_at(claims.latest_start(deadline)):
             size = await loop.run_in_executor(_sizer, _size, body, encoding, limit)
     except TimeoutError:
         raise Overloaded("too many large compressed bodies are in progress") from None

@@ -1,7 +1,7 @@
 """Limits on what a connection may hold before, between and after its requests.
 
 uvicorn's httptools protocol has none on the size of headers, the time that they take, or
-pipelining. Its `limit_concurrency` refuses new callers, and so lets stalled ones shut them out.
+pipelining. Its `limit_concurrency` refuses new callers, which lets stalled ones shut them out.
 """
 
 import asyncio
@@ -19,14 +19,14 @@ MAX_PIPELINED = 32
 
 # The parser is fed this much at a time, so that it builds little before a limit is checked.
 _SLICE_BYTES = 16 * 2**10
-# What a field takes as objects, beside its text.
+# The memory that a header field takes as Python objects, beyond its text.
 _FIELD_BYTES = 150
-# The rest of a refused body is read, so that its sender gets to the reply. Between them, all
-# connections have one such read in this time, or the reading would take the whole process.
+# The rest of a refused body is read and discarded, so that its sender goes on to read the reply.
+# All connections together get one such read in this time, or discarding could take all the CPU.
 _DISCARD_SECONDS = 0.002
 
 
-class _Waiting:
+class _WaitingConnections:
     """Connections that wait for their peers. Past a limit, the one longest silent is dropped."""
 
     def __init__(self, most: int, most_bytes: int) -> None:
@@ -50,24 +50,24 @@ class _Waiting:
         self._bytes -= self._sizes.pop(connection, 0)
 
 
-_idle = _Waiting(8192, 0)
-_sending = _Waiting(1536, 8 * 2**20)
-_not_reading = _Waiting(64, 32 * 2**20)
+_idle = _WaitingConnections(8192, 0)
+_sending = _WaitingConnections(1536, 8 * 2**20)
+_not_reading = _WaitingConnections(64, 32 * 2**20)
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's HTTP/1.1, with those limits."""
+    """uvicorn's HTTP/1.1 protocol, with limits on headers, pipelining and stalled connections."""
 
-    # Since the parser last handed anything over. Trailers and chunk extensions count too.
+    # Bytes fed to the parser since it last produced anything, trailers and chunk extensions too.
     _pending_bytes = 0
     _header_bytes = 0
     _complete = False
-    _fault: BranchwiseError | None = None
+    _error: BranchwiseError | None = None
     _timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._rest()
+        self._become_idle()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._unset_keepalive_if_required()
@@ -93,10 +93,10 @@ class BoundedProtocol(HttpToolsProtocol):
                 self.drop(_too_large())
                 return
         if not self._complete:
-            self._await_rest()
+            self._wait_for_remainder()
             if len(data) > _SLICE_BYTES and self.cycle and self.cycle.response_complete:
                 self.flow.pause_reading()
-                self.loop.call_later(len(_sending) * _DISCARD_SECONDS, self._read_on)
+                self.loop.call_later(len(_sending) * _DISCARD_SECONDS, self._resume_reading)
 
     def on_message_begin(self) -> None:
         self._complete = False
@@ -104,11 +104,11 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         if len(self.headers) > MAX_HEADER_FIELDS:
-            self._fault = _too_large()
+            self._error = _too_large()
         elif len(self.pipeline) >= MAX_PIPELINED:
-            self._fault = Overloaded("too many requests are pipelined")
-        if self._fault:
-            raise self._fault  # stops the parser, and uvicorn calls `send_400_response`
+            self._error = Overloaded("too many requests are pipelined")
+        if self._error:
+            raise self._error  # stops the parser, and uvicorn calls `send_400_response`
         self._header_bytes, self._pending_bytes = self._pending_bytes, 0
         self._stop_timer()  # the body has the request's deadline
         super().on_headers_complete()
@@ -123,16 +123,16 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_message_complete()
         if self.cycle.response_complete:  # it was refused before it had all arrived
             self._stop_timer()
-            self._rest()
+            self._become_idle()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
         if self.cycle.response_complete and not self.transport.is_closing():
             self.cycle.body = bytearray()
             if self._complete:
-                self._rest()
+                self._become_idle()
             else:
-                self._await_rest()
+                self._wait_for_remainder()
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -146,8 +146,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self.drop()
 
     def send_400_response(self, msg: str) -> None:
-        if self._fault:
-            self.drop(self._fault)
+        if self._error:
+            self.drop(self._error)
         else:
             super().send_400_response(msg)
             self._forget()
@@ -165,7 +165,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._forget()
 
     def _may_answer(self) -> bool:
-        """Whether the peer would take a reply for that of the request that it is sending."""
+        """Whether the peer would match a reply written now to the request that it is sending."""
         if self._complete or self.pipeline or self.transport.is_closing():
             return False
         if not self.cycle:
@@ -174,8 +174,8 @@ class BoundedProtocol(HttpToolsProtocol):
             return not self.cycle.response_started
         return self.cycle.response_complete
 
-    def _rest(self) -> None:
-        """Between requests. uvicorn would keep the last one's headers."""
+    def _become_idle(self) -> None:
+        """Wait for the next request, and free the last one's headers, which uvicorn would keep."""
         self._clear_headers()
         if self.cycle:
             self.cycle.scope = self.scope
@@ -183,14 +183,14 @@ class BoundedProtocol(HttpToolsProtocol):
             self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.drop)
         _idle.add(self)
 
-    def _await_rest(self) -> None:
+    def _wait_for_remainder(self) -> None:
         size = self._header_bytes + self._pending_bytes + len(self.headers or ()) * _FIELD_BYTES
         _sending.add(self, size)
         if not self._timer and (not self.cycle or self.cycle.response_complete):
             late = RequestTimeout(f"the headers did not arrive within {HEADER_SECONDS} s")
             self._timer = self.loop.call_later(HEADER_SECONDS, self.drop, late)
 
-    def _read_on(self) -> None:
+    def _resume_reading(self) -> None:
         if not self.transport.is_closing():
             self.flow.resume_reading()
 

@@ -1,4 +1,4 @@
-"""HTML pages, with the headers that keep what they show to themselves."""
+"""HTML pages, with headers that forbid caching, framing and loading from other sites."""
 
 from jinja2 import ChoiceLoader, PackageLoader
 from litestar import Response

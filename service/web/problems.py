@@ -17,6 +17,8 @@ MEDIA_TYPE = "application/problem+json"
 
 
 class Problem(msgspec.Struct):
+    """The body of an error reply (RFC 9457)."""
+
     type: str
     title: str
     status: int

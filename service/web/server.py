@@ -29,8 +29,8 @@ from service.web.app import open_app
 from service.web.connections import BoundedProtocol
 
 _BACKLOG = 4096
-_SOCKETS = 65_536
-# Python's 700 would collect several times a request, and find nothing.
+_MAX_SOCKETS = 65_536
+# Python's default of 700 would collect several times a request, and find nothing.
 _ALLOCATIONS_PER_COLLECTION = 50_000
 # Live requests come first, but on a busy core jobs still get a quarter of it. At 19 they starve.
 _JOBS_NICENESS = 5
@@ -39,6 +39,8 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 @dataclass(frozen=True, slots=True)
 class Serving:
+    """The options of `branchwise serve`."""
+
     host: str
     port: int
     workers: int
@@ -102,7 +104,7 @@ def serve(config: Config, options: Serving) -> None:
     if options.workers == 1:
         process.run(children=jobs)
         return
-    load_snapshot(config, taxonomies)  # so that a fault is told once, and not by every process
+    load_snapshot(config, taxonomies)  # so that a fault is reported once, and not by every process
     stopping = threading.Event()
     for signum in _STOP_SIGNALS:
         signal.signal(signum, lambda *_: stopping.set())
@@ -115,15 +117,15 @@ def serve(config: Config, options: Serving) -> None:
 
 
 def _allow_many_sockets() -> None:
-    """Each request holds two, and many systems start a process with room for 1,024 or fewer."""
+    """Each request holds two sockets, and many systems allow a process 1,024 or fewer."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    most = _SOCKETS if hard == resource.RLIM_INFINITY else min(hard, _SOCKETS)
+    most = _MAX_SOCKETS if hard == resource.RLIM_INFINITY else min(hard, _MAX_SOCKETS)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    """Bind now, so that a taken port fails at once; listen only when there is a model to ask."""
+    """Bind now, so that a taken port fails at once; listen only once the models have loaded."""
     try:
         family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind)

@@ -115,7 +115,7 @@ def test_the_largest_legal_requests_are_answered(service, upstream):
     assert [result["label"] for result in reply.json()["results"]] == ["refund"] * 256
 
 
-async def test_large_requests_leave_places_for_small_ones(service, upstream):
+async def test_large_requests_leave_slots_for_small_ones(service, upstream):
     answer, released = upstream.respond, []
 
     async def hold_large(body):

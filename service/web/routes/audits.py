@@ -27,12 +27,16 @@ _LISTED = ("classifier", "created", "source", "model", "examples", "findings")
 
 
 class AuditRequest(Struct, forbid_unknown_fields=True):
+    """Asks for an audit of one classifier."""
+
     classifier: Short | None = None
     # Both, if it is left out.
     kind: Audit | None = None
 
 
 class AuditReply(Struct):
+    """An audit's progress, and its result once it has finished."""
+
     id: str
     classifier: str
     status: str

@@ -24,15 +24,21 @@ _ERRORS = documented(400, 404, 413, 422, 502, 503, 504)
 
 
 class BatchRequest(msgspec.Struct):
+    """Several inputs to classify in one request."""
+
     items: Annotated[list[ClassifyRequest], msgspec.Meta(max_length=MAX_BATCH)]
 
 
 class ItemError(msgspec.Struct):
+    """Stands in a batch's results for an item that failed."""
+
     error: Problem
 
 
 @dataclass
 class BatchReply:
+    """One result for each item of a batch, in the same order."""
+
     results: list[ClassifyResponse | ItemError]
 
 
@@ -81,7 +87,7 @@ async def _classify_one(
 async def _classify_all(decision_service: DecisionService, admitted: AdmittedRequest) -> BatchReply:
     body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
     admission = claims.admission
-    count = (await measure(body)).outer_values - 1
+    count = (await measure(body)).outer_values - 1  # less the array that holds them
     if count > MAX_BATCH:
         raise TooLarge(f"a batch takes at most {MAX_BATCH} items; this one has {count}")
     await claims.take(admission.items, max(count, 0), call_context.deadline)
@@ -93,20 +99,20 @@ async def _classify_all(decision_service: DecisionService, admitted: AdmittedReq
 
     async def classify_item(item: memoryview) -> ClassifyResponse | ItemError:
         try:
-            reply = await decision_service.classify(
-                parse(bytes(item), ClassifyRequest), call_context
-            )
+            request = parse(bytes(item), ClassifyRequest)
+            reply = await decision_service.classify(request, call_context)
         except BranchwiseError as error:
             return failure(error)
         metrics.series(metrics.REQUESTS, "batch item", "200").inc()
         return reply
 
     async def start(item: memoryview) -> asyncio.Task[ClassifyResponse | ItemError] | ItemError:
-        """An item is decoded only when there is room for it."""
+        """An item is decoded only once its memory is claimed."""
         try:
             shape = Shape()
             if len(item) > SMALL_BYTES or not is_small(bytes(item)):
-                admission.limits.check_input(shape := await measure(item))
+                shape = await measure(item)
+                admission.limits.check_input(shape)
             cost = admission.cost(len(item), shape)
             taken = await admission.item_inputs.take(cost, call_context.deadline)
         except BranchwiseError as error:

@@ -21,6 +21,8 @@ from service.web.problems import documented
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True):
+    """The true label of a decision."""
+
     id: Short
     label: Annotated[
         str | list[str] | None,
@@ -33,6 +35,8 @@ class FeedbackRequest(Struct, forbid_unknown_fields=True):
 
 
 class FeedbackReply(Struct):
+    """A decision's label, as it was stored."""
+
     id: str
     feedback: Feedback
 
@@ -66,7 +70,8 @@ def router(
     async def feedback(request: AnyRequest) -> FeedbackReply:
         given = parse(await read_body(request), FeedbackRequest)
         gates: dict[str, Verdict] = {
-            name: "pass" if due in (True, "pass") else "fail" for name, due in given.gates.items()
+            name: "pass" if verdict in (True, "pass") else "fail"
+            for name, verdict in given.gates.items()
         }
         by = labelled_by(request, given.by)
         return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
@@ -83,6 +88,6 @@ def router(
 
 
 def labelled_by(request: AnyRequest, name: str | None) -> str:
-    """Anyone can claim a name, so the key that vouches for it goes with it."""
+    """Who gave a label. Anyone can claim a name, so the key's name is recorded with it."""
     key = request.scope.get(KEY_NAME)
     return f"{name} (key {key})" if name and key else str(name or key or "anonymous")

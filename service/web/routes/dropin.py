@@ -21,6 +21,8 @@ from service.web.request_scope import request_scope
 
 
 class SystemOneRequest(msgspec.Struct):
+    """Questions about one input, as the TypeSafe SDKs send them."""
+
     model: str
     state: str | dict[str, Any] | list[Any]
     questions: dict[str, dict[str, Any]]

@@ -39,11 +39,15 @@ _NOTICES = {
 
 
 class LeaseRequest(Struct, forbid_unknown_fields=True):
+    """Asks for the next item of the review queue."""
+
     by: Short | None = None
     classifier: Short | None = None
 
 
 class LeasedItem(Struct):
+    """A decision to label, reserved for one reviewer until the lease ends."""
+
     id: str
     classifier: str
     input: Any
@@ -51,6 +55,8 @@ class LeasedItem(Struct):
 
 
 class LeaseReply(Struct):
+    """The item that was leased, if any was waiting."""
+
     # Null when nothing is waiting.
     item: LeasedItem | None
 
@@ -126,12 +132,12 @@ def router(
 
     @get("/review/{decision_id:str}/labels", include_in_schema=False)
     async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
-        words = _plain(request.query_params.get("q", "")[:200]).split()
+        words = _normalise(request.query_params.get("q", "")[:200]).split()
         decision = await find(Transaction(store), decision_id)
         leaves = (await taxonomies.taxonomy(decision.versions.taxonomy)).leaves
 
         def has_words(text: str) -> bool:
-            return all(word in _plain(text) for word in words)
+            return all(word in _normalise(text) for word in words)
 
         found = [leaf for leaf in leaves if has_words(f"{leaf} {leaf.description or ''}")]
         best = nsmallest(
@@ -142,9 +148,8 @@ def router(
     @post("/review/{decision_id:str}", include_in_schema=False)
     async def act(request: AnyRequest, decision_id: str) -> Redirect:
         form = await _form(request)
-        params = {
-            name: value for name, value in _query_params(request).items() if name == "classifier"
-        }
+        only = request.query_params.get("classifier")
+        params = {"classifier": only} if only else {}
         if not (reviewer := _reviewer(request)):
             return _redirect("/review", params)
         try:
@@ -158,9 +163,8 @@ def router(
             else:
                 raise InvalidRequest("choose a label, none, skip or undo")
         except (Conflict, NotFound) as error:
-            return _redirect(
-                "/review", params | {"notice": "taken" if error.status == 409 else "gone"}
-            )
+            notice = "taken" if isinstance(error, Conflict) else "gone"
+            return _redirect("/review", params | {"notice": notice})
         return _redirect("/review", params | {"last": decision_id})
 
     async def render(
@@ -199,9 +203,9 @@ async def _last_action(store: Store, decision_id: str) -> dict[str, str] | None:
 
 def _reviewer(request: AnyRequest) -> Reviewer | None:
     token, _, name = request.cookies.get(_COOKIE, "").partition(".")
-    return (
-        Reviewer(labelled_by(request, unquote(name)[:64]), token) if is_id(token) and name else None
-    )
+    if not (is_id(token) and name):
+        return None
+    return Reviewer(labelled_by(request, unquote(name)[:64]), token)
 
 
 def _query_params(request: AnyRequest) -> dict[str, str]:
@@ -211,9 +215,8 @@ def _query_params(request: AnyRequest) -> dict[str, str]:
 
 
 async def _form(request: AnyRequest) -> dict[str, str]:
-    return dict(
-        parse_qsl((await read_body(request)).decode(errors="replace"), keep_blank_values=True)
-    )
+    body = await read_body(request)
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
 def _redirect(path: str, params: dict[str, str]) -> Redirect:
@@ -229,5 +232,5 @@ def _option(leaf: Node) -> dict[str, str]:
     return {"value": str(leaf), "name": leaf.name, "above": above, "about": leaf.description or ""}
 
 
-def _plain(text: str) -> str:
+def _normalise(text: str) -> str:
     return text.casefold().replace("_", " ")
