@@ -53,6 +53,28 @@ def test_each_route_needs_its_role(serve):
     assert "secret-for" not in service.output()
 
 
+def test_a_public_role_needs_no_key_and_opens_nothing_else(serve):
+    service = serve(access=ACCESS | {"public": ["classify", "metrics"]}, env=KEYS)
+
+    for (method, path), needed in NEEDS.items():
+        refused = service.http.request(method, path).status_code in (401, 403)
+        assert refused == (needed not in ("classify", "metrics")), path
+    assert service.classify("refund")["label"] == "refund"
+    # With no key to check, the Host header is what keeps a rebound name out.
+    assert service.http.get("/metrics", headers={"host": "rebound.example"}).status_code == 403
+
+
+def test_access_covers_unknown_paths_static_files_and_the_schema(serve):
+    service = serve(access=ACCESS, env=KEYS)
+    admin = {"authorization": f"Bearer {KEYS['KEY_ADMIN']}"}
+
+    assert service.http.get("/unknown").status_code == 401
+    assert service.http.get("/unknown", headers=admin).status_code == 404
+    for path in ("/swagger/swagger-ui.css", "/schema/openapi.json"):
+        assert service.http.get(path).status_code == 200
+        assert service.http.get(path, headers={"sec-fetch-site": "cross-site"}).status_code == 403
+
+
 def test_an_address_beyond_loopback_needs_keys_or_consent():
     with pytest.raises(SetupError, match="--allow-anonymous"):
         check_exposure(Access(), "0.0.0.0", allow_anonymous=False)
