@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from litestar import Response, Router, get, post
+from litestar.params import FromPath
 from msgspec import Struct
 
 from audits.flips import Audit, Stability
@@ -61,7 +62,7 @@ def router(runtime: Runtime, store: Store) -> Router:
         return _reply(job)
 
     @get("/audits/{audit_id:str}", summary="Read an audit", responses=documented(404, 503))
-    async def read_audit(audit_id: str) -> AuditReply:
+    async def read_audit(audit_id: FromPath[str]) -> AuditReply:
         job = await JOBS.get(store, audit_id) if is_id(audit_id) else None
         if not job or job.task != "audit":
             raise NotFound("there is no such audit; the last 30 days' are kept")
@@ -83,7 +84,7 @@ def router(runtime: Runtime, store: Store) -> Router:
         summary="Read a report: its id gives the page, and with .json its figures",
         responses=documented(404, 503),
     )
-    async def read_report(name: str) -> Response[Any]:
+    async def read_report(name: FromPath[str]) -> Response[Any]:
         key = name.removesuffix(".json")
         stored = await find_report(store, key)
         if name != key:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from litestar import Router, delete, get, post
+from litestar.params import FromPath
 from msgspec import Meta, Struct
 
 from policies.pipelines import Verdict
@@ -49,13 +50,13 @@ def router(
     sync: StateSync,
 ) -> Router:
     @get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
-    async def read_decision(decision_id: str) -> dict[str, Any]:
+    async def read_decision(decision_id: FromPath[str]) -> dict[str, Any]:
         return await taxonomies.show(await find(Transaction(store), decision_id))
 
     @delete(
         "/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503)
     )
-    async def erase_decision(decision_id: str) -> None:
+    async def erase_decision(decision_id: FromPath[str]) -> None:
         await erase(store, decision_id)
 
     @post(
@@ -77,7 +78,7 @@ def router(
         return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
 
     @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
-    async def classifier_status(name: str) -> Status:
+    async def classifier_status(name: FromPath[str]) -> Status:
         predictor = runtime.snapshot.predictor(name)
         state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
         return status_of(

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from litestar import Response, Router, get, post
 from litestar.datastructures import Cookie
+from litestar.params import FromPath
 from litestar.response import Redirect
 from msgspec import Struct
 
@@ -111,7 +112,7 @@ def router(
         return _SCRIPT
 
     @get("/review/{decision_id:str}", include_in_schema=False)
-    async def show_item(request: AnyRequest, decision_id: str) -> Response[Any]:
+    async def show_item(request: AnyRequest, decision_id: FromPath[str]) -> Response[Any]:
         reviewer = _reviewer(request)
         decision = await queue.lease(decision_id, reviewer) if reviewer else None
         if not (reviewer and decision and decision.review):
@@ -131,7 +132,9 @@ def router(
         )
 
     @get("/review/{decision_id:str}/labels", include_in_schema=False)
-    async def search_labels(request: AnyRequest, decision_id: str) -> list[dict[str, str]]:
+    async def search_labels(
+        request: AnyRequest, decision_id: FromPath[str]
+    ) -> list[dict[str, str]]:
         words = _normalise(request.query_params.get("q", "")[:200]).split()
         decision = await find(Transaction(store), decision_id)
         leaves = (await taxonomies.taxonomy(decision.versions.taxonomy)).leaves
@@ -146,7 +149,7 @@ def router(
         return [_option(leaf) for leaf in best]
 
     @post("/review/{decision_id:str}", include_in_schema=False)
-    async def act(request: AnyRequest, decision_id: str) -> Redirect:
+    async def act(request: AnyRequest, decision_id: FromPath[str]) -> Redirect:
         form = await _form(request)
         only = request.query_params.get("classifier")
         params = {"classifier": only} if only else {}
