@@ -155,8 +155,9 @@ class BoundedProtocol(HttpToolsProtocol):
     def drop(self, error: BranchwiseError | None = None) -> None:
         """Close now, whatever is left to write."""
         if error and self._may_answer():
-            status, headers, body = as_response(error)
-            headers |= {"content-length": str(len(body)), "connection": "close"}
+            response = as_response(error)
+            status, body = response.status, response.body
+            headers = response.headers | {"content-length": str(len(body)), "connection": "close"}
             fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
             self.transport.write(STATUS_LINE[status] + fields.encode() + b"\r\n" + body)
         if self.cycle:

@@ -11,7 +11,8 @@ from service.errors import BranchwiseError, Unauthenticated
 from service.telemetry import metrics
 from service.web.access import Authorizer
 from service.web.admission import CLAIMS, Admission, Claims
-from service.web.problems import RawResponse, as_response
+from service.web.problems import as_response
+from service.web.responses import RawResponse
 
 # Where the ASGI scope holds the name of the caller's key, or None if it needed none.
 KEY_NAME = "branchwise.key"
@@ -35,7 +36,7 @@ class LoadShedMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._admission.is_full and _path_prefix(scope) in _DECISION_ROUTES:
-            await _refuse(scope, send, self._overloaded)
+            await _refuse(self._overloaded, scope, receive, send)
             return
         claims = scope[CLAIMS] = Claims(self._admission)  # type: ignore[literal-required]
         try:
@@ -61,7 +62,7 @@ class AuthMiddleware:
             if isinstance(error, Unauthenticated):
                 scheme = "Basic" if prefix in _PAGES else "Bearer"
                 response.headers["www-authenticate"] = f'{scheme} realm="Branchwise"'
-            await _refuse(scope, send, response)
+            await _refuse(response, scope, receive, send)
             return
         scope[KEY_NAME] = key  # type: ignore[literal-required]
         await self._app(scope, receive, send)
@@ -71,11 +72,7 @@ def _path_prefix(scope: Scope) -> str:
     return scope["path"].lstrip("/").partition("/")[0]
 
 
-async def _refuse(scope: Scope, send: Send, response: RawResponse) -> None:
-    status, headers, body = response
+async def _refuse(response: RawResponse, scope: Scope, receive: Receive, send: Send) -> None:
     if route := _DECISION_ROUTES.get(_path_prefix(scope)):
-        metrics.series(metrics.REQUESTS, route, str(status)).inc()
-    fields = [(name.encode(), value.encode()) for name, value in headers.items()]
-    fields.append((b"content-length", b"%d" % len(body)))
-    await send({"type": "http.response.start", "status": status, "headers": fields})
-    await send({"type": "http.response.body", "body": body, "more_body": False})
+        metrics.series(metrics.REQUESTS, route, str(response.status)).inc()
+    await response(scope, receive, send)

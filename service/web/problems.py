@@ -2,7 +2,7 @@
 
 import math
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from litestar import Request, Response
@@ -12,6 +12,7 @@ from litestar.openapi import ResponseSpec
 from service.errors import BranchwiseError
 from service.telemetry import logs
 from service.web.pages import page
+from service.web.responses import RawResponse
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -23,14 +24,6 @@ class Problem(msgspec.Struct):
     title: str
     status: int
     detail: str
-
-
-class RawResponse(NamedTuple):
-    """A reply for code that runs outside Litestar: middleware, and the HTTP protocol."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes
 
 
 def problem(error: Exception) -> Problem:
@@ -62,8 +55,8 @@ def as_page_or_json(request: Request[Any, Any, Any], error: Exception) -> Respon
 
 def as_json(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:
     """The exception handler of routes for programs, some of which accept HTML by default."""
-    status, headers, body = as_response(error)
-    return Response(body, status_code=status, headers=headers)
+    raw = as_response(error)
+    return Response(raw.body, status_code=raw.status, headers=raw.headers)
 
 
 def as_response(error: Exception) -> RawResponse:

@@ -36,6 +36,12 @@ async def test_a_litestar_middleware_sees_classify(upstream, tmp_path, monkeypat
     assert seen == ["/classify"]
 
 
+def test_the_schema_describes_the_reply_of_classify(serve):
+    schema = serve().http.get("/schema/openapi.json").json()
+    reply = schema["paths"]["/classify"]["post"]["responses"]["200"]["content"]["application/json"]
+    assert reply["schema"] == {"$ref": "#/components/schemas/ClassifyResponse"}
+
+
 def test_classify_fails_in_json_even_for_a_client_that_accepts_html(serve):
     reply = serve().http.post("/classify", json={}, headers={"accept": "text/html, */*"})
     assert (reply.status_code, reply.headers["content-type"]) == (422, "application/problem+json")

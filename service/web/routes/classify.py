@@ -6,6 +6,8 @@ from typing import Annotated
 
 import msgspec
 from litestar import Router, post
+from litestar.openapi import ResponseSpec
+from litestar.types import ASGIApp
 
 from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.engine.runtime import Runtime
@@ -17,10 +19,12 @@ from service.web.admission import SMALL_BYTES, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse, split_items
 from service.web.problems import Problem, as_json, documented, problem
 from service.web.request_scope import AdmittedRequest, log_failure, request_scope
+from service.web.responses import json_response
 
 MAX_BATCH = 256
 
 _ERRORS = documented(400, 404, 413, 422, 502, 503, 504)
+_DECISION = ResponseSpec(ClassifyResponse, generate_examples=False, description="The decision")
 
 
 class BatchRequest(msgspec.Struct):
@@ -48,11 +52,17 @@ def router(runtime: Runtime, decision_service: DecisionService) -> Router:
         status_code=200,
         summary="Classify one input",
         operation_class=openapi_body(ClassifyRequest, {"input": "I was charged twice"}),
-        responses=_ERRORS,
+        responses={200: _DECISION, **_ERRORS},
     )
-    async def classify(request: AnyRequest) -> ClassifyResponse:
+    async def classify(request: AnyRequest) -> ASGIApp:
         async with request_scope(request, "/classify", runtime.config.deadline) as admitted:
-            return await _classify_one(decision_service, admitted)
+            body, call_context = admitted.body, admitted.call_context
+            if not is_small(body):
+                shape = await measure(body)
+                admitted.claims.admission.limits.check_input(shape)
+                await admitted.claims.take_input(len(body), shape, call_context.deadline)
+            reply = await decision_service.classify(parse(body, ClassifyRequest), call_context)
+        return json_response(reply)
 
     @post(
         "/classify/batch",
@@ -71,17 +81,6 @@ def router(runtime: Runtime, decision_service: DecisionService) -> Router:
     return Router(
         "/", route_handlers=[classify, classify_batch], exception_handlers={Exception: as_json}
     )
-
-
-async def _classify_one(
-    decision_service: DecisionService, admitted: AdmittedRequest
-) -> ClassifyResponse:
-    body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
-    if not is_small(body):
-        shape = await measure(body)
-        claims.admission.limits.check_input(shape)
-        await claims.take_input(len(body), shape, call_context.deadline)
-    return await decision_service.classify(parse(body, ClassifyRequest), call_context)
 
 
 async def _classify_all(decision_service: DecisionService, admitted: AdmittedRequest) -> BatchReply:
