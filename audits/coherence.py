@@ -19,7 +19,7 @@ _EXAMPLES_SHOWN = 3
 
 
 def of_labelled(observations: Sequence[Observation]) -> CoherenceFigures | None:
-    """Of items that were all fully read."""
+    """The coherence of labelled observations, each with every rule scored."""
     all_rule_scores = [
         observation.rule_scores for observation in observations if observation.rule_scores
     ]
@@ -28,7 +28,7 @@ def of_labelled(observations: Sequence[Observation]) -> CoherenceFigures | None:
         return None
     shifts = np.array([rule_scores.gold_shift for rule_scores in all_rule_scores], dtype=float)
     columns = _columns(measured) | {"drift": np.abs(shifts), "signed_drift": shifts}
-    # A figure that only some items have would be a figure of the easy ones.
+    # Where only some observations have a figure they are the easy ones, which would bias it.
     if np.isnan(columns["jsd"]).any():
         del columns["jsd"]
     groups = {"": np.ones(len(observations), bool)}

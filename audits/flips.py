@@ -11,6 +11,8 @@ Audit = Literal["order", "repeat"]
 
 
 class FlipStats(Struct):
+    """How often reruns changed the top label, and how far they moved the distribution."""
+
     flip_ratio: Estimate
     tv: Estimate
     examples: int

@@ -21,6 +21,8 @@ _LENGTHS = (25, 50, 100, 250, 1000, 5000)
 
 
 class Pick(Struct, omit_defaults=True):
+    """The label that one rule gave an input, with what is needed to score it."""
+
     label: str
     probability: float | None
     # Known where the true label and the whole distribution are.
@@ -40,6 +42,8 @@ class RuleScores(Struct, omit_defaults=True):
 
 
 class Observation(Struct, omit_defaults=True):
+    """One input in a sample: what was served, its true label if known, and its weight."""
+
     # A decision's id, or a line of a file.
     ref: str
     served: Pick
@@ -87,7 +91,7 @@ def score_rules(
 
 
 def rule_scores_of(observations: Sequence[Observation]) -> list[RuleScores]:
-    """For items that are known to have been read."""
+    """For observations on which every rule is known to have been scored."""
     return [
         observation.rule_scores
         for observation in observations

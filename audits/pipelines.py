@@ -16,10 +16,10 @@ from policies.pipelines import PipelineKind, StepResult, answering_step, verdict
 _ALMOST_ONE = 1 - 1e-9
 
 
-def study(
+def score_pipeline(
     kind: PipelineKind, sample: Sequence[Observation], labelled: Sequence[Observation]
 ) -> PipelineFigures:
-    """Both are uniform samples on which every step was run."""
+    """Takes two uniform samples, on which every step was run."""
     runs = [rule_scores.steps for rule_scores in rule_scores_of(labelled or sample)]
     passed = np.array([[step.outcome in ("pass", "accept") for step in run] for run in runs])
     settles = ~passed if kind == "all" else passed

@@ -1,4 +1,4 @@
-"""Filling a report with everything that its items can show."""
+"""Filling a report with everything that its observations can show."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -46,7 +46,7 @@ def add_rules(
     costs: Mapping[str, Cost],
     other_wording: Sequence[Observation] = (),
 ) -> Scoreboard:
-    """Score every rule on a uniform, labelled and fully read sample."""
+    """Score every rule on a uniform, labelled sample with all its answers."""
     gold = [observation.gold or NONE_OF_THESE for observation in observations]
     all_rule_scores = rule_scores_of(observations)
     columns = _columns(taxonomy, all_rule_scores, gold)
@@ -88,7 +88,7 @@ def add_pipeline(
     labelled: Sequence[Observation],
 ) -> None:
     if sample or labelled:
-        report.pipeline = pipelines.study(kind, sample, labelled)
+        report.pipeline = pipelines.score_pipeline(kind, sample, labelled)
 
 
 def add_changes(report: Report, previous: ReportSummary | None) -> None:

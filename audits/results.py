@@ -22,7 +22,7 @@ Part = Literal[
 
 
 class Cost(Struct):
-    """Of one decision by one rule alone, without the question for coherence."""
+    """The cost of one decision by one rule alone, without the question for coherence."""
 
     questions: float
     calls: float
@@ -31,23 +31,31 @@ class Cost(Struct):
 
 
 class Bin(Struct):
+    """One point of a reliability diagram: mean probability against accuracy."""
+
     probability: float
     accuracy: float
     examples: int
 
 
 class Confusion(Struct):
+    """How often one true label was predicted as one other label."""
+
     gold: str
     predicted: str
     examples: int
 
 
 class Fraction(Struct):
+    """A count with its denominator."""
+
     count: int
     of: int
 
 
 class Score(Struct):
+    """One rule's accuracy, calibration and cost on a labelled sample."""
+
     accuracy: Estimate
     macro_f1: Estimate
     brier: Estimate | None
@@ -78,11 +86,15 @@ class Comparison(Struct):
 
 
 class HardErrors(Struct):
+    """The hard rule's errors, by the level at which it went wrong."""
+
     wrong_parent: int
     wrong_child: int
 
 
 class Spread(Struct):
+    """The distribution of one coherence figure over the inputs."""
+
     median: float
     deviation: float
     # Counts in equal bins from 0 to 1, or from -1 for a signed figure.
@@ -90,6 +102,8 @@ class Spread(Struct):
 
 
 class CoherenceFigures(Struct):
+    """The mean disagreement between direct and routed answers in a sample."""
+
     scope: Scope
     examples: int
     parent_tv: Estimate
@@ -103,6 +117,8 @@ class CoherenceFigures(Struct):
 
 
 class Branch(Struct):
+    """The coherence of the decisions that were routed to one top-level branch."""
+
     name: str
     decisions: int
     parent_tv: Estimate
@@ -111,7 +127,7 @@ class Branch(Struct):
 
 
 class Quality(Struct):
-    """Of the output that was served, weighted to the traffic."""
+    """The accuracy and calibration of what was served, weighted to the traffic."""
 
     labelled: int
     accuracy: Estimate | None
@@ -121,6 +137,8 @@ class Quality(Struct):
 
 
 class Slice(Struct):
+    """The figures for the inputs that share one value of one dimension."""
+
     dimension: str
     segment: str
     decisions: int
@@ -137,6 +155,8 @@ class Slice(Struct):
 
 
 class StepFigures(Struct):
+    """What one step of a pipeline costs, and what it adds to the output."""
+
     name: str
     # The share of inputs that the step would pass or accept, were it always asked.
     pass_share: Estimate
@@ -150,12 +170,16 @@ class StepFigures(Struct):
 
 
 class Correlation(Struct):
+    """How strongly two steps of a pipeline are right and wrong together."""
+
     first: str
     second: str
     tetrachoric: Estimate | None
 
 
 class PipelineFigures(Struct):
+    """A pipeline's accuracy, as a whole and step by step."""
+
     kind: PipelineKind
     examples: int
     steps: list[StepFigures]
@@ -170,6 +194,8 @@ class PipelineFigures(Struct):
 
 
 class Labels(Struct):
+    """How many labels a report has from each source, and how many are still awaited."""
+
     spot_checks: int
     reviewed: int
     unanswered: int
@@ -180,6 +206,8 @@ class Labels(Struct):
 
 
 class Recommendation(Struct):
+    """The rule to serve, and its gain in accuracy over its closest rival."""
+
     rule: str
     versus: str
     gain: Estimate
@@ -203,6 +231,8 @@ class CutShort(Struct):
 
 
 class Change(Struct):
+    """One headline figure in the previous report and in this one."""
+
     figure: str
     before: Estimate
     after: Estimate
@@ -212,6 +242,8 @@ class Change(Struct):
 
 
 class FailedRow(Struct):
+    """A row of a file that got no decision, and why."""
+
     ref: str
     error: str
 
@@ -236,6 +268,8 @@ class ReportSummary(Struct, kw_only=True):
 
 
 class Report(Struct, kw_only=True):
+    """Everything that an evaluation, an audit or a period of traffic shows."""
+
     kind: Literal["evaluation", "audit", "traffic"]
     classifier: str
     created: datetime

@@ -1,4 +1,4 @@
-"""Every rule scored on the same labelled items, and compared item by item."""
+"""Every rule scored on the same labelled observations, and compared in pairs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Every figure by slice, and the holes that an average hides."""
+"""Every figure by slice, and the underperforming slices that an average hides."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from audits.stats.scores import bin_of
 
 # One 5% risk in all. Most of it goes to accuracy, since labels are scarcer than decisions.
 _RISKS: dict[Measure, float] = {"accuracy": 0.04, "coherence": 0.005, "review": 0.005}
-_LEAST_ITEMS = 5
+_LEAST_OBSERVATIONS = 5
 _MOST_PER_DIMENSION = 500
 # With enough traffic, any two slices differ; a smaller excess than this is not worth a flag.
 _MATERIAL: dict[Measure, float] = {"accuracy": 0.0, "coherence": 0.05, "review": 0.1}
@@ -26,8 +26,10 @@ _Key = tuple[str, str]
 
 
 def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Quality:
-    """Reviewed items alone misstate accuracy, so there is no estimate without uniform ones."""
-    if sum(observation.uniform for observation in labelled) < min(_LEAST_ITEMS, len(labelled) or 1):
+    """Reviewed decisions alone misstate accuracy, so there is no estimate without uniform ones."""
+    if sum(observation.uniform for observation in labelled) < min(
+        _LEAST_OBSERVATIONS, len(labelled) or 1
+    ):
         return Quality(len(labelled), None, None, None)
     right = np.array([observation.right for observation in labelled])
     weights = np.array([observation.weight for observation in labelled])
@@ -49,19 +51,19 @@ def slice_up(
     """Every slice of some size, the worst first.
 
     Each is tested against the rest: for accuracy on the uniform labels, and for coherence and the
-    share sent to review on the traffic. The tests stay valid when they are repeated as items
-    arrive. `one_look` takes more powerful ones, for items that are tested once.
+    share sent to review on the traffic. The tests stay valid when they are repeated as data
+    arrives. `one_look` takes fixed-sample tests, which have more power but may run only once.
     """
-    decided, judged = _members(traffic), _members(labelled)
+    decided, with_label = _members(traffic), _members(labelled)
     heaviest = max((observation.weight for observation in labelled), default=1.0)
     slices = {
         key: _describe(
             key,
             [traffic[at] for at in decided.get(key, [])],
-            [labelled[at] for at in judged.get(key, [])],
+            [labelled[at] for at in with_label.get(key, [])],
             heaviest,
         )
-        for key in _large_enough(decided, judged)
+        for key in _large_enough(decided, with_label)
     }
     errors = [not observation.right if observation.uniform else None for observation in labelled]
     tvs = [
@@ -69,7 +71,7 @@ def slice_up(
         for observation in traffic
     ]
     samples: dict[Measure, tuple[Array, dict[_Key, list[int]]]] = {
-        "accuracy": (np.array(errors, float), judged),
+        "accuracy": (np.array(errors, float), with_label),
         "coherence": (np.array(tvs, float), decided),
         "review": (np.array([not observation.accepted for observation in traffic], float), decided),
     }
@@ -112,11 +114,11 @@ def _members(observations: Sequence[Observation]) -> dict[_Key, list[int]]:
     return dict(members)
 
 
-def _large_enough(decided: dict[_Key, list[int]], judged: dict[_Key, list[int]]) -> list[_Key]:
+def _large_enough(decided: dict[_Key, list[int]], with_label: dict[_Key, list[int]]) -> list[_Key]:
     sizes = defaultdict(list)
-    for key in decided | judged:
-        size = max(len(decided.get(key, [])), len(judged.get(key, [])))
-        if size >= _LEAST_ITEMS:
+    for key in decided | with_label:
+        size = max(len(decided.get(key, [])), len(with_label.get(key, [])))
+        if size >= _LEAST_OBSERVATIONS:
             sizes[key[0]].append((size, key))
     return [key for found in sizes.values() for _, key in nlargest(_MOST_PER_DIMENSION, found)]
 
@@ -160,7 +162,7 @@ def compare(
     p_values = {}
     for key, positions in members.items():
         size, own = int(known[positions].sum()), float(filled[positions].sum())
-        if min(size, total - size) < _LEAST_ITEMS:
+        if min(size, total - size) < _LEAST_OBSERVATIONS:
             continue
         if own / size - (whole - own) / (total - size) <= _MATERIAL[measure]:
             p_values[key] = 1.0

@@ -14,7 +14,7 @@ from policies.models import name_models, same_models
 
 WHOLE = "all"
 
-# Of naming any segment wrongly. It is well under 5%, as the pool is tested after every run.
+# The chance of flagging any segment wrongly. Well under 5%, as the pool is tested after every run.
 _RISK = 0.01
 _FLIPS_SHOWN = 5
 _SEGMENTS_NAMED = 3
@@ -46,7 +46,7 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
         last=max(starts, default=None),
         runs=len(starts) or None,
     )
-    stability.segments.sort(key=_worry, reverse=True)
+    stability.segments.sort(key=_severity, reverse=True)
     stability.findings = _findings(stability)
     return stability
 
@@ -91,20 +91,20 @@ def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, FlipStats] | No
 
 
 def _test_segments(trials: Sequence[Trial]) -> dict[tuple[str, str], bool]:
-    """Whether order sways each segment more than the rest, for those that have a rest.
+    """Whether order flips each segment more than the other inputs, where there are others.
 
     Fisher's exact test, on the inputs that flip at all and on those that flip in most reruns, with
-    one risk for all tests (Bonferroni). Each input gives one trial: more would be more chances.
+    one risk for all tests (Bonferroni). Each input gives one trial, to keep them independent.
     """
     latest = list({trial.ref: trial for trial in trials if "order" in trial.tallies}.values())
     served = [trial.tallies["order"]["served"] for trial in latest]
-    swayed = np.array([(one.flips > 0, 2 * one.flips > one.comparisons) for one in served])
+    flipped = np.array([(one.flips > 0, 2 * one.flips > one.comparisons) for one in served])
     members = defaultdict(list)
     for position, trial in enumerate(latest):
         for key in trial.segments.items():
             members[key].append(position)
     p_values = {
-        key: hypergeom.sf(swayed[own].sum(axis=0) - 1, len(latest), swayed.sum(axis=0), len(own))
+        key: hypergeom.sf(flipped[own].sum(axis=0) - 1, len(latest), flipped.sum(axis=0), len(own))
         for key, own in members.items()
         if len(own) < len(latest)
     }
@@ -116,7 +116,7 @@ def _flips(trial: Trial) -> bool:
     return any(tallies["served"].flips for tallies in trial.tallies.values())
 
 
-def _worry(segment: Segment) -> list[float]:
+def _severity(segment: Segment) -> list[float]:
     lows = (figures["served"].flip_ratio.low for figures in segment.audits().values())
     return [bool(segment.worse), *lows]
 

@@ -20,6 +20,8 @@ BOTH = list(RERUNS)
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """The distributions from asking about one input once."""
+
     # None where the version changed within the run.
     models: tuple[str, ...] | None
     # By `coarse`, `flat`, `marginal` and `served`, as far as they were asked.
@@ -27,12 +29,16 @@ class Run:
 
 
 class Tally(Struct, array_like=True):
+    """Sums over the comparisons of an input's reruns with its baseline."""
+
     comparisons: int = 0
     flips: int = 0
     tv: float = 0.0
 
 
 class Trial(Struct):
+    """One input's result in the order and repeat audits."""
+
     ref: str
     segments: dict[str, str]
     weight: float

@@ -28,7 +28,7 @@ def choose(
     costs: Mapping[Rule, float],
     margin: float,
 ) -> RuleChoice:
-    """`outcomes` says whether each rule was right on each item, in the order of labelling.
+    """`outcomes` says whether each rule was right on each input, in the order of labelling.
 
     A dearer rule must be better by `margin`; a cheaper one may be worse by as much.
     """

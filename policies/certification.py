@@ -16,7 +16,7 @@ from policies.thresholds import (
     threshold_for,
 )
 
-# Each test spends this share of the risk that is left, so testing can go on for ever.
+# Alpha spending: each test uses this share of the risk that is left, so tests need never end.
 _RISK_SPENT = 0.25
 # A certificate is revoked once later labels make one of these multiples of `max_error` this many
 # times likelier than `max_error` itself.
@@ -44,7 +44,7 @@ def certify(
     """The certificate that a uniform sample gives, in the order that it was handed out.
 
     A file gets one test with the whole risk, and its rows carry the time of its adoption. If that
-    finds a threshold, `checks` only watch it. After a revocation, testing starts again on the
+    finds a threshold, `checks` only monitor it. After a revocation, testing starts again on the
     decisions made since. `unsettled` checks follow a gap, so they can revoke but not certify.
     """
     certificate = _certify(checks, max_error, from_file, unsettled)

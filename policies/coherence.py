@@ -16,7 +16,7 @@ _BOUNDS_MEET = 1e-12
 
 @dataclass(slots=True)
 class Coherence:
-    """Figures of one scope are never averaged with those of the other."""
+    """How far one input's direct and routed answers disagree. Never average across scopes."""
 
     scope: Scope
     parent_tv: float

@@ -11,15 +11,17 @@ EVERYONE = ""
 
 @dataclass(frozen=True, slots=True)
 class Certificate:
+    """The threshold that labels have certified for `max_error`, or why there is none."""
+
     # None accepts nothing.
     threshold: float | None
     labels: int
     # None where no number of labels would help.
     labels_missing: int | None
-    # The share of the labelled items that the threshold accepts.
+    # The share of the labelled inputs that the threshold accepts.
     coverage: float
     reason: str
-    # When the newest decision that vouches for the threshold was made, in seconds since 1970.
+    # When the newest decision that was checked against the threshold was made, in seconds since 1970.
     last_checked: float | None = None
     # That was longer ago than the config allows, so drift could have gone unseen.
     unwatched: bool = False
@@ -37,16 +39,18 @@ def not_yet(max_error: float) -> Certificate:
 
 @dataclass(frozen=True, slots=True)
 class RuleChoice:
+    """The rule that `auto` serves, and the evidence for it."""
+
     rule: Rule
     reason: str
-    # Items on which every rule was scored, and each rule's accuracy on them.
+    # Inputs on which every rule was scored, and each rule's accuracy on them.
     labels: int = 0
     accuracy: dict[Rule, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class LearnedPolicy:
-    """For one route: the policy's default, or one of its overrides."""
+    """What labels have established for a policy's default, or for one of its overrides."""
 
     # None unless the rule is `auto`.
     choice: RuleChoice | None = None

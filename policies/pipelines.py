@@ -17,7 +17,7 @@ CONTRADICTION = 'the label contradicts the gates: it is "pass" exactly when ever
 
 @dataclass(slots=True)
 class StepResult:
-    """What one gate, or one classifier of a chain, came to."""
+    """The result of one gate, or of one classifier in a chain."""
 
     name: str
     outcome: StepOutcome

@@ -31,7 +31,7 @@ class Seed(NamedTuple):
 
 @dataclass(eq=False)
 class Question:
-    """A choice. Answers follow the order of `options`, whatever order the model saw."""
+    """A multiple-choice question. Answers follow `options`, whatever order the model saw."""
 
     id: str
     instructions: str

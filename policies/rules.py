@@ -51,6 +51,8 @@ class Ask:
 
 @dataclass(slots=True)
 class RuleResult:
+    """The leaf that a rule chose, with its probabilities and the coherence of the answers."""
+
     leaf: Node
     # The rule's probability for every leaf that it has reached.
     masses: Masses

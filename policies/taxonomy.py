@@ -24,7 +24,7 @@ class UnknownLabel(ValueError):
 
 @dataclass(slots=True)
 class NodeSpec:
-    """A tree as it is read from a file or kept in the store."""
+    """A node and its subtree as plain data, as read from a file or kept in the store."""
 
     description: str | None = None
     examples: list[str] = field(default_factory=list)

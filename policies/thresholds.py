@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import bdtr, bdtrin
 
 RISK = 0.05
-# The strictest candidate threshold covers enough items to pass with this many errors.
+# The strictest candidate threshold covers enough checks to pass with this many errors.
 ALLOWED_ERRORS = 3
 
 
@@ -24,7 +24,7 @@ class Check(NamedTuple):
     text: Hashable
     # When the decision was made, in seconds since 1970.
     time: float = 0
-    # Reviewers passed it over, so it counts as wrong.
+    # Reviewers skipped it, so it counts as wrong.
     skipped: bool = False
 
 
@@ -65,7 +65,7 @@ def is_out_of_reach(checks: Sequence[Check], max_error: float) -> bool:
 
 
 def fewest_to_pass(errors: np.ndarray | int, max_error: float, risk: float = RISK) -> np.ndarray:
-    """The fewest items that pass the test with this many errors among them."""
+    """The fewest checks that pass the test with this many errors among them."""
     return np.asarray(np.ceil(bdtrin(errors, risk, max_error)), dtype=int)
 
 
@@ -74,7 +74,7 @@ def _candidates(
 ) -> np.ndarray:
     """The thresholds to test, chosen without the labels. Each is the first to allow one more error.
 
-    One in between adds items and allows no more errors, so it could only end the sequence early.
+    One in between adds checks and allows no more errors, so it could only end the sequence early.
     """
     scores = np.sort([check.probability for check in checks if check.probability > 0])[::-1]
     sizes = fewest_to_pass(np.arange(allowed_errors, len(scores) * max_error + 1), max_error, risk)

@@ -11,7 +11,7 @@ from policies.taxonomy import SEPARATOR, Node, Taxonomy, tie_order
 Style = Literal["described", "paper"]
 Keys = Literal["opaque", "names"]
 
-# Texts that together say one thing: a label's own words, then its examples.
+# The texts whose mean embedding stands for a label: its own words, then its examples.
 Prototype = tuple[str, ...]
 
 # As keys, these words pull a model away from their descriptions.
@@ -22,6 +22,8 @@ _TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
 
 @dataclass(frozen=True, slots=True)
 class Wording:
+    """The settings that turn a taxonomy's nodes into a question's options."""
+
     style: Style = "described"
     keys: Keys = "opaque"
     option_tokens: int = 120
@@ -29,10 +31,12 @@ class Wording:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Option:
+    """One node as a question offers it to a model."""
+
     node: Node
     key: str
     description: str | None
-    # For a model that matches rather than reads: the option fits if any one of these does.
+    # For an embedding model: the option scores as the closest of these does.
     prototypes: tuple[Prototype, ...]
     tokens: int
 

@@ -14,6 +14,8 @@ def first_error() -> Iterator[None]:
 
 
 class BranchwiseError(Exception):
+    """A failure that we expect and explain. Its class gives the HTTP status and title."""
+
     status = 500
     title = "Internal error"
 
@@ -27,57 +29,77 @@ class SetupError(BranchwiseError):
 
 
 class MalformedRequest(BranchwiseError):
+    """The request can't be parsed."""
+
     status = 400
     title = "Malformed request"
 
 
 class Unauthenticated(BranchwiseError):
+    """The request has no valid key."""
+
     status = 401
     title = "Unauthorized"
 
 
 class Forbidden(BranchwiseError):
+    """The caller may not make this request."""
+
     status = 403
     title = "Forbidden"
 
 
 class NotFound(BranchwiseError):
+    """What the request names does not exist, or no longer does."""
+
     status = 404
     title = "Not found"
 
 
 class RequestTimeout(BranchwiseError):
+    """The client took too long to send its request."""
+
     status = 408
     title = "Request timeout"
 
 
 class Conflict(BranchwiseError):
+    """The request can't be met in the present state of what it names."""
+
     status = 409
     title = "Conflict"
 
 
 class TooLarge(BranchwiseError):
+    """A body or an input is over a limit."""
+
     status = 413
     title = "Too large"
 
 
 class UnsupportedEncoding(BranchwiseError):
+    """The body is in a format or compression that we don't read."""
+
     status = 415
     title = "Unsupported media type"
 
 
 class InvalidRequest(BranchwiseError):
+    """The request parses, but a value in it is not allowed."""
+
     status = 422
     title = "Invalid request"
 
 
 class HeadersTooLarge(BranchwiseError):
+    """The request's headers are over the limit."""
+
     status = 431
     title = "Request header fields too large"
 
 
 class HungUp(BranchwiseError):
-    """Nobody reads this reply. Its status, which is nginx's, is for the metrics."""
+    """The client disconnected. The status, which is nginx's, is only for the metrics."""
 
     status = 499
     title = "Client closed request"
@@ -91,10 +113,12 @@ class UpstreamError(BranchwiseError):
 
 
 class UpstreamUnavailable(UpstreamError):
-    """The backend failed in a way that may pass."""
+    """The backend failed transiently, so a retry may succeed."""
 
 
 class Overloaded(BranchwiseError):
+    """There is no capacity for the work now. It may be retried."""
+
     status = 503
     title = "Overloaded"
 
@@ -107,14 +131,20 @@ class UpstreamOverloaded(Overloaded):
 
 
 class DeadlineExceeded(BranchwiseError):
+    """The work did not finish within its deadline."""
+
     status = 504
     title = "Deadline exceeded"
 
 
 class LoopDetected(BranchwiseError):
+    """A backend's URL leads back to this service."""
+
     status = 508
     title = "Loop detected"
 
 
 class StoreUnavailable(Overloaded):
+    """The store failed, or did not answer in time."""
+
     title = "Store unavailable"

@@ -22,6 +22,8 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class Statistic:
+    """A figure written as a function of sums over examples, so that it resamples quickly."""
+
     # A row for each term, and a column for each example.
     terms: sparse.csr_array
     # From the totals of the terms, with a column for each resample, to a value for each.
@@ -30,6 +32,8 @@ class Statistic:
 
 @dataclass(frozen=True, slots=True)
 class Resamples:
+    """A statistic's value on the sample, and on each bootstrap resample."""
+
     value: float
     resampled: Array
 

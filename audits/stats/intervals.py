@@ -1,7 +1,7 @@
 """Intervals in closed form.
 
-A sample's own spread says nothing of the rare, extreme item that it happened to miss. So each
-interval here allows for one, and has a width even where every item is the same.
+A sample's own spread says nothing of the rare, extreme point that it happened to miss. So each
+interval here allows for one, and has a width even where every point is the same.
 """
 
 from typing import Any
@@ -14,14 +14,14 @@ from audits.stats.estimate import Estimate, Z, wilson
 
 Array = NDArray[Any]
 
-# The rule of three: up to so many items of a kind can be expected, and yet none be drawn.
+# The rule of three: up to so many points of a kind can be expected, and yet none be drawn.
 _UNSEEN = 3
 
 
 def unit_mean(values: ArrayLike, weights: Array | None = None) -> Estimate:
     """The mean of values from 0 to 1, however skewed.
 
-    Each bound is a quantile of the Bayesian bootstrap with one more item at that end of the range
+    Each bound is a quantile of the Bayesian bootstrap with one more point at that end of the range
     (Gaffke's bound), taken from the beta distribution of the same mean and variance. For values
     of 0 and 1 with equal weights, that is the Clopper-Pearson interval.
     """
@@ -31,9 +31,9 @@ def unit_mean(values: ArrayLike, weights: Array | None = None) -> Estimate:
     shares = extended / extended.sum()
 
     def bound(end: float, level: float) -> float:
-        items = np.append(sample, end)
-        centre = shares @ items
-        variance = shares**2 @ (items - centre) ** 2 / (1 + 1 / len(items))
+        points = np.append(sample, end)
+        centre = shares @ points
+        variance = shares**2 @ (points - centre) ** 2 / (1 + 1 / len(points))
         if variance < 1e-24:
             return end
         size = centre * (1 - centre) / variance - 1
@@ -51,9 +51,9 @@ def bounded_mean(values: ArrayLike, least: float, most: float) -> Estimate:
 
 
 def weighted_share(hits: Array, weights: Array, heaviest: float) -> Estimate:
-    """The share of hits among items that were each drawn with chance 1 / weight.
+    """The share of hits among points that were each drawn with chance 1 / weight.
 
-    This is `wilson` at the number of equally weighted items that would tell as much. That number
+    This is `wilson` at the number of equally weighted points that would tell as much. That number
     allows for unseen hits and misses of the heaviest weight, which are the likeliest to be unseen.
     """
     relative = weights / heaviest
@@ -66,5 +66,5 @@ def weighted_share(hits: Array, weights: Array, heaviest: float) -> Estimate:
 
 
 def margin(deviation: float, step: float) -> float:
-    """Half of a normal interval, with one more item that moves the figure by `step`."""
+    """Half of a normal interval, with one more point that moves the figure by `step`."""
     return step + Z * float(np.hypot(deviation, step))

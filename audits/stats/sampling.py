@@ -11,10 +11,10 @@ from audits.stats.intervals import Array
 def covering_sample(
     cells: Sequence[Sequence[Hashable]], size: int, generator: np.random.Generator
 ) -> list[tuple[int, float]]:
-    """Positions and weights, given the segments that each item is in.
+    """Positions and weights, given the segments that each input is in.
 
     Half of the sample follows the traffic, and half is shared equally among the segments. A
-    weight is the inverse of the item's chance: the number of items that it stands for. So the
+    weight is the inverse of the input's chance: the number of inputs that it stands for. So the
     weights of samples of any size, from traffic of any size, can be pooled.
     """
     if len(cells) <= size:
@@ -22,7 +22,7 @@ def covering_sample(
     members = Counter(cell for own in cells for cell in own)
     rarity = np.array([sum(1 / members[cell] for cell in own) for own in cells])
     chances = _scale(1 / len(cells) + rarity / max(len(members), 1), size)
-    # Evenly spaced picks along items grouped by rarity give each segment its share every time.
+    # Evenly spaced draws along inputs grouped by rarity give each segment its share every time.
     order = np.lexsort([generator.random(len(cells)), rarity])
     marks = generator.random() + np.arange(size)
     picked = order[np.searchsorted(np.cumsum(chances[order]), marks).clip(max=len(cells) - 1)]

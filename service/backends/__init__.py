@@ -1,1 +1,1 @@
-"""The models that answer questions, behind one seam."""
+"""The models that answer questions, behind one protocol."""

@@ -90,6 +90,8 @@ class UpstreamRequest(Protocol):
 
 @dataclass(slots=True)
 class UpstreamResponse:
+    """What the gateway needs to know of any response, for metrics and the breaker."""
+
     # Empty where the caller chose the model, which then says nothing of the backend's own.
     model: str
     input_tokens: int | None
@@ -103,6 +105,8 @@ class UpstreamResponse:
 
 @dataclass(slots=True)
 class Call:
+    """One request to a backend: an input, and the questions to answer about it."""
+
     model_input: ModelInput
     questions: Sequence[Question]
     # Decides the order in which each question's options are shown.
@@ -128,6 +132,8 @@ class Call:
 
 @dataclass(slots=True)
 class Reply(UpstreamResponse):
+    """A backend's unchecked answers to a `Call`."""
+
     # Probabilities by option key, or why there are none, for each question of the call.
     answers: list[Mapping[str, float] | BadAnswer]
 

@@ -1,4 +1,4 @@
-"""A circuit breaker that counts inputs and requests, so that no one of either can trip it."""
+"""A circuit breaker that counts inputs and requests, so that no single one can trip it."""
 
 import time
 
@@ -8,10 +8,10 @@ from service.telemetry import logs
 
 _INPUTS_TO_OPEN = 20
 _PROBE_SECONDS = 1.0
-# A healthy backend with a quota by the minute refuses everything for most of one.
+# A healthy backend with a per-minute rate limit can refuse every call for most of a minute.
 _RATE_LIMIT_SECONDS = 65.0
-# Some servers limit the rate with 503. Once one has come back from a run of those, a run counts
-# only if it lasts this long, until a minute has passed without one.
+# Some servers limit the rate with 503. After one has recovered from a run of 503s, further runs
+# count as failures only if they last this long. That ends after a minute with no such run.
 _SHEDDING_SECONDS = 5.0
 _SHEDDING_REMEMBERED_SECONDS = 60.0
 
@@ -27,7 +27,7 @@ class Breaker:
         self._failing_since: float | None = None
         self._overloaded = False
         self._sheds_until = float("-inf")
-        # Suspects have a turn of their own, so that they can't use up the others' probes.
+        # Inputs that already failed get a separate half-open probe, or they would take every one.
         self._next_probe = {True: 0.0, False: 0.0}
         self._probe: tuple[int, int] | None = None
         self._cause = ""

@@ -19,8 +19,11 @@ VIA = "branchwise"
 
 
 class Connection:
-    """Requests go straight to the httpx transport. Its client would add cookies, redirects and
-    timeouts that never bound a whole call: we want none, and they cost a tenth of a decision."""
+    """Sends HTTP requests to one upstream, and turns its failures into our errors.
+
+    Requests go straight to the httpx transport. Its client would add cookies, redirects and
+    timeouts that never bound a whole call: we want none, and they cost a tenth of a decision.
+    """
 
     def __init__(self, name: str, config: BackendConfig) -> None:
         self.name = name

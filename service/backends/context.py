@@ -9,6 +9,8 @@ from opentelemetry.trace import INVALID_SPAN, Span
 
 @dataclass(slots=True)
 class CallContext:
+    """The deadline, trace span and priority that the calls for one request or job share."""
+
     # On the monotonic clock, which is also the event loop's.
     deadline: float
     span: Span = INVALID_SPAN
@@ -25,11 +27,11 @@ class CallContext:
         return self.deadline - time.monotonic()
 
     def with_time_share(self, fraction: float) -> "CallContext":
-        """Terms that end sooner, and so leave time for something else."""
+        """A context that may use only this fraction of the time that is left."""
         return CallContext(
             self.deadline - self.remaining() * (1 - fraction), self.span, request_id=self.request_id
         )
 
     async def for_round(self, backend: str, questions: int) -> "CallContext":
-        """The terms of the next round of questions, once it may start."""
+        """The context for the next round of questions, once it may start."""
         return self

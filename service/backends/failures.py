@@ -31,7 +31,7 @@ _ADVICE = {
 
 
 class RateLimited(UpstreamOverloaded):
-    """HTTP 429: the backend is well, and we have used up our quota."""
+    """HTTP 429: the backend is well, and we have reached its rate limit."""
 
 
 class BodyTooLarge(UpstreamError):
@@ -78,14 +78,14 @@ def connection_failure(backend: str, url: httpx.URL, error: Exception) -> Upstre
 
 def retry_after(headers: httpx.Headers) -> float | None:
     """Seconds to wait: `retry-after-ms` wins over `retry-after`, which may be a date."""
-    readings = (
+    parsers = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
     )
-    for read in readings:
+    for parse in parsers:
         try:
-            seconds: float = read()  # type: ignore[no-untyped-call]
+            seconds: float = parse()  # type: ignore[no-untyped-call]
         except (KeyError, ValueError, OverflowError):
             continue
         if math.isfinite(seconds):

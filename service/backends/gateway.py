@@ -31,7 +31,7 @@ _FIRST_BACKOFF = 0.2
 # One slot in this many is kept for requests that hold none.
 _RESERVE_ONE_IN = 8
 _MODELS_NAMED = 32
-# Two versions that take turns behind one address are one change, not thousands.
+# A version seen this recently is no change: a load balancer may alternate between two.
 _MODEL_FORGOTTEN_SECONDS = 600
 
 
@@ -63,7 +63,7 @@ class Gateway:
         *,
         retry: bool = True,
     ) -> _Response:
-        """Retry what may pass, unless the wait would outlast the deadline."""
+        """Retry transient failures, unless the wait would outlast the deadline."""
         for attempt in range(self.config.retries if retry else 0):
             try:
                 return await self._attempt(send, request, context)

@@ -23,8 +23,11 @@ class _Health(msgspec.Struct):
 
 
 class LayaBackend(SystemOneBackend):
-    """Laya cuts whatever exceeds its budgets and still answers 200. They are caps, not padding,
-    so we send upper bounds: no token is shorter than a byte."""
+    """Asks laya-serve, with token budgets large enough for the whole call.
+
+    Laya cuts whatever exceeds its budgets and still answers 200. They are caps, not padding, so
+    we send upper bounds: no token is shorter than a byte.
+    """
 
     def __init__(self, name: str, config: BackendConfig) -> None:
         super().__init__(name, config)

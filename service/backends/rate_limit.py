@@ -1,6 +1,7 @@
 """Keeping a whole fleet within a backend's request and token limits.
 
-Each call takes a stretch of one shared timeline, as long as its share of the tighter limit.
+This is the generic cell rate algorithm (GCRA): each call reserves an interval on one shared
+timeline, in proportion to its share of the tighter limit.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ from service.backends.context import CallContext
 from service.config.backends import Rate
 from service.errors import Overloaded, StoreUnavailable
 
-# This share of a period's quota may go at once.
+# This share of a period's allowance may go at once.
 _BURST = 0.05
 # The rest, less a margin for calls that the network bunches up.
 _STEADY = 0.9
@@ -30,6 +31,8 @@ class Fleet(Protocol):
 
 
 class RateLimiter:
+    """Spaces a backend's calls to keep the fleet within `rate`, by GCRA."""
+
     def __init__(self, backend: str, rate: Rate, fleet: Fleet | None) -> None:
         self._backend = backend
         self._rate = rate
@@ -64,7 +67,7 @@ class RateLimiter:
                 if booked <= max_wait:
                     self._free_at = time.monotonic() + booked + seconds
                 return booked
-            # Cut off from the others, each process keeps to its part.
+            # Without the store, each process keeps to an equal part of the limit.
             seconds *= self._fleet.fleet_size
         now = time.monotonic()
         if (booked := max(self._free_at - now, 0)) <= max_wait:

@@ -18,7 +18,7 @@ class _Waiter:
 
 
 class FairSemaphore:
-    """A semaphore that knows which request (`origin`) each call belongs to.
+    """A semaphore that knows which request each call belongs to.
 
     A free slot goes to the request that holds fewest. A slot can't be taken back, so the last
     `reserved` go only to requests that hold none: a newcomer need not wait for a batch's call.
@@ -64,7 +64,7 @@ class FairSemaphore:
 
     def release(self, request_id: int) -> None:
         self._give_back(request_id)
-        while self._waiting and self.try_acquire(chosen := self._next_origin()):
+        while self._waiting and self.try_acquire(chosen := self._next_request()):
             self._waiting.move_to_end(chosen)
             waiter = self._remove(chosen, self._waiting[chosen][0])
             if waiter.granted.cancelled():
@@ -77,7 +77,7 @@ class FairSemaphore:
         if held := self._held.pop(request_id) - 1:
             self._held[request_id] = held
 
-    def _next_origin(self) -> int:
+    def _next_request(self) -> int:
         """The request that holds fewest slots. Equals take turns."""
         for request_id in self._waiting:
             if request_id not in self._held:

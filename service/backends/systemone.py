@@ -20,6 +20,8 @@ _RELAYED_STATUSES = (200, 400, 404, 413, 422)
 
 
 class WireUsage(msgspec.Struct):
+    """The `usage` object of a System One reply."""
+
     input_tokens: float | None = None
     truncated: bool | None = None
     # Laya lists here the questions whose options became identical when it cut them.
@@ -27,6 +29,8 @@ class WireUsage(msgspec.Struct):
 
 
 class WireReply(msgspec.Struct):
+    """The body of a System One reply."""
+
     # Each answer is decoded by itself, so that a bad one spoils no other.
     answers: dict[str, msgspec.Raw]
     model: str | None = None

@@ -16,7 +16,7 @@ from service.errors import SetupError
 
 
 class Output:
-    """Checked before any question is paid for."""
+    """Where a report is written. The paths are checked before any question is paid for."""
 
     def __init__(self, json: Path | None, html: Path | None, *, read: Path | None = None) -> None:
         self._html = html

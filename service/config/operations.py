@@ -13,7 +13,7 @@ Role = Literal["classify", "review", "metrics", "admin"]
 
 
 class Dimension(Section):
-    """A fixed list of values, or the first `max_values` that turn up."""
+    """One entry of `segments`: a fixed list of values, or the first `max_values` seen."""
 
     values: tuple[str, ...] = ()
     max_values: int = Field(0, ge=0, le=1000)
@@ -31,6 +31,8 @@ class Dimension(Section):
 
 
 class Audits(Section):
+    """The `audits` section: how often audits run, and how much they may ask."""
+
     every: Period = 3600
     examples: int = Field(30, ge=1, le=10_000)
     # The most that one run may ask, for one classifier.
@@ -39,17 +41,23 @@ class Audits(Section):
 
 
 class Reports(Section):
+    """The `reports` section: how often traffic reports are made, and how many are kept."""
+
     every: Period = 86400
     keep: PositiveInt = 100
 
 
 class Retention(Section):
+    """The `retention` section: which decisions are kept, and whether with their inputs."""
+
     days: float = Field(30, gt=0)
     decisions: PositiveInt = 100_000
     inputs: bool = True
 
 
 class Review(Section):
+    """The `review` section: the rate of spot checks, and the limits of the queue."""
+
     spot_checks: Share = 0.01
     # For each classifier: this many spot checks, and this many other items.
     capacity: NonNegativeInt = 10_000
@@ -59,11 +67,15 @@ class Review(Section):
 
 
 class Key(Section):
+    """An API key: the variable that holds it, and the roles that it grants."""
+
     env: Variable
     roles: Annotated[tuple[Role, ...], listed, Field(min_length=1)]
 
 
 class Access(Section):
+    """The `access` section: who may call what."""
+
     keys: dict[Name, Key] = Field({})
     # What needs no key, although there are keys.
     public: Annotated[tuple[Role, ...], listed] = ()

@@ -17,6 +17,8 @@ _KINDS = {
 
 
 class GateConfig(Section):
+    """One gate of an `all` pipeline: a pattern, a question or a classifier's label."""
+
     name: Name
     ask: _Text | None = None
     backend: Name | None = None
@@ -53,6 +55,8 @@ class GateConfig(Section):
 
 
 class PipelineConfig(Section):
+    """One entry of `pipelines`: gates that must all pass, or a chain of classifiers."""
+
     all: tuple[GateConfig, ...] = Field((), max_length=64)
     first: tuple[Name, ...] = Field((), max_length=16)
     probes: File | None = None

@@ -29,6 +29,8 @@ class Routing(Section):
 
 
 class Override(Routing):
+    """Routing settings for the requests whose segments match `when`."""
+
     when: Annotated[dict[Name, OneOrMore], Field(min_length=1)]
 
     def matches(self, segments: Mapping[str, str]) -> bool:
@@ -39,11 +41,15 @@ class Override(Routing):
 
 
 class SearchBudget(Section):
+    """The most questions and rounds that the search of the tree may take."""
+
     questions: PositiveInt = 128
     rounds: PositiveInt = 12
 
 
 class Policy(Routing):
+    """A classifier's `policy`: how it routes, and what it accepts without review."""
+
     overrides: tuple[Override, ...] = ()
     budget: SearchBudget = SearchBudget()
     finalists: int = Field(8, ge=3)
@@ -54,6 +60,8 @@ class Policy(Routing):
 
 
 class ClassifierConfig(Section):
+    """One entry of `classifiers`: a taxonomy, a backend and a policy."""
+
     taxonomy: File
     examples: File | None = None
     backend: Name | None = None

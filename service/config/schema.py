@@ -22,11 +22,15 @@ from service.config.values import Name, Seconds, Section
 
 
 class DropIn(Section):
+    """The `drop_in` section, which turns on the System One routes."""
+
     # Answers the questions that are no classifier's.
     backend: Name | None = None
 
 
 class Config(Section):
+    """The whole config file, with the references between its sections checked."""
+
     backends: Annotated[dict[Name, BackendConfig], Field(min_length=1)]
     classifiers: dict[Name, ClassifierConfig] = Field({})
     pipelines: dict[Name, PipelineConfig] = Field({})
@@ -48,7 +52,7 @@ class Config(Section):
 
     @property
     def serves_drop_in(self) -> bool:
-        """It spends the operator's key on whatever callers ask, so it has to be asked for."""
+        """Off by default, since it spends the operator's key on whatever callers ask."""
         return bool(self.drop_in) or any(one.drop_in for one in self.classifiers.values())
 
     @property

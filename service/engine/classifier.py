@@ -72,7 +72,7 @@ class Classifier(Predictor):
         return context.session(self.answers_key, self.backend_name, version, time_share)
 
     def group_of(self, segments: Mapping[str, str]) -> str:
-        """Whose certificate a request comes under."""
+        """The segment value whose certificate applies to a request."""
         dimension = self.config.policy.max_error_by
         return segments.get(dimension, OTHER) if dimension else EVERYONE
 
@@ -125,12 +125,12 @@ class Classifier(Predictor):
         return len(self.questionnaire.by_node) + flat + runoff if self._tree_fits else None
 
     def questions_per_decision(self) -> int:
-        """Under the dearest of its policies, without coherence."""
+        """Under the costliest of its policies, without coherence."""
         costs = (self.typical_cost(one.rule, one.expand, False) for one in self.configured_policies)
         return ceil(max(cost.questions for cost in costs))
 
     def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
-        """A lazy search sees one branch, so the flat answer fills in the others if it was asked."""
+        """A lazy search opens one branch, so other candidates come from the flat answer, if any."""
         flat, masses = self.questionnaire.flat, prediction.masses
         if answer := self.session(prediction.context).raw.get(flat.id):
             direct = by_node(flat, answer)

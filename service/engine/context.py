@@ -26,7 +26,7 @@ class DecisionContext:
     # About segments that were ignored.
     warnings: Sequence[str]
     call_context: CallContext
-    # Picks the order of the options. It is 0 except in an order audit.
+    # Decides the order of the options. It is 0 except in an order audit.
     permutation: int
     # Answers from earlier, which are not asked for again.
     known: Mapping[str, RawAnswers]

@@ -14,6 +14,8 @@ Segments = Annotated[dict[Short, Short], Meta(max_length=32)]
 
 
 class ClassifyRequest(Struct, forbid_unknown_fields=True):
+    """One input to classify."""
+
     input: Annotated[
         str | dict[str, Any],
         Meta(description="Text, or a JSON object", examples=["I was charged twice"]),
@@ -32,12 +34,16 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
 
 
 class Alternative(Struct):
+    """A runner-up label."""
+
     label: str
     path: tuple[str, ...]
     probability: float
 
 
 class ClassifyResponse(Struct, omit_defaults=True):
+    """The decision on one input."""
+
     id: str
     classifier: str
     label: str

@@ -23,7 +23,7 @@ from service.errors import (
     first_error,
 )
 
-# The share of the time left that a call may take, if it holds a question that can be done without.
+# The share of the time left that a call may take, if it holds an optional question.
 _OPTIONAL_SHARE = 0.6
 
 

@@ -18,6 +18,8 @@ _LABEL = ("label", "gold", "intent", "category", "class")
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One row of a data file: an input, and its label if it has one."""
+
     line: int
     input: str | dict[str, Any]
     label: str

@@ -19,6 +19,8 @@ csv.field_size_limit(MAX_BYTES)
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """The cells of one table row, and its line in the file."""
+
     line: int
     cells: dict[str, str]
     # Whether it has text to the right of the last heading.
@@ -27,6 +29,8 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A delimited file's headings, and the rows under them."""
+
     columns: list[str]
     rows: list[Row]
     header_line: int

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from math import ceil
 from typing import TypeVar
 
 from rich.console import Console
@@ -58,6 +59,7 @@ async def map_concurrently(
     console = Console(stderr=True, markup=False, highlight=False)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     progress = Progress(*columns, console=console, disable=not console.is_terminal)
+    rows_per_line = ceil(len(rows) / _LINES_OF_PROGRESS)
     bar = progress.add_task(title, total=len(rows))
 
     async def take_rows() -> None:
@@ -71,7 +73,7 @@ async def map_concurrently(
                 if failures >= _FAILURES_IN_A_ROW:
                     raise UpstreamError(f"{failures} rows failed in a row: {error}") from None
             progress.advance(bar)
-            if not console.is_terminal and len(results) % -(-len(rows) // _LINES_OF_PROGRESS) == 0:
+            if not console.is_terminal and len(results) % rows_per_line == 0:
                 console.print(f"{title}: {len(results):,} of {len(rows):,}")
 
     with first_error(), progress:

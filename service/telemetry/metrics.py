@@ -22,12 +22,12 @@ _SCOPE = ("classifier", "scope")
 _SEGMENT = ("dimension", "segment")
 
 
-def _counter(name: str, meaning: str, *labels: str) -> Counter:
-    return Counter(f"branchwise_{name}", meaning, labels)
+def _counter(name: str, description: str, *labels: str) -> Counter:
+    return Counter(f"branchwise_{name}", description, labels)
 
 
-def _histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
-    return Histogram(f"branchwise_{name}", meaning, labels, buckets=buckets)
+def _histogram(name: str, description: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+    return Histogram(f"branchwise_{name}", description, labels, buckets=buckets)
 
 
 REQUESTS = _counter("requests", "Requests for decisions, by status", "route", "status")
@@ -124,6 +124,8 @@ def time_decision(classifier: str, seconds: float, waited: float) -> None:
 
 
 class UpstreamSeries:
+    """Updates the metrics of one backend's calls."""
+
     def __init__(self, backend: str) -> None:
         for outcome in ("ok", "bad_answer", "error", "overloaded", "too_large", "abandoned"):
             CALLS.labels(backend, outcome)

@@ -9,7 +9,7 @@ from policies.coherence import Coherence
 
 
 def flagged(segments, parent_tvs, one_look):
-    items = [
+    observations = [
         Observation(
             "",
             Pick("a", 1),
@@ -19,7 +19,7 @@ def flagged(segments, parent_tvs, one_look):
         )
         for segment, tv in zip(segments, parent_tvs, strict=True)
     ]
-    return [one.segment for one in slice_up(items, [], one_look=one_look) if one.worse]
+    return [one.segment for one in slice_up(observations, [], one_look=one_look) if one.worse]
 
 
 @pytest.mark.parametrize("one_look", [True, False])
@@ -38,7 +38,7 @@ def test_skewed_figures_alone_flag_nothing(one_look):
     assert np.mean(alarms) <= 0.05
 
 
-def test_a_hole_is_named_first_and_nothing_else_is():
+def test_an_underperforming_slice_is_named_first_and_nothing_else_is():
     assert np.mean([names[:1] == ["0"] for names in sim.flagged_segments(40, 0.4)]) >= 0.95
     assert np.mean([bool(names) for names in sim.flagged_segments(100, 0.97)]) <= 0.05
 
@@ -49,7 +49,7 @@ def test_the_p_value_holds_however_often_it_is_looked_at(rate, share):
     for _ in range(60):
         inside, wrong = rng.random(1000) < share, rng.random(1000) < rate
         sums = np.cumsum([inside & wrong, inside, ~inside & wrong, ~inside], axis=1)
-        least.append(min(anytime_p_value(*look) for look in sums.T[::20]))
+        least.append(min(anytime_p_value(*totals) for totals in sums.T[::20]))
     assert np.mean(np.array(least) <= 0.2) <= 0.2
 
 
@@ -59,30 +59,30 @@ def test_looking_again_as_labels_arrive_flags_no_innocent_slice():
 
 
 def test_traffic_needs_more_evidence_than_a_file_that_is_tested_once():
-    items = [
+    observations = [
         Observation(
             "", Pick("a", 0.9), True, {"customer": customer}, gold="b" if n < wrong else "a"
         )
         for customer, wrong, size in [("unlucky", 3, 12), ("usual", 15, 500)]
         for n in range(size)
     ]
-    assert slice_up([], items, one_look=True)[0].worse == ["accuracy"]
-    assert [one.worse for one in slice_up([], items)] == [[], []]
+    assert slice_up([], observations, one_look=True)[0].worse == ["accuracy"]
+    assert [one.worse for one in slice_up([], observations)] == [[], []]
 
 
-def test_a_hole_in_traffic_is_flagged_from_a_dozen_of_its_labels():
+def test_an_underperforming_slice_in_traffic_is_flagged_from_a_dozen_of_its_labels():
     needed, others = sim.labels_until_flagged(40, 0.4)
     assert (np.median(needed) <= 12, others.any()) == (True, False)
 
 
 def reviewed(**counts):
     """By customer, from how many decisions went to review and how many there were."""
-    items = [
+    observations = [
         Observation("", Pick("a", 0.9), n >= sent, {"customer": customer})
         for customer, (sent, size) in counts.items()
         for n in range(size)
     ]
-    return {one.segment: one for one in slice_up(items, [])}
+    return {one.segment: one for one in slice_up(observations, [])}
 
 
 def test_a_customer_who_always_goes_to_review_is_flagged_without_labels():

@@ -11,7 +11,6 @@ from aiohttp import web
 
 from service.backends.context import CallContext
 from service.backends.failures import retry_after
-from service.engine.runtime import judge_target
 from service.errors import (
     BranchwiseError,
     DeadlineExceeded,
@@ -200,9 +199,9 @@ async def test_a_model_that_picks_the_first_of_two_flips_on_every_rerun(upstream
     async with deciding(write_config(tmp_path, upstream.url, tree=["yes", "no"])) as decide:
         runtime = decide.runtime
         for text in (f"biased {n}" for n in range(20)):
-            cases = [runtime.context(text, {}, CallContext.within(60), n) for n in range(5)]
+            contexts = [runtime.context(text, {}, CallContext.within(60), n) for n in range(5)]
             baseline, *reruns = [
-                (await judge_target(runtime.snapshot.predictor(None), c)).leaf for c in cases
+                (await runtime.snapshot.predictor(None).predict(one)).leaf for one in contexts
             ]
             assert baseline not in reruns
 

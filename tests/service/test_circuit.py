@@ -77,7 +77,7 @@ async def test_inputs_that_are_too_large_say_nothing_of_the_backend(backend, ups
     assert (await backend.answered(inputs(30)), backend.breaker.is_open) == (0, False)
 
 
-async def test_a_quota_by_the_minute_never_opens_it_but_one_that_stays_spent_does(
+async def test_a_limit_by_the_minute_never_opens_it_but_one_that_stays_spent_does(
     backend, upstream
 ):
     for _ in range(2):

@@ -51,14 +51,14 @@ async def test_batches_that_hang_leave_a_slot_and_a_place_in_the_queue(upstream,
 async def test_a_free_slot_goes_to_the_request_that_holds_fewest():
     slots, order = FairSemaphore(4, reserved=0), []
 
-    async def take(origin):
-        await slots.acquire(origin)
-        order.append(origin)
+    async def take(request_id):
+        await slots.acquire(request_id)
+        order.append(request_id)
 
-    tasks = [asyncio.create_task(take(origin)) for origin in "aaaaaabbc"]
+    tasks = [asyncio.create_task(take(request_id)) for request_id in "aaaaaabbc"]
     await asyncio.sleep(0)
-    for origin in "aaaac":
-        slots.release(origin)
+    for request_id in "aaaac":
+        slots.release(request_id)
         await asyncio.sleep(0)
     await asyncio.gather(*tasks)
     assert "".join(order) == "aaaa" + "bcaba"
@@ -68,19 +68,19 @@ async def test_a_free_slot_goes_to_the_request_that_holds_fewest():
 async def test_no_slot_is_lost_or_given_twice_whatever_is_cancelled(seed):
     chance, slots, held, peaks = random.Random(seed), FairSemaphore(8, 2, queue=10), Counter(), []
 
-    async def call(origin):
+    async def call(request_id):
         try:
-            await slots.acquire(origin, urgent=chance.random() < 0.1)
+            await slots.acquire(request_id, urgent=chance.random() < 0.1)
         except QueueFull:
             return
-        held[origin] += 1
-        peaks.append((held.total(), held[origin]))
+        held[request_id] += 1
+        peaks.append((held.total(), held[request_id]))
         try:
             for _ in range(chance.randrange(30)):
                 await asyncio.sleep(0)
         finally:
-            held[origin] -= 1
-            slots.release(origin)
+            held[request_id] -= 1
+            slots.release(request_id)
 
     tasks = []
     for _ in range(1000):
@@ -91,7 +91,7 @@ async def test_no_slot_is_lost_or_given_twice_whatever_is_cancelled(seed):
     assert not any(isinstance(end, Exception) for end in ends)
     assert max(total for total, _ in peaks) == 8
     assert max(own for _, own in peaks) <= 6
-    assert [slots.try_acquire(origin) for origin in range(9)] == [True] * 8 + [False]
+    assert [slots.try_acquire(request_id) for request_id in range(9)] == [True] * 8 + [False]
 
 
 async def test_an_input_does_not_wait_for_a_whole_batch_of_its_own_size():
@@ -102,7 +102,7 @@ async def test_an_input_does_not_wait_for_a_whole_batch_of_its_own_size():
         return [np.ones(2)] * len(windows)
 
     batcher = Batcher(embed, ThreadPoolExecutor(1))
-    await asyncio.gather(*(batcher.embed([[n] * 128], origin=n) for n in [0] * 200 + [1]))
+    await asyncio.gather(*(batcher.embed([[n] * 128], request_id=n) for n in [0] * 200 + [1]))
     assert embedded.index(1) == 1
 
 
@@ -124,8 +124,8 @@ async def test_long_batches_on_the_embedded_model_wait_as_text_while_others_are_
 def test_a_long_input_is_not_held_twice():
     text = "word " * 20_000
     tracemalloc.start()
-    subject = ModelInput(text)
+    model_input = ModelInput(text)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < len(text) / 10
-    assert subject.json == f'"{text}"'.encode()
+    assert model_input.json == f'"{text}"'.encode()

@@ -71,7 +71,7 @@ async def test_a_short_input_overtakes_long_ones_which_finish_in_turn(encoder):
     batcher, finished = Batcher(encoder.embed, ThreadPoolExecutor(1)), []
 
     async def embed(name, text):
-        await batcher.embed(encoder.windows(text), origin=name)
+        await batcher.embed(encoder.windows(text), request_id=name)
         finished.append(name)
 
     await asyncio.gather(*(embed(n, "word " * 900) for n in range(4)), embed("short", "word"))

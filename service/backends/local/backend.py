@@ -1,4 +1,4 @@
-"""The embedded backend: an option is as likely as its closest meaning is to the input."""
+"""The embedded backend: an option is as likely as its closest prototype is to the input."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -49,8 +49,10 @@ class LocalBackend:
         return Encoder(self._config.model)
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        prototypes = (m for option in questionnaire.options.values() for m in option.prototypes)
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._learn, prototypes)
+        prototypes = (p for option in questionnaire.options.values() for p in option.prototypes)
+        await asyncio.get_running_loop().run_in_executor(
+            self._thread, self._embed_prototypes, prototypes
+        )
 
     async def answer(self, call: Call) -> Reply:
         try:
@@ -68,7 +70,7 @@ class LocalBackend:
     async def _answer(self, call: Call) -> Reply:
         tokens = 0
         if (vectors := self._vectors.get(call.model_input)) is None:
-            vectors, tokens = await self._read(call.model_input.text, call.request_id)
+            vectors, tokens = await self._embed_input(call.model_input.text, call.request_id)
             self._vectors[call.model_input] = vectors
         rows = sum(len(option.prototypes) for q in call.questions for option in q.options)
         answers = await _run(
@@ -77,7 +79,7 @@ class LocalBackend:
         )
         return Reply(self._encoder.version, tokens, False, list(answers))
 
-    async def _read(self, text: str, request_id: int) -> tuple[Vectors, int]:
+    async def _embed_input(self, text: str, request_id: int) -> tuple[Vectors, int]:
         """A vector for each window of the text, and how many tokens they hold."""
         if len(text) < _QUICK_CHARACTERS:
             windows = self._encoder.windows(text)
@@ -91,8 +93,8 @@ class LocalBackend:
         finally:
             self._long_inputs.release(request_id)
 
-    def _learn(self, prototypes: Iterable[Prototype]) -> None:
-        """A meaning's vector is the mean over the windows of its texts."""
+    def _embed_prototypes(self, prototypes: Iterable[Prototype]) -> None:
+        """A prototype's vector is the mean over the windows of its texts."""
         new = {
             prototype: [window for text in prototype for window in self._encoder.windows(text)]
             for prototype in dict.fromkeys(prototypes)
@@ -110,8 +112,8 @@ class LocalBackend:
         return dict(zip(question.keys, probabilities.tolist(), strict=True))
 
     def _build_matrix(self, question: Question) -> tuple[Vectors, NDArray[np.intp]]:
-        """A row for each meaning, and the row at which each option starts."""
-        rows = [self._prototypes[m] for option in question.options for m in option.prototypes]
+        """A row for each prototype, and the row at which each option starts."""
+        rows = [self._prototypes[p] for option in question.options for p in option.prototypes]
         starts = np.cumsum([0, *(len(option.prototypes) for option in question.options[:-1])])
         self._matrices[question] = np.stack(rows), starts
         return self._matrices[question]

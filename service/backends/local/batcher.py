@@ -28,7 +28,10 @@ class _Request:
 
 
 class Batcher:
-    """Inputs finish one after another, so that a deadline costs only the last of them."""
+    """Batches many callers' inputs for the encoder's thread.
+
+    Inputs finish one after another, so that under overload only the last miss their deadline.
+    """
 
     def __init__(
         self, embed: Callable[[Sequence[Window]], list[Vectors]], thread: Executor
@@ -36,7 +39,7 @@ class Batcher:
         self._embed = embed
         self._thread = thread
         self._line: list[_Request] = []
-        # By origin, the time from which its next input's place is counted.
+        # By request id, the virtual start time of its next input, as in fair queueing.
         self._booked: dict[int, float] = {}
         self._runner: asyncio.Task[None] | None = None
 
@@ -83,7 +86,8 @@ class Batcher:
         for request in waiting:
             length = len(request.windows[0])
             if room >= length and length == len(waiting[0].windows[0]):
-                taken = request.windows[len(request.vectors) :][: room // length]
+                done = len(request.vectors)
+                taken = request.windows[done : done + room // length]
                 turn.append((request, taken))
                 room -= len(taken) * length
             else:

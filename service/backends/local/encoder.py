@@ -29,7 +29,7 @@ _BATCH_TOKENS = 1024
 
 
 class Encoder:
-    """Mean-pooled unit vectors. Every method blocks."""
+    """Turns text into mean-pooled unit vectors. Every method blocks."""
 
     def __init__(self, model: str) -> None:
         weights, vocabulary = model_files(model)
