@@ -21,7 +21,7 @@ class Certificate:
     # The share of the labelled inputs that the threshold accepts.
     coverage: float
     reason: str
-    # When the newest decision that was checked against the threshold was made, in seconds since 1970.
+    # The time of the newest decision that was checked against the threshold, in seconds since 1970.
     last_checked: float | None = None
     # That was longer ago than the config allows, so drift could have gone unseen.
     unwatched: bool = False
