@@ -1,6 +1,8 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
+# Marks that what serving needs is installed, and that the development tools are too.
+SERVABLE := .venv/.servable
 READY := .venv/.ready
 
 # The tests start hundreds of processes, which would each compile their imports again.
@@ -11,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
 
-serve: $(READY) ## Serve the bundled example on 127.0.0.1:8000
+serve: $(SERVABLE) ## Serve the bundled example on 127.0.0.1:8000
 	$(BIN)/branchwise serve $(ARGS)
 
 test: $(READY) ## Run the tests
@@ -50,6 +52,10 @@ lock: $(BIN)/uv ## Pin the dependencies of pyproject.toml
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv==0.14.0
+
+$(SERVABLE): pyproject.toml requirements.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements.txt -e .
+	touch $@
 
 $(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements-dev.txt -e .
