@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy  # loads `optimize` on first use, which only pipelines reach
 from scipy.special import ndtr, ndtri, owens_t
 
 from audits.observations import Observation, rule_scores_of
@@ -65,7 +65,7 @@ def tetrachoric(first: Array, second: Array) -> Estimate | None:
             return 1.0
         if excess(-_ALMOST_ONE) >= 0:
             return -1.0
-        return float(brentq(excess, -_ALMOST_ONE, _ALMOST_ONE))
+        return float(scipy.optimize.brentq(excess, -_ALMOST_ONE, _ALMOST_ONE))
 
     # Woolf's interval for the odds ratio, which with the margins fixes the joint share.
     cells = np.bincount(2 * first + second, minlength=4) + 0.5

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from heapq import nlargest
 
 import numpy as np
-from scipy.stats import hypergeom, pearson3
+import scipy  # loads `stats` on first use, which most reports never reach
 
 from audits.observations import COARSE, Observation
 from audits.results import Measure, Quality, Slice
@@ -171,7 +171,9 @@ def compare(
         elif measure == "coherence":
             p_values[key] = _p_value_of_mean(own / size, size, measured)
         else:  # Fisher's exact test
-            p_values[key] = float(hypergeom.sf(round(own) - 1, total, round(whole), size))
+            p_values[key] = float(
+                scipy.stats.hypergeom.sf(round(own) - 1, total, round(whole), size)
+            )
     return p_values
 
 
@@ -187,4 +189,5 @@ def _p_value_of_mean(mean: float, size: int, values: Array) -> float:
     skew = ((values - values.mean()) ** 3).mean() / variance**1.5
     rest = (total - size) / (total - 1)
     own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
-    return float(pearson3.sf((mean - values.mean()) / np.sqrt(variance / size * rest), own_skew))
+    z = (mean - values.mean()) / np.sqrt(variance / size * rest)
+    return float(scipy.stats.pearson3.sf(z, own_skew))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import hypergeom
+import scipy  # loads `stats` on first use, which only audits with segments reach
 
 from audits.flips import Audit, FlipStats, Segment, Stability
 from audits.report.words import percent, plural
@@ -104,7 +104,9 @@ def _test_segments(trials: Sequence[Trial]) -> dict[tuple[str, str], bool]:
         for key in trial.segments.items():
             members[key].append(position)
     p_values = {
-        key: hypergeom.sf(flipped[own].sum(axis=0) - 1, len(latest), flipped.sum(axis=0), len(own))
+        key: scipy.stats.hypergeom.sf(
+            flipped[own].sum(axis=0) - 1, len(latest), flipped.sum(axis=0), len(own)
+        )
         for key, own in members.items()
         if len(own) < len(latest)
     }

@@ -102,21 +102,29 @@ class Program:
         """Threads write the lines a moment after the reply, so wait until no more come."""
         text = None
         for _ in range(10):
-            before, text = text, self.stdout.read_text() + self.stderr.read_text()
+            before, text = text, self._written()
             if text == before or self.process.poll() is not None:
                 break
             time.sleep(0.1)
         return text
 
     def events(self, name):
-        text = self.output()
+        return self._events_in(self.output(), name)
+
+    def _written(self):
+        return self.stdout.read_text() + self.stderr.read_text()
+
+    @staticmethod
+    def _events_in(text, name):
         lines = [
             line for line in text.split("\n") if line.startswith('{"event"') and line[-1] == "}"
         ]
         return [event for event in map(json.loads, lines) if event["event"] == name]
 
     def wait_for(self, event):
-        found = eventually(lambda: self.events(event) or self.process.poll() is not None, 120)
+        found = eventually(
+            lambda: self._events_in(self._written(), event) or self.process.poll() is not None, 120
+        )
         assert found is not True, self.stderr.read_text()
         return found[0]
 
