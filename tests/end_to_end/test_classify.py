@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 from aiohttp import web
+from scipy.spatial.distance import jensenshannon
 
 from tests.rig.files import write_config
 from tests.rig.processes import Service, eventually
@@ -38,6 +40,12 @@ def test_a_decision_is_in_the_reply_the_log_and_the_metrics(service):
     before = service.metric("segment_parent_tv_count", segment="paid") or 0
     reply = service.classify("a refund please", segments={"tier": "paid"}, top_k=2)
     parent, leaf = 61 / 63, 61 / 63 * 61 / 62
+    # Flat against routed, for refund and invoice. Tech and shipping were not opened: their mass
+    # is either spread as the flat answer's is, or all on one leaf.
+    flat = np.array([61, 1, 1, 1, 1, 1, 1]) / 67
+    spread = [leaf, parent - leaf, *[1 / 63 / 3] * 3, *[1 / 63 / 2] * 2]
+    lumped = [leaf, parent - leaf, 1 / 63, 0, 0, 1 / 63, 0]
+    least_jsd, most_jsd = (jensenshannon(flat, routed, base=2) ** 2 for routed in (spread, lumped))
     assert reply == {
         "id": reply["id"],
         "classifier": "support",
@@ -60,7 +68,7 @@ def test_a_decision_is_in_the_reply_the_log_and_the_metrics(service):
             "parent_tv": pytest.approx(parent - 62 / 67),
             "cfce": pytest.approx((parent - 62 / 67) * 2 / 3),
             "jsd": None,
-            "jsd_bounds": reply["coherence"]["jsd_bounds"],
+            "jsd_bounds": pytest.approx([least_jsd, most_jsd]),
             "flat_label": "refund",
             "agrees": True,
         },

@@ -48,7 +48,7 @@ def assert_looks_right(page, path, *headings):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_the_study_names_the_better_rule_its_cost_and_the_hole(evaluate, upstream, page, tmp_path):
+def test_the_report_names_the_better_rule_its_cost_and_the_worst_slice(evaluate, upstream):
     done, report = evaluate("--wordings", "--min-accuracy", 0.8)
     assert done.stdout.startswith(
         "Serve flat: it is right on 100.0% (93.5 to 100.0) of 70 examples, +21.4"
@@ -77,6 +77,10 @@ def test_the_study_names_the_better_rule_its_cost_and_the_hole(evaluate, upstrea
     )
     # A question that reads the same in both wordings is asked in both.
     assert max(asked.values()) <= 2
+
+
+def test_the_page_shows_every_part_and_keeps_markup_as_text(page, evaluate, tmp_path):
+    evaluate("--wordings", "--min-accuracy", 0.8)
     assert_looks_right(
         page,
         tmp_path / "support-evaluation.html",
