@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from shutil import which
 
@@ -11,6 +12,16 @@ from tests.rig.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI must have every program and all the data, so there a skipped test fails."""
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        _, _, reason = report.longrepr
+        report.outcome, report.longrepr = "failed", f"{reason}; with CI=true, no test may skip"
+    return report
 
 
 @pytest.fixture(scope="module")
