@@ -199,7 +199,9 @@ async def test_a_model_that_picks_the_first_of_two_flips_on_every_rerun(upstream
     async with deciding(write_config(tmp_path, upstream.url, tree=["yes", "no"])) as decide:
         runtime = decide.runtime
         for text in (f"biased {n}" for n in range(20)):
-            contexts = [runtime.context(text, {}, CallContext.within(60), n) for n in range(5)]
+            contexts = [
+                runtime.context(text, {}, CallContext.within(60), permutation=n) for n in range(5)
+            ]
             baseline, *reruns = [
                 (await runtime.snapshot.predictor(None).predict(one)).leaf for one in contexts
             ]
