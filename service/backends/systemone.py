@@ -93,7 +93,7 @@ class SystemOneBackend:
             self.extra_fields(call),
         )
         _, received = await self.connection.post(body, call.headers)
-        reply = self.decode(received)
+        reply = _decode(self.name, received)
         return Reply(
             await self.model_version(reply),
             reply.input_tokens,
@@ -106,9 +106,6 @@ class SystemOneBackend:
 
     async def close(self) -> None:
         await self.connection.close()
-
-    def decode(self, body: bytes) -> WireReply:
-        return _decode(self.name, body)
 
     def extra_fields(self, call: Call) -> bytes:
         """Jev refuses a field that it doesn't know."""
