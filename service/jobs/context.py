@@ -1,54 +1,102 @@
-"""What every task works with."""
+"""What a task is given for one run of a job."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from audits.flips import Stability
 from service.domain.findings import SampledInput
 from service.domain.jobs import Job
 from service.engine.predictor import Predictor
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError
-from service.jobs.job_store import JobLease
+from service.jobs import job_store
 from service.offline.background import BackgroundContext
 from service.store.base import Entry, Store
-from service.store.documents import Transaction
+from service.store.documents import Collection, Transaction
 from service.store.layout import JOBS
 
-# Audits pool this much of the past, and draw their inputs from it.
-POOL_SECONDS = 7 * 86400
+_Result = TypeVar("_Result")
 
 
 class NothingToDo(BranchwiseError):
-    pass
+    """The job has no input to work on. It fails, but that is not logged as an error."""
 
 
-@dataclass(slots=True)
 class JobContext:
-    runtime: Runtime
-    predictor: Predictor
-    hold: JobLease
-    call_context: BackgroundContext
+    """The runtime, predictor and budget of one run of a job, and the means to save its progress.
 
-    @property
-    def store(self) -> Store:
-        return self.hold.store
+    Each save also stores how many questions have been asked, and raises `JobEnded` if another
+    worker has finished the job.
+    """
 
-    @property
-    def job(self) -> Job:
-        return self.hold.job
-
-    async def commit(
-        self, *changes: Entry, also: Callable[[Transaction], Awaitable[None]] | None = None
+    def __init__(
+        self, job: Job, runtime: Runtime, store: Store, call_context: BackgroundContext
     ) -> None:
-        self.hold.lease.questions = self.call_context.questions
-        await self.hold.commit(*changes, also=also)
+        self.job = job
+        self.runtime = runtime
+        self.config = runtime.config
+        self.store = store
+        self.call_context = call_context
+        self._saved_questions = call_context.questions
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.runtime.snapshot.predictor(self.job.classifier)
+
+    @property
+    def unsaved_questions(self) -> int:
+        return self.call_context.questions - self._saved_questions
+
+    async def commit(self, *changes: Entry) -> None:
+        """Save changes that are safe to make twice."""
+
+        async def write(transaction: Transaction) -> None:
+            transaction.write(*changes)
+
+        await self._save(write)
+
+    async def save_result(
+        self,
+        collection: Collection[_Result],
+        key: str,
+        result: _Result,
+        also: job_store.Write | None = None,
+    ) -> None:
+        """Save one input's result and do `also` with it, unless the key already has a result."""
+
+        async def write(transaction: Transaction) -> None:
+            if await transaction.get(collection, key) is None:
+                transaction.write(collection.put(key, result))
+                if also:
+                    await also(transaction)
+
+        await self._save(write)
+
+    def report_result(self, result: Stability) -> None:
+        """Give an audit's result. It is stored when the job ends."""
+        self.job = replace(self.job, result=result)
 
     async def sample(
         self, draw: Callable[[], Awaitable[list[SampledInput]]]
     ) -> dict[str, SampledInput]:
-        """The job's sample, drawn once, by the key that each one's result goes under."""
+        """The job's sample, by the key for each input's result. It is drawn once per edition."""
         job, edition = self.job, self.predictor.versions.edition
-        if job.sample is None or job.edition != edition:
-            job.sample, job.edition = await draw(), edition
-            await self.commit(JOBS.put(job.id, job))
-        return {f"{job.id}/{edition}/{place:05}": one for place, one in enumerate(job.sample)}
+        sample = job.sample if job.sample is not None and job.edition == edition else await draw()
+
+        async def keep_first(transaction: Transaction) -> None:
+            nonlocal sample
+            stored = await transaction.get(JOBS, job.id)
+            if stored and stored.sample is not None and stored.edition == edition:
+                sample = stored.sample
+            else:
+                transaction.write(JOBS.put(job.id, replace(job, sample=sample, edition=edition)))
+
+        await self._save(keep_first)
+        return {f"{job.id}/{edition}/{place:05}": one for place, one in enumerate(sample)}
+
+    async def _save(self, write: job_store.Write) -> None:
+        questions = self.unsaved_questions
+        await job_store.save_progress(self.store, self.job.id, questions, write)
+        self._saved_questions += questions

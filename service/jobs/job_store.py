@@ -1,4 +1,8 @@
-"""Jobs in the store: asked for, scheduled once, and held by one worker at a time."""
+"""What the docket can't keep: each job's status, progress and result, and when a task last ran.
+
+Nothing here says who runs a job. After a redelivery two workers may run one at once, so every
+write is safe to repeat, and none lands after the job has ended.
+"""
 
 import math
 import time
@@ -8,20 +12,24 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from audits.flips import Audit
-from service.domain.ids import new_id
-from service.domain.jobs import Job, Lease, ScheduleState, Task
+from audits.trials import BOTH
+from service.domain.ids import key_at, new_id
+from service.domain.jobs import AUDIT, POLICY_UPDATE, Job, NextRun, OpenJob, ScheduleState, Task
 from service.errors import BranchwiseError, Overloaded
-from service.store.base import Entry, Store
+from service.store.base import Store
 from service.store.documents import Transaction, transact
-from service.store.layout import JOBS, LEASES, SCHEDULE
+from service.store.layout import JOBS, LABEL_REVISIONS, OPEN_JOBS, POLICY_STATES, SCHEDULE
 
-LEASE_SECONDS = 20
+Write = Callable[[Transaction], Awaitable[None]]
 
+_DAY = 86400
 _MOST_OPEN = 200
+_MOST_KEPT = 5000
+_KEPT_SECONDS = 30 * _DAY
 
 
-class LeaseLost(BranchwiseError):
-    """Another worker has taken the job over."""
+class JobEnded(BranchwiseError):
+    """Another worker has finished the job, so this one should drop it."""
 
 
 def new_job(task: Task, classifier: str, audits: Sequence[Audit] = ()) -> Job:
@@ -29,95 +37,130 @@ def new_job(task: Task, classifier: str, audits: Sequence[Audit] = ()) -> Job:
 
 
 async def request(store: Store, job: Job) -> None:
-    if await store.count(LEASES.name) >= _MOST_OPEN:
+    """Open the job. A worker finds it and adds it to the docket."""
+    if await store.count(OPEN_JOBS.name) >= _MOST_OPEN:
         raise Overloaded(f"{_MOST_OPEN} jobs are waiting; is a worker running?", retry_after=60)
-    await store.commit([JOBS.put(job.id, job), LEASES.put(job.id, Lease(job.classifier))])
+    await store.commit([JOBS.put(job.id, job), OPEN_JOBS.put(job.id, OpenJob(job.classifier))])
 
 
-async def schedule(
-    store: Store,
-    key: str,
-    job: Job,
-    every: float,
-    revision: str | None = None,
-    edition: str | None = None,
-) -> None:
-    """Open the job if it is due, however many workers try at once.
+async def request_periodic(store: Store, task: Task, classifier: str, every: float) -> float:
+    """Open a job if a period has passed and the last job has ended. Returns when one is next due.
 
-    A job with no mark is first due one period after it was first heard of. One with a mark is due
-    only while the last job has dealt with another.
+    The first is due one period after the first call.
     """
+    key = f"{task}/{classifier}"
+
+    async def open_if_due(transaction: Transaction) -> float:
+        state = await transaction.get(SCHEDULE, key)
+        if state is None:
+            state = ScheduleState(time.time())
+            transaction.write(SCHEDULE.put(key, state))
+        if time.time() < state.last + every or await _is_open(transaction, state.job):
+            return state.last + every
+        job = new_job(task, classifier, BOTH if task == AUDIT else ())
+        # The first job also covers what was stored in the day before any worker started.
+        job.since = state.last if state.job else state.last - _DAY
+        _open_scheduled(transaction, key, job, OpenJob(classifier))
+        return job.created.timestamp() + every
+
+    return await transact(store, open_if_due)
+
+
+async def request_policy_update(store: Store, classifier: str, policy_state_key: str) -> None:
+    """Open a policy update if the labels have changed, or if the last one asked for another."""
+    if not (revision := await LABEL_REVISIONS.get(store, classifier)):
+        return
+    key = f"{POLICY_UPDATE}/{policy_state_key}"
 
     async def open_if_due(transaction: Transaction) -> None:
-        now, known = time.time(), await transaction.get(SCHEDULE, key)
-        if known is None and revision is None:
-            transaction.write(SCHEDULE.put(key, ScheduleState(now)))
-            return
-        last = known or ScheduleState(0)
-        dealt_with = (
-            revision is not None and revision == last.revision and now < (last.retry_at or math.inf)
-        )
-        if now < last.last + every or dealt_with:
-            return
-        still_open = await transaction.get(LEASES, last.job or "")
-        if still_open:
-            return
-        # The first run also covers what was stored in the day before any worker started.
-        job.since = last.last if last.job else last.last - 86400
-        transaction.write(
-            SCHEDULE.put(key, ScheduleState(job.created.timestamp(), job.id)),
-            JOBS.put(job.id, job),
-            LEASES.put(job.id, Lease(job.classifier, edition)),
-        )
+        now, state = time.time(), await transaction.get(SCHEDULE, key) or ScheduleState(0)
+        wanted = revision != state.revision or now >= (state.retry_at or math.inf)
+        if wanted and now >= state.last and not await _is_open(transaction, state.job):
+            job = new_job(POLICY_UPDATE, classifier)
+            _open_scheduled(transaction, key, job, OpenJob(classifier, policy_state_key))
 
     await transact(store, open_if_due)
 
 
-class JobLease:
-    """One worker's lease on one job. Nothing that it writes lands once the lease is another's."""
+async def start(store: Store, job_id: str) -> Job | None:
+    """Record that the job is running. None if it has ended."""
 
-    def __init__(self, store: Store, job: Job, lease: Lease) -> None:
-        self.store = store
-        self.job = job
-        self.lease = lease
+    async def set_running(transaction: Transaction) -> Job | None:
+        if not await _is_open(transaction, job_id):
+            return None
+        if job := await transaction.get(JOBS, job_id):
+            job.status = "running"
+            transaction.write(JOBS.put(job_id, job))
+        else:
+            transaction.write(OPEN_JOBS.drop(job_id))
+        return job
 
-    @classmethod
-    async def take(cls, store: Store, job_id: str) -> "JobLease | None":
-        async def claim(transaction: Transaction) -> JobLease | None:
-            lease, job = await transaction.get(LEASES, job_id), await transaction.get(JOBS, job_id)
-            if lease and not job:
-                transaction.write(LEASES.drop(job_id))
-            if not job or not lease or lease.until > time.time():
-                return None
-            lease.owner, lease.until, job.status = new_id(), time.time() + LEASE_SECONDS, "running"
-            transaction.write(LEASES.put(job_id, lease), JOBS.put(job_id, job))
-            return cls(store, job, lease)
+    return await transact(store, set_running)
 
-        return await transact(store, claim)
 
-    async def commit(
-        self, *changes: Entry, also: Callable[[Transaction], Awaitable[None]] | None = None
-    ) -> None:
-        """Make the changes, and renew the lease."""
+async def save_progress(store: Store, job_id: str, questions: int, write: Write) -> None:
+    """Make the write and add `questions` to the job's count, both or neither."""
 
-        async def guarded(transaction: Transaction) -> None:
-            current = await transaction.get(LEASES, self.job.id)
-            if not current or current.owner != self.lease.owner:
-                raise LeaseLost(self.job.id)
-            self.lease.until = time.time() + LEASE_SECONDS
-            transaction.write(LEASES.put(self.job.id, self.lease), *changes)
-            if also:
-                await also(transaction)
+    async def save(transaction: Transaction) -> None:
+        open_job = await _require_open(transaction, job_id)
+        open_job.questions += questions
+        transaction.write(OPEN_JOBS.put(job_id, open_job))
+        await write(transaction)
 
-        await transact(self.store, guarded)
+    await transact(store, save)
 
-    async def release(self) -> None:
-        await self.commit(LEASES.put(self.job.id, replace(self.lease, owner="", until=0)))
 
-    async def finish(self, error: str | None = None) -> None:
-        """Only audits can be asked after, so only they leave a trace."""
-        job = self.job
-        job.status, job.error = "failed" if error else "done", error
-        job.finished, job.questions, job.sample = datetime.now(UTC), self.lease.questions, None
-        trace = JOBS.put(job.id, job) if job.task == "audit" else JOBS.drop(job.id)
-        await self.commit(LEASES.drop(job.id), trace)
+async def finish(
+    store: Store,
+    job: Job,
+    questions: int = 0,
+    *,
+    error: str | None = None,
+    next_run: NextRun | None = None,
+) -> None:
+    """End the job, adding `questions` to its count. Only audits are kept, for `GET /audits`."""
+
+    async def close(transaction: Transaction) -> None:
+        open_job = await _require_open(transaction, job.id)
+        ended = replace(
+            job,
+            status="failed" if error else "done",
+            error=error,
+            finished=datetime.now(UTC),
+            questions=open_job.questions + questions,
+            sample=None,
+        )
+        transaction.write(
+            OPEN_JOBS.drop(job.id),
+            JOBS.put(job.id, ended) if job.task == AUDIT else JOBS.drop(job.id),
+        )
+        if next_run and (key := open_job.policy_state_key):
+            # The stored revision, since a slower run of this job may have written the state last.
+            stored = await transaction.get(POLICY_STATES, key)
+            revision = stored.revision if stored else None
+            state = ScheduleState(next_run.not_before, job.id, revision, next_run.retry_at)
+            transaction.write(SCHEDULE.put(f"{POLICY_UPDATE}/{key}", state))
+
+    await transact(store, close)
+
+
+async def delete_old_jobs(store: Store) -> None:
+    await JOBS.trim(store, key_at(time.time() - _KEPT_SECONDS), _MOST_KEPT)
+
+
+def _open_scheduled(transaction: Transaction, key: str, job: Job, open_job: OpenJob) -> None:
+    transaction.write(
+        SCHEDULE.put(key, ScheduleState(job.created.timestamp(), job.id)),
+        JOBS.put(job.id, job),
+        OPEN_JOBS.put(job.id, open_job),
+    )
+
+
+async def _is_open(transaction: Transaction, job_id: str | None) -> bool:
+    return job_id is not None and await transaction.get(OPEN_JOBS, job_id) is not None
+
+
+async def _require_open(transaction: Transaction, job_id: str) -> OpenJob:
+    if open_job := await transaction.get(OPEN_JOBS, job_id):
+        return open_job
+    raise JobEnded(job_id)

@@ -1,225 +1,223 @@
-"""A worker: opens the jobs that are due, and runs the open ones on pydocket."""
+"""The worker process. Pydocket times, delivers and redelivers; the store says what is open."""
 
 import asyncio
-import math
 import signal
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import timedelta
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from docket import Docket, Worker
+from docket import Docket, Perpetual, Worker
 from redis.exceptions import RedisError
 
-from audits.trials import BOTH
-from policies.taxonomy import Taxonomy, fingerprint
+from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.domain.ids import key_at, time_of
-from service.domain.jobs import Task
-from service.engine.predictor import Predictor
+from service.domain.ids import time_of
+from service.domain.jobs import AUDIT, BACKFILL, REPORT, OpenJob, Task
 from service.engine.runtime import Runtime, open_runtime
 from service.engine.snapshot import load_snapshot
-from service.errors import BranchwiseError, StoreUnavailable
-from service.jobs import job_store
-from service.jobs.context import JobContext, NothingToDo
-from service.jobs.job_store import LEASE_SECONDS, JobLease, LeaseLost, new_job
-from service.offline.background import BackgroundContext
-from service.review.policy_states import read_policy_states
-from service.store.layout import JOBS, LABEL_REVISIONS, LEASES, policy_state_key
-from service.store.opening import find_store, with_password
+from service.errors import StoreUnavailable
+from service.jobs import job_store, queue
+from service.jobs.job_store import JobEnded
+from service.jobs.locks import JobLocks
+from service.jobs.runner import run_job
+from service.store.layout import OPEN_JOBS, policy_state_key
+from service.store.opening import find_store
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
 
-_TICK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _JOBS_AT_ONCE = 8
-_MODULES = {
-    "audit": "audit",
-    "completion": "backfill",
-    "learning": "policy_update",
-    "report": "report",
-}
-_RECONNECT = "retry_on_error=ReadOnlyError"
-_JOBS_KEPT = 5000
-# A job that no worker's config has a classifier for is given up after this long.
+# Pydocket looks for abandoned jobs every quarter of this, so a takeover takes about 20 s.
+_REDELIVERY = timedelta(seconds=18)
+# How often a job may be passed on in search of a worker whose config fits it.
+_MOST_PASSES = 100
+# A job that fits no worker's config fails after this long.
 _ORPHAN_SECONDS = 86400
+# The schedule is read at least this often, since a deploy may have shortened a period.
+_SCHEDULE_SECONDS = 5
 
-
-async def _perform(job_context: JobContext) -> None:
-    """Each task is a module with a `run`. An idle worker so never loads SciPy or Matplotlib."""
-    module = await asyncio.to_thread(
-        import_module, f"service.jobs.tasks.{_MODULES[job_context.job.task]}"
-    )
-    await module.run(job_context)
+_ON_REQUEST = Perpetual()
+_SCHEDULING = Perpetual(timedelta(seconds=_SCHEDULE_SECONDS), automatic=True)
+_CLEANING = Perpetual(timedelta(seconds=5), automatic=True)
+# Once there is nothing left to wait for.
+_CLEANING_PAUSE = timedelta(minutes=10)
 
 
 def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None = None) -> None:
+    """Run jobs until SIGTERM or SIGINT."""
     logs.capture_libraries()
     asyncio.run(_work(config, data_dir, taxonomies))
 
 
 async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
-    resilient_store = ResilientStore(find_store(config, data_dir))
-    try:
-        async with open_runtime(load_snapshot(config, taxonomies), resilient_store) as runtime:
-            crew = JobWorker(runtime, resilient_store)
-            for signum in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(signum, crew.stopping.set)
-            await crew.run()
-    finally:
-        await resilient_store.store.close()
-
-
-def _queue_url(config: Config) -> str:
-    if not config.store:
-        return "memory://"
-    # After a failover, only a new connection reaches the new primary.
-    return f"{with_password(config.store)}{'&' if '?' in config.store else '?'}{_RECONNECT}"
+    async with AsyncExitStack() as stack:
+        store = ResilientStore(find_store(config, data_dir))
+        stack.push_async_callback(store.store.close)
+        locks = None if config.store else stack.enter_context(closing(JobLocks(data_dir)))
+        snapshot = load_snapshot(config, taxonomies)
+        runtime = await stack.enter_async_context(open_runtime(snapshot, store))
+        worker = JobWorker(runtime, store, queue.new_docket(config), locks)
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, worker.stop)
+        await worker.run()
 
 
 class JobWorker:
-    def __init__(self, runtime: Runtime, resilient_store: ResilientStore) -> None:
-        self.stopping = asyncio.Event()
+    """Adds the store's open jobs to the docket, and runs what the docket delivers.
+
+    `execute`, `schedule` and `clean_up` are the functions that pydocket calls, on any one worker.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        resilient_store: ResilientStore,
+        docket: Docket,
+        locks: JobLocks | None,
+    ) -> None:
         self._runtime = runtime
-        self._config = runtime.config
         self._resilient_store = resilient_store
         self._store = resilient_store.store
-        self._running: set[asyncio.Task[str | None]] = set()
+        self._docket = docket
+        self._locks = locks
+        self._stopping = asyncio.Event()
+        self._running: set[asyncio.Task[Any]] = set()
 
     async def run(self) -> None:
         while not await self._reach_store():
-            if await self._rest():
+            if await self._sleep_or_stop():
                 return
-        # In a rolling change, workers with another config must not be handed what we picked.
-        editions = fingerprint(
-            [
-                policy_state_key(predictor)
-                for predictor in self._runtime.snapshot.predictors.values()
-            ]
+        self._docket.register(self.execute)
+        self._docket.register(self.schedule)
+        self._docket.register(self.clean_up)
+        worker = Worker(
+            self._docket,
+            concurrency=_JOBS_AT_ONCE,
+            redelivery_timeout=_REDELIVERY,
+            reconnection_delay=timedelta(seconds=1),
         )
-        async with (
-            Docket(
-                f"branchwise-jobs-{editions}", _queue_url(self._config), execution_ttl=timedelta(0)
-            ) as docket,
-            Worker(
-                docket,
-                concurrency=_JOBS_AT_ONCE,
-                redelivery_timeout=timedelta(seconds=LEASE_SECONDS),
-                reconnection_delay=timedelta(seconds=1),
-            ) as worker,
-        ):
-            docket.register(self.run_job)
+        async with self._docket, worker:
             consuming = asyncio.create_task(worker.run_forever())
             logs.event("working", classifiers=list(self._runtime.snapshot.predictors))
             while not consuming.done():
-                await self._tick(docket)
-                if await self._rest():
+                if self._resilient_store.healthy or await self._reach_store():
+                    await self._enqueue_open_jobs()
+                if await self._sleep_or_stop():
                     break
-            for task in self._running:
-                task.cancel()
         await consuming
 
-    async def run_job(self, job_id: str) -> None:
-        with suppress(StoreUnavailable, LeaseLost):  # the lease runs out, and the job comes back
-            if self.stopping.is_set() or not (hold := await JobLease.take(self._store, job_id)):
-                return
-            task = asyncio.create_task(self._carry_out(hold))
-            self._running.add(task)
-            try:
-                while not (await asyncio.wait([task], timeout=LEASE_SECONDS / 4))[0]:
-                    await hold.commit()
-            finally:
-                task.cancel()
-                self._running.remove(task)
-            await (hold.release() if task.cancelled() else hold.finish(task.result()))
+    def stop(self) -> None:
+        """Interrupt the running jobs. They stay open, and the next worker resumes them."""
+        self._stopping.set()
+        for task in self._running:
+            task.cancel()
 
-    async def _carry_out(self, hold: JobLease) -> str | None:
-        """Returns why the job failed, if it did."""
-        job, config = hold.job, self._config
-        # Learning asks only about labelled decisions, so reviewers bound what it spends.
-        budget = math.inf if job.task == "learning" else config.audits.questions
-        call_context = BackgroundContext(config.deadline, self._resilient_store, budget)
-        call_context.questions = hold.lease.questions
-        about = {"id": job.id, "task": job.task, "classifier": job.classifier}
-        try:
-            self._runtime.adopt(await read_policy_states(self._store, self._runtime.snapshot))
-            await _perform(
-                JobContext(
-                    self._runtime,
-                    self._runtime.snapshot.predictor(job.classifier),
-                    hold,
-                    call_context,
-                )
-            )
-        except (StoreUnavailable, LeaseLost):
-            raise
-        except BranchwiseError as error:
-            level = "info" if isinstance(error, NothingToDo) else "error"
-            logs.event("job_failed", level, **about, detail=str(error))
-            return str(error)
-        except Exception as error:  # or the job would come back for ever
-            logs.crash(error, **about)
-            return "this is a bug; the worker's log has its trace"
-        logs.event("job_done", "info", **about, questions=call_context.questions)
-        return None
-
-    async def _tick(self, docket: Docket) -> None:
-        if not self._resilient_store.healthy and not await self._reach_store():
+    async def execute(self, job_id: str, passes: int, perpetual: Perpetual = _ON_REQUEST) -> None:
+        """Run an open job, or pass it on if it needs another config, as in a rolling deploy."""
+        open_job = None
+        with self._reporting_outages():
+            open_job = await OPEN_JOBS.get(self._store, job_id)
+        if open_job and not self._fits(open_job) and passes < _MOST_PASSES:
+            perpetual.perpetuate(job_id, passes + 1)
             return
+        # However this run ends, it frees the key. A job that is still open is enqueued again.
+        perpetual.cancel()
+        if open_job and not self._stopping.is_set():
+            running = asyncio.create_task(self._run_or_give_up(job_id, open_job))
+            self._running.add(running)
+            running.add_done_callback(self._running.remove)
+            with self._reporting_outages():
+                await running
+
+    async def schedule(self, perpetual: Perpetual = _SCHEDULING) -> None:
+        """Open the periodic jobs that are due, and run again when the next one is."""
+        with self._reporting_outages():
+            due = [
+                await job_store.request_periodic(self._store, task, name, every)
+                for name in self._runtime.snapshot.predictors
+                for task, every in _periods(self._runtime.config).items()
+                if every
+            ]
+            wait = min([_SCHEDULE_SECONDS, *(moment - time.time() for moment in due)])
+            # The wait is negative while a job overruns its period.
+            perpetual.after(timedelta(seconds=max(wait, _POLL_SECONDS)))
+
+    async def clean_up(self, perpetual: Perpetual = _CLEANING) -> None:
+        """Delete old jobs, and what stopped workers have left in Redis."""
+        with self._reporting_outages():
+            await job_store.delete_old_jobs(self._store)
+            if self._runtime.config.store:
+                await queue.delete_gone_consumers(self._docket)
+                if await queue.delete_per_config_dockets(self._docket):
+                    return
+            perpetual.after(_CLEANING_PAUSE)
+
+    async def _enqueue_open_jobs(self) -> None:
+        """Serving processes write only to the store, so requests and labels are polled for."""
+        with self._reporting_outages():
+            for name, predictor in self._runtime.snapshot.predictors.items():
+                key = policy_state_key(predictor)
+                await job_store.request_policy_update(self._store, name, key)
+            async for job_id, open_job in OPEN_JOBS.stream(self._store):
+                if self._fits(open_job) or _is_overdue(job_id):
+                    # Pydocket ignores a key that is already queued or running.
+                    await self._docket.add(self.execute, key=job_id)(job_id, 0)
+
+    async def _run_or_give_up(self, job_id: str, open_job: OpenJob) -> None:
+        fits = self._fits(open_job)
+        if not fits and not _is_overdue(job_id):
+            return
+        lock = self._locks.try_lock(job_id) if self._locks else nullcontext(True)
+        with lock as locked, suppress(JobEnded):
+            if not locked or not (job := await job_store.start(self._store, job_id)):
+                return
+            if fits:
+                await run_job(job, open_job.questions, self._runtime, self._resilient_store)
+            else:
+                await job_store.finish(self._store, job, error="no worker has this classifier")
+
+    def _fits(self, open_job: OpenJob) -> bool:
+        """Whether this worker's config can run the job."""
+        predictor = self._runtime.snapshot.predictors.get(open_job.classifier)
+        if predictor is None:
+            return False
+        return open_job.policy_state_key in (None, policy_state_key(predictor))
+
+    @contextmanager
+    def _reporting_outages(self) -> Iterator[None]:
+        """Log an outage once and carry on. Whatever it interrupted is tried again."""
         try:
-            for predictor in self._runtime.snapshot.predictors.values():
-                await self._schedule(predictor)
-            await self._dispatch(docket)
+            yield
         except StoreUnavailable as error:
             self._resilient_store.fail(error)
         except (RedisError, OSError) as error:
-            self._resilient_store.fail(
-                StoreUnavailable(f"the job queue failed ({type(error).__name__})")
-            )
-
-    async def _schedule(self, predictor: Predictor) -> None:
-        audits, name = self._config.audits, predictor.name
-        periods: dict[Task, float | None] = {
-            "audit": audits.every,
-            "completion": audits.every if audits.completions else None,
-            "report": self._config.reports.every,
-        }
-        for task, every in periods.items():
-            if every:
-                await job_store.schedule(
-                    self._store, f"{task}/{name}", new_job(task, name, BOTH), every
-                )
-        if revision := await LABEL_REVISIONS.get(self._store, name):
-            key, job = f"learning/{policy_state_key(predictor)}", new_job("learning", name)
-            await job_store.schedule(
-                self._store, key, job, 0, revision, policy_state_key(predictor)
-            )
-
-    async def _dispatch(self, docket: Docket) -> None:
-        now = time.time()
-        async for job_id, lease in LEASES.stream(self._store):
-            predictor = self._runtime.snapshot.predictors.get(lease.classifier)
-            if lease.until > now:
-                continue
-            if predictor and lease.edition in (None, policy_state_key(predictor)):
-                await docket.add(self.run_job, key=job_id)(job_id)
-                await JOBS.trim(self._store, key_at(now - 30 * 86400), _JOBS_KEPT)
-            elif now - time_of(job_id) > _ORPHAN_SECONDS and (
-                hold := await JobLease.take(self._store, job_id)
-            ):
-                await hold.finish("no worker has this classifier")
+            failure = StoreUnavailable(f"the job queue failed ({type(error).__name__})")
+            self._resilient_store.fail(failure)
 
     async def _reach_store(self) -> bool:
-        try:
+        with self._reporting_outages():
             await self._store.open()
             self._resilient_store.recover()
-        except StoreUnavailable as error:
-            self._resilient_store.fail(error)
         return self._resilient_store.healthy
 
-    async def _rest(self) -> bool:
-        """Returns whether it is time to stop."""
+    async def _sleep_or_stop(self) -> bool:
+        """Wait for the next poll. True means that it is time to stop."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.stopping.wait(), _TICK_SECONDS)
-        return self.stopping.is_set()
+            await asyncio.wait_for(self._stopping.wait(), _POLL_SECONDS)
+        return self._stopping.is_set()
+
+
+def _periods(config: Config) -> dict[Task, float | None]:
+    audits = config.audits
+    return {
+        AUDIT: audits.every,
+        BACKFILL: audits.every if audits.completions else None,
+        REPORT: config.reports.every,
+    }
+
+
+def _is_overdue(job_id: str) -> bool:
+    return time.time() - time_of(job_id) > _ORPHAN_SECONDS

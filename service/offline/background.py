@@ -1,4 +1,4 @@
-"""The terms of work that nobody is waiting for: a budget of questions, and live requests first."""
+"""Backend calls that nobody is waiting for: they have a budget, and live requests go first."""
 
 import asyncio
 import math
@@ -18,28 +18,38 @@ from service.store.resilient import ResilientStore
 
 _Result = TypeVar("_Result")
 
-# A round here holds the whole tree, which is several live rounds' worth of questions.
+# A round here asks the whole tree, which is several live rounds' worth of questions.
 _DEADLINES_PER_ROUND = 4
 _REFRESH_SECONDS = 1.0
-_OVERLOADS_ENDURED = 6
+_MOST_RETRIES = 6
 _LONGEST_WAIT = 120
 
 
 class BudgetSpent(BranchwiseError):
-    pass
+    """The next round would ask more questions than the budget has left."""
 
 
 class BackgroundContext(CallContext):
+    """The call context of a job or command. It has no overall deadline, counts questions against
+    a budget, and waits while live requests queue for the backend.
+
+    `asked` is how much of the budget earlier runs have spent.
+    """
+
     def __init__(
-        self, deadline: float, resilient_store: ResilientStore | None, budget: float = math.inf
+        self,
+        deadline: float,
+        resilient_store: ResilientStore | None,
+        budget: float = math.inf,
+        asked: int = 0,
     ) -> None:
         super().__init__(math.inf, INVALID_SPAN, background=True)
-        self.questions = 0
+        self.questions = asked
         self._seconds = deadline * _DEADLINES_PER_ROUND
         self._resilient_store = resilient_store
         self._budget = budget
         self._saturated: set[str] = set()
-        self._heard_at = -math.inf
+        self._refreshed_at = -math.inf
 
     def with_time_share(self, fraction: float) -> CallContext:
         return self
@@ -53,8 +63,8 @@ class BackgroundContext(CallContext):
         return CallContext(time.monotonic() + self._seconds, background=True)
 
     async def _is_saturated(self, backend: str) -> bool:
-        if self._resilient_store and time.monotonic() - self._heard_at >= _REFRESH_SECONDS:
-            self._heard_at, self._saturated = time.monotonic(), set()
+        if self._resilient_store and time.monotonic() - self._refreshed_at >= _REFRESH_SECONDS:
+            self._refreshed_at, self._saturated = time.monotonic(), set()
             with suppress(StoreUnavailable):
                 self._saturated = await self._resilient_store.with_timeout(_saturated_backends)
         return backend in self._saturated
@@ -71,7 +81,7 @@ async def _saturated_backends(store: Store) -> set[str]:
 
 async def retry_on_overload(work: Callable[[], Awaitable[_Result]]) -> _Result:
     """Wait as long as a rate limit asks. `work` must keep the answers that it already has."""
-    for attempt in range(_OVERLOADS_ENDURED):
+    for attempt in range(_MOST_RETRIES):
         try:
             return await work()
         except Overloaded as error:

@@ -17,7 +17,7 @@ from service.domain.findings import (
     TrialResult,
 )
 from service.domain.fleet import Heartbeat
-from service.domain.jobs import Job, Lease, ScheduleState
+from service.domain.jobs import Job, OpenJob, ScheduleState
 from service.domain.review import AdoptedFile, PolicyState, QueueItem
 from service.store.documents import Collection
 
@@ -33,10 +33,10 @@ TAXONOMIES = Collection("taxonomies", NodeSpec)
 SEGMENT_VALUES = Collection("slots", list[str])
 HEARTBEATS = Collection("members", Heartbeat)
 
-# By job id. A job has a lease until it ends.
+# By job id. A job is in OPEN_JOBS too until it ends.
 JOBS = Collection("jobs", Job)
-LEASES = Collection("leases", Lease)
-# By "<task>/<classifier>", and for learning "/<edition>/<variant>" too.
+OPEN_JOBS = Collection("leases", OpenJob)
+# By "<task>/<classifier>", and for a policy update "/<edition>/<variant>" too.
 SCHEDULE = Collection("schedule", ScheduleState)
 # Under the classifier, by "<job id>/<place in its sample>".
 TRIALS = Collection("trials", TrialResult)

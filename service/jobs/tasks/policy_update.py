@@ -1,4 +1,4 @@
-"""After new labels: work out what is in force, and ask what the labelled decisions still lack."""
+"""Policy update: after new labels, refit the policy state and backfill the labelled decisions."""
 
 import asyncio
 import random
@@ -9,7 +9,7 @@ from functools import partial
 from audits import slices
 from audits.observations import RuleScores
 from service.domain.decisions import Decision
-from service.domain.jobs import ScheduleState
+from service.domain.jobs import NextRun
 from service.domain.review import AdoptedFile, PolicyState
 from service.engine.classifier import Classifier
 from service.engine.policy import PolicySet
@@ -27,26 +27,25 @@ from service.store.layout import (
     LABEL_REVISIONS,
     POLICY_STATES,
     RETAINED,
-    SCHEDULE,
     policy_state_key,
     setup_key,
 )
 from service.telemetry import logs
 
-# Results are published after each lot, so that a backlog of labels doesn't hold them up.
-_LOT = 200
+# Results are published after each batch, so that a backlog of labels doesn't delay them.
+_BATCH = 200
 # Asking stops for this run after so long, so that newer labels are counted promptly.
 _ASKING_SECONDS = 5
-_FAILURES_ENDURED = 5
+_MOST_FAILURES = 5
 _RETRY_SECONDS = 60
 _HOUR = 3600
-# Working it all out afresh takes at most about a fifth of a worker's time.
+# Seconds of rest for each of CPU, so that refitting takes at most a fifth of a worker's time.
 _REST_PER_SECOND = 4
 
 
-async def run(job_context: JobContext) -> None:
+async def run(context: JobContext) -> NextRun:
     """The labels are counted before any question is asked, so a slow backend can't delay that."""
-    store, predictor = job_context.store, job_context.predictor
+    store, predictor = context.store, context.predictor
     revision, started = await LABEL_REVISIONS.get(store, predictor.name), time.process_time()
     await transact(store, partial(_claim_unnamed_variant, predictor))
     decisions = {
@@ -56,18 +55,17 @@ async def run(job_context: JobContext) -> None:
     adopted = await ADOPTED_FILES.get(store, setup_key(predictor))
     if adopted and adopted.variant not in await evidence.own_variants(store, predictor):
         adopted = None
-    classifier = job_context.runtime.snapshot.classifiers.get(predictor.name)
+    classifier = context.runtime.snapshot.classifiers.get(predictor.name)
     policy_state = await asyncio.to_thread(
         _conclude, predictor, classifier, list(decisions.values()), adopted
     )
     policy_state.revision = revision
-    await job_context.commit(POLICY_STATES.put(policy_state_key(predictor), policy_state))
-    job_context.runtime.adopt({predictor.name: policy_state})
+    await context.commit(POLICY_STATES.put(policy_state_key(predictor), policy_state))
+    context.runtime.adopt({predictor.name: policy_state})
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
-    again = await _backfill_some(job_context, decisions)
-    after = ScheduleState(time.time() + rest, job_context.job.id, revision, again)
-    await job_context.commit(SCHEDULE.put(f"learning/{policy_state_key(predictor)}", after))
+    retry_at = await _backfill_some(context, decisions)
+    return NextRun(not_before=time.time() + rest, retry_at=retry_at)
 
 
 async def _claim_unnamed_variant(predictor: Predictor, transaction: Transaction) -> None:
@@ -86,24 +84,24 @@ async def _admit_what_counts(store: Store, decisions: dict[str, Decision]) -> No
         await _amend(store, decisions, decision_id, partial(admit, time.time(), True))
 
 
-async def _backfill_some(job_context: JobContext, decisions: dict[str, Decision]) -> float | None:
+async def _backfill_some(context: JobContext, decisions: dict[str, Decision]) -> float | None:
     """Returns when to run again although no label has come, if at all."""
     unread = [r for r in decisions.values() if evidence.counts(r) and r.rule_scores is None]
     # At random, so that a few inputs that the backend always fails on can't block the others.
     unread.sort(key=lambda decision: (not evidence.is_spot_check(decision), random.random()))
-    policies = job_context.runtime.snapshot.policies.get(job_context.predictor.name)
+    policies = context.runtime.snapshot.policies.get(context.predictor.name)
     needed = [decision for decision in unread if _policy_needs(policies, decision)]
     # Reports compare the rules on spot checks. Nothing served depends on that, so it is rationed.
     wanted = [r for r in unread if evidence.is_spot_check(r) and not _policy_needs(policies, r)]
     recent = sum(decision.completed > time.time() - _HOUR for decision in decisions.values())
-    ration = max(job_context.runtime.config.audits.completions - recent, 0)
-    if not (lot := [*needed, *wanted[:ration]][:_LOT]):
+    ration = max(context.config.audits.completions - recent, 0)
+    if not (batch := [*needed, *wanted[:ration]][:_BATCH]):
         return time.time() + _HOUR if wanted else None
-    await job_context.runtime.prepare(job_context.predictor)
+    await context.runtime.prepare(context.predictor)
     failures, stop_at = 0, time.monotonic() + _ASKING_SECONDS
-    for decision in lot:
-        failures += not await _backfill(job_context, decisions, decision.id)
-        if failures == _FAILURES_ENDURED or time.monotonic() > stop_at:
+    for decision in batch:
+        failures += not await _backfill(context, decisions, decision.id)
+        if failures == _MOST_FAILURES or time.monotonic() > stop_at:
             break
     return time.time() + (_RETRY_SECONDS if failures else 0)
 
@@ -142,22 +140,18 @@ def _conclude(
     )
 
 
-async def _backfill(
-    job_context: JobContext, decisions: dict[str, Decision], decision_id: str
-) -> bool:
+async def _backfill(context: JobContext, decisions: dict[str, Decision], decision_id: str) -> bool:
     """False where it is worth trying again."""
-    decision = await RETAINED.get(job_context.store, decision_id)
+    decision = await RETAINED.get(context.store, decision_id)
     if not decision or not decision.feedback:
         return True
-    gold, raw_answers = (
-        evidence.gold_of(decision, job_context.predictor.taxonomy),
-        decision.raw_answers,
-    )
+    gold = evidence.gold_of(decision, context.predictor.taxonomy)
+    raw_answers = decision.raw_answers
     try:
-        rule_scores, context = await backfill(
-            job_context.runtime, job_context.predictor, decision, gold, job_context.call_context
+        rule_scores, answered = await backfill(
+            context.runtime, context.predictor, decision, gold, context.call_context
         )
-        raw_answers = context.raw_answers()
+        raw_answers = answered.raw_answers()
     except BranchwiseError as error:
         if not isinstance(error, CannotBackfill):
             logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
@@ -170,7 +164,7 @@ async def _backfill(
         if stored.feedback == decision.feedback:
             stored.rule_scores, stored.completed = rule_scores, time.time()
 
-    await _amend(job_context.store, decisions, decision_id, attach)
+    await _amend(context.store, decisions, decision_id, attach)
     return True
 
 

@@ -1,0 +1,63 @@
+"""The docket, which is pydocket's queue: its connection, and what deploys leave in it."""
+
+import re
+import time
+from collections import defaultdict
+from datetime import timedelta
+from typing import cast
+
+from docket import Docket
+from redis.asyncio import Redis
+
+from service.config.schema import Config
+from service.store.opening import with_password
+
+# One name for every config, so that a deploy adds no keys.
+_NAME = "branchwise-jobs"
+# The first release had a docket for each config, with the config's hash in its name.
+_PER_CONFIG_KEY = re.compile(rf"({_NAME}-[0-9a-f]+):".encode())
+# After a failover, only a new connection reaches the new primary.
+_RECONNECT = "retry_on_error=ReadOnlyError"
+# A worker that has been silent for this long is gone. Heartbeats are 2 s apart.
+_GONE_SECONDS = 30
+
+
+def new_docket(config: Config) -> Docket:
+    """The docket, not yet connected: in the store's Redis, or in memory beside SQLite."""
+    url = "memory://"
+    if config.store:
+        url = f"{with_password(config.store)}{'&' if '?' in config.store else '?'}{_RECONNECT}"
+    # Results are in the store, so the docket keeps nothing of a finished job.
+    return Docket(_NAME, url, execution_ttl=timedelta(0))
+
+
+async def delete_per_config_dockets(docket: Docket) -> bool:
+    """Delete those that no worker uses, and return whether any remain.
+
+    No job is lost, since all that they had queued is open in the store.
+    """
+    keys: dict[bytes, list[bytes]] = defaultdict(list)
+    remaining = False
+    async with docket.redis() as client:
+        redis = cast(Redis, client)
+        async for key in redis.scan_iter(match=f"{_NAME}-*", count=1000):
+            if match := _PER_CONFIG_KEY.match(key):
+                keys[match[1]].append(key)
+        for name, its_keys in keys.items():
+            if await redis.zcount(name + b":workers", time.time() - _GONE_SECONDS, "+inf"):
+                remaining = True
+            else:
+                await redis.unlink(*its_keys)
+    return remaining
+
+
+async def delete_gone_consumers(docket: Docket) -> None:
+    """Each worker process adds a consumer to the docket's stream, and pydocket removes none."""
+    stream, group = docket.stream_key, docket.worker_group_name
+    alive = {worker.name.encode() for worker in await docket.workers()}
+    async with docket.redis() as client:
+        redis = cast(Redis, client)
+        for consumer in await redis.xinfo_consumers(stream, group):
+            gone = consumer["name"] not in alive and consumer["idle"] > _GONE_SECONDS * 1000
+            if gone and not consumer["pending"]:
+                await redis.xgroup_delconsumer(stream, group, consumer["name"])

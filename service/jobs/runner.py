@@ -1,0 +1,45 @@
+"""One run of one job, from `running` to `done` or `failed`."""
+
+import asyncio
+import math
+
+from service.domain.jobs import POLICY_UPDATE, Job
+from service.engine.runtime import Runtime
+from service.errors import BranchwiseError, StoreUnavailable
+from service.jobs import job_store, tasks
+from service.jobs.context import JobContext, NothingToDo
+from service.jobs.job_store import JobEnded
+from service.offline.background import BackgroundContext
+from service.review.policy_states import read_policy_states
+from service.store.resilient import ResilientStore
+from service.telemetry import logs
+
+
+async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: ResilientStore) -> None:
+    """Run the job's task, and store and log how it ended. Earlier runs have `asked` questions.
+
+    `StoreUnavailable` leaves the job open, to be run again.
+    """
+    config, store = runtime.config, resilient_store.store
+    # A policy update asks only about labelled decisions, so reviewers bound what it spends.
+    budget = math.inf if job.task == POLICY_UPDATE else config.audits.questions
+    call_context = BackgroundContext(config.deadline, resilient_store, budget, asked)
+    context = JobContext(job, runtime, store, call_context)
+    about = {"id": job.id, "task": job.task, "classifier": job.classifier}
+    try:
+        runtime.adopt(await read_policy_states(store, runtime.snapshot))
+        run = await asyncio.to_thread(tasks.load, job.task)
+        next_run = await run(context)
+    except (StoreUnavailable, JobEnded):
+        raise
+    except BranchwiseError as error:
+        await job_store.finish(store, context.job, context.unsaved_questions, error=str(error))
+        level = "info" if isinstance(error, NothingToDo) else "error"
+        logs.event("job_failed", level, **about, detail=str(error))
+    except Exception as error:  # Left open, the job would crash again for ever.
+        logs.crash(error, **about)
+        reason = "this is a bug; the worker's log has its trace"
+        await job_store.finish(store, context.job, context.unsaved_questions, error=reason)
+    else:
+        await job_store.finish(store, context.job, context.unsaved_questions, next_run=next_run)
+        logs.event("job_done", "info", **about, questions=call_context.questions)
