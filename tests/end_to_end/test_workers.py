@@ -38,7 +38,9 @@ def test_each_config_of_a_rolling_deploy_counts_labels_and_adds_no_key(
     eventually(lambda: done("learning", old))
     before = lasting_keys()
 
-    new = start_worker(write_config(tmp_path, upstream.url, store=redis.url, policy={"rule": "flat"}))
+    new = start_worker(
+        write_config(tmp_path, upstream.url, store=redis.url, policy={"rule": "flat"})
+    )
     eventually(lambda: done("learning", new))
     for _ in range(3):
         counts = {worker: len(done("learning", worker)) for worker in (old, new)}
@@ -132,7 +134,7 @@ def test_an_idle_worker_is_light_and_outlasts_an_outage_and_a_demotion(
     client = Redis(port=redis.port, host="127.0.0.1")
     eventually(lambda: client.hlen("branchwise:documents:schedule"))
     loaded = Path(f"/proc/{worker.process.pid}/maps").read_text()
-    assert "/numpy/" in loaded
+    assert "/msgspec/" in loaded
     assert "/scipy/" not in loaded
     assert "/matplotlib/" not in loaded
 
