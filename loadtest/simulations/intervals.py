@@ -157,7 +157,7 @@ def pipeline_coverage(runs, rows, accuracy, correlation):
         "tetrachoric": correlation,
     }
     for _ in range(runs):
-        figures = pipelines.report_builder("all", [], list(map(_gated, rng.choice(right, rows))))
+        figures = pipelines.score_pipeline("all", [], list(map(_gated, rng.choice(right, rows))))
         found = figures.accuracy, figures.any_right, figures.steps[0].accuracy
         estimates = zip(truths, [*found, figures.correlations[0].tetrachoric], strict=True)
         coverage.add(dict(estimates), truths)
