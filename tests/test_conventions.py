@@ -9,13 +9,6 @@ from importlib.metadata import distributions
 from tests.rig.files import ROOT
 
 PACKAGES = ("policies", "audits", "service")
-DOCUMENTED = (
-    "policies/",
-    "audits/",
-    *(f"service/{name}/" for name in ("backends", "config", "engine", "files", "telemetry")),
-    *(f"service/{name}.py" for name in ("errors", "processes", "offline/rows")),
-    *(f"service/cli/{name}.py" for name in ("__init__", "check", "options", "output")),
-)
 
 
 def source_nodes():
@@ -29,7 +22,7 @@ def test_every_public_class_has_a_docstring():
     undocumented = [
         f"{path}: {node.name}"
         for path, node in source_nodes()
-        if isinstance(node, ast.ClassDef) and path.startswith(DOCUMENTED)
+        if isinstance(node, ast.ClassDef)
         if not (node.name.startswith("_") or ast.get_docstring(node))
     ]
     assert undocumented == []

@@ -78,7 +78,7 @@ def serve(
     settings = load_config(config)
     jobs = not settings.store if jobs is None else jobs
     server.serve(
-        settings, server.Serving(host, port, workers, data_dir, jobs, drain, allow_anonymous)
+        settings, server.ServeOptions(host, port, workers, data_dir, jobs, drain, allow_anonymous)
     )
 
 

@@ -37,7 +37,7 @@ async def retained_decisions(store: Store, predictor: Predictor) -> list[Decisio
 
 
 async def own_variants(store: Store, predictor: Predictor) -> set[str]:
-    """The target's variant, and the empty one if what names no variant is taken to be its."""
+    """The predictor's variant, and the empty one if what names no variant is taken to be its."""
     variant = predictor.versions.variant
     first = await FIRST_VARIANTS.get(store, setup_key(predictor))
     return {variant, ""} if first in (None, variant) else {variant}

@@ -18,6 +18,8 @@ _CORRECTIONS_KEPT = 20
 
 
 class Labeller:
+    """Checks labels and stores them. A label that has been acknowledged is on disk."""
+
     def __init__(self, store: Store, taxonomies: TaxonomyRegistry, queue: ReviewQueue) -> None:
         self._store = store
         self._taxonomies = taxonomies

@@ -21,6 +21,8 @@ _TRIED_AT_ONCE = 8
 
 @dataclass(frozen=True, slots=True)
 class Reviewer:
+    """A person, or a tool, that holds items of the queue."""
+
     name: str
     # Tells apart two people who gave one name.
     token: str
@@ -30,6 +32,8 @@ class Reviewer:
 
 
 class ReviewQueue:
+    """Hands out the decisions that wait for a label, each to one reviewer at a time."""
+
     def __init__(self, store: Store, present: Mapping[str, Versions], lease_seconds: float) -> None:
         self._store = store
         self._present = present
@@ -145,7 +149,7 @@ async def queue_item_of(transaction: Transaction, decision: Decision) -> QueueIt
 def put_queue_item(
     transaction: Transaction, decision: Decision, queue_item: QueueItem | None
 ) -> None:
-    """With no ticket, the record leaves the queue."""
+    """With no item, the decision leaves the queue."""
     if decision.review:
         collection = layout.queue(decision.classifier, decision.versions, decision.review.lane)
         transaction.write(

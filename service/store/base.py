@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from service.errors import SetupError
 
-# Covers the layout in both stores, the documents of `shelves.py`, and exports.
+# Covers the layout in both stores, the documents of `layout.py`, and exports.
 FORMAT = 1
 
 # Sorts after every key.
@@ -13,6 +13,8 @@ END = "\U0010ffff"
 
 
 class Entry(NamedTuple):
+    """A document to write or to delete, or what one is expected to be."""
+
     collection: str
     key: str
     # None is a document that is absent, or is to be deleted.
@@ -44,8 +46,10 @@ class Store(Protocol):
         highest `keep`. Returns how many went."""
 
     async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
-        """How long the queue of this name is, in seconds. If that is within `patience`, this
-        also joins it, and makes it `seconds` longer."""
+        """Reserve `seconds` on a shared timeline (GCRA), and return the wait until they start.
+
+        If that wait is over `max_wait`, nothing is reserved.
+        """
 
     async def purge_deleted(self) -> None:
         """Remove what deleted documents have left on disk, as far as the store allows."""

@@ -17,7 +17,7 @@ DATABASE = "branchwise.db"
 def find_store(config: Config, data_dir: Path, *, must_exist: bool = False) -> Store:
     """The store, not yet opened."""
     if config.store:
-        from service.store.redis import RedisStore  # a twentieth of a second that others spare
+        from service.store.redis import RedisStore  # imported lazily: 50 ms
 
         return RedisStore(with_password(config.store))
     if must_exist and not (data_dir / DATABASE).exists():

@@ -85,6 +85,8 @@ class _Client(Redis):
 
 
 class RedisStore:
+    """The store of a fleet."""
+
     def __init__(self, url: str) -> None:
         pool = BlockingConnectionPool.from_url(
             url,

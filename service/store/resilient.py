@@ -46,7 +46,7 @@ class ResilientStore:
         self._waiting.append((changes, done))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_groups())
-        # The wait is for one group and then ours, and neither takes longer than our patience.
+        # The wait is for one group and then ours, and neither takes longer than STORE_TIMEOUT.
         if deadline - time.monotonic() > 2 * STORE_TIMEOUT:
             return await done
         try:

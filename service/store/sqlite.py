@@ -38,6 +38,8 @@ COMMIT;
 
 
 class SqliteStore:
+    """The store of one machine."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "sqlite")

@@ -37,6 +37,8 @@ class _Footer(msgspec.Struct):
 
 @dataclass(slots=True)
 class Imported:
+    """What became of an export's documents."""
+
     added: int = 0
     same: int = 0
     # The store already had something else under the key, and keeps it.

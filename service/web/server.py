@@ -38,7 +38,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 @dataclass(frozen=True, slots=True)
-class Serving:
+class ServeOptions:
     """The options of `branchwise serve`."""
 
     host: str
@@ -56,7 +56,7 @@ class _ServingProcess:
 
     config: Config
     taxonomies: dict[str, Taxonomy]
-    options: Serving
+    options: ServeOptions
     listener: socket.socket
     authorizer: Authorizer
 
@@ -89,7 +89,7 @@ class _ServingProcess:
                 await server.serve([self.listener])
 
 
-def serve(config: Config, options: Serving) -> None:
+def serve(config: Config, options: ServeOptions) -> None:
     logs.set_level(config.log_level)
     _allow_many_sockets()
     listener = _bind(options.host, options.port)
@@ -153,7 +153,7 @@ def _run_jobs(config: Config, taxonomies: dict[str, Taxonomy], data_dir: Path) -
     work(config, data_dir, taxonomies)
 
 
-def _uvicorn_server(app: ASGIApp, config: Config, options: Serving) -> uvicorn.Server:
+def _uvicorn_server(app: ASGIApp, config: Config, options: ServeOptions) -> uvicorn.Server:
     return uvicorn.Server(
         uvicorn.Config(
             app,
