@@ -64,6 +64,7 @@ class StateSync:
         self._store = resilient_store.store
         self._id = new_id()
         self._syncs = 0
+        self._stopped = False
         self._decoded: dict[tuple[str, str], tuple[bytes, object]] = {}
 
     @asynccontextmanager
@@ -80,6 +81,8 @@ class StateSync:
         try:
             yield
         finally:
+            # The flag too, since redis-py can swallow a cancellation.
+            self._stopped = True
             for task in tasks:
                 task.cancel()
             await self._resilient_store.flush()
@@ -89,7 +92,7 @@ class StateSync:
                 )
 
     async def _keep_in_sync(self) -> None:
-        while True:
+        while not self._stopped:
             await asyncio.sleep(_PERIOD_SECONDS)
             try:
                 await self._sync()
@@ -100,7 +103,7 @@ class StateSync:
 
     async def _keep_trimmed(self) -> None:
         retention = self._runtime.config.retention
-        while True:
+        while not self._stopped:
             # Also while the store refuses writes, since a full one needs this most.
             with suppress(StoreUnavailable):
                 expired = key_at(time.time() - retention.days * 86400)
