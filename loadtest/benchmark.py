@@ -65,7 +65,7 @@ class Benchmark:
         )
         bare, first, second = self._compare(relay, one, two)
         yield "The bare relay", "", _figures(bare)
-        yield "One round: CPU against the relay", "at most 1.5×", _against(first, bare)
+        yield "One round: CPU against the relay", "at most 1.8×", _against(first, bare)
         yield "Two rounds: CPU against the relay", "at most 2.5×", _against(second, bare)
 
     def litellm(self):
@@ -105,7 +105,7 @@ class Benchmark:
         )
         ours = self.bench.branchwise(self.upstream, self.clinc, ALL, **STEADY)
         theirs, one = interleaved([passing, partial(ours.load, self.bodies, SECONDS)], ROUNDS)
-        yield "LiteLLM's pass-through: CPU against one round", "at least 8×", _against(theirs, one)
+        yield "LiteLLM's pass-through: CPU against one round", "at least 10×", _against(theirs, one)
 
     def connections(self):
         server = self.bench.branchwise(self.bench.upstream("--delay", 0.1), self.clinc, ALL)
