@@ -15,6 +15,9 @@ from loadtest.simulations.certificates import print_thresholds
 from service.files.datasets import read_examples
 from tests.rig.processes import Service, eventually
 
+# Every decision is a spot check, since CLINC150 has too few rows for the default share.
+SPOT_CHECKS = 1
+
 
 def review_everything(service, truth):
     while item := service.http.post("/review/next").json()["item"]:
@@ -22,7 +25,7 @@ def review_everything(service, truth):
 
 
 def serve_with(config, policy):
-    settings = json.loads(config.read_text()) | {"review": {"spot_checks": 1}}
+    settings = json.loads(config.read_text()) | {"review": {"spot_checks": SPOT_CHECKS}}
     settings["classifiers"]["main"]["policy"] = policy
     folder = Path(tempfile.mkdtemp(dir=config.parent))
     (folder / "config.yaml").write_text(json.dumps(settings))
@@ -37,9 +40,10 @@ def close_the_loop(service, rows, labels):
 
         def settled():
             status = service.get("/classifiers/main")
-            return (status["choice"] or {}).get("labels", 0) == labels or (
-                (status["labels"] or {}).get("spot_checks") == labels and not status["choice"]
-            )
+            if choice := status["choice"]:
+                # The choice counts a label only once every rule has answered for its input.
+                return choice["labels"] == labels
+            return status["labels"] and not status["labels_pending"]
 
         eventually(settled, 300)
         replies = service.classify_all([{"input": row.input} for row in rows[labels:]])
@@ -60,6 +64,10 @@ def main(data: Path, labels: int = 1000, runs: int = 400, seed: int | None = Non
         ]
         print_thresholds("CLINC150, 5 examples a label", np.array(scores).T, runs)
 
+        print(
+            f"the service runs with spot_checks: {SPOT_CHECKS}; at the default of 0.01, "
+            f"{labels:,} spot checks take about {labels * 100:,} requests"
+        )
         random.Random(0).shuffle(rows)
         status, later = close_the_loop(serve_with(config, {"max_error": 0.05}), rows, labels)
         accepted = [r["label"] != row.label for r, row in later if r["action"] == "accept"]
