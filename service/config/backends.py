@@ -50,7 +50,7 @@ class BackendConfig(Section):
 
     kind: BackendKind
     url: str | None = None
-    model: str = Field("jev-latest", min_length=1)
+    model: str = Field(min_length=1)
     api_key_env: Variable | None = None
     limits: Limits = Limits()
     decimals: int = Field(2, ge=1, le=15)
@@ -87,7 +87,7 @@ class BackendConfig(Section):
 
     @field_validator("url")
     @classmethod
-    def _check_url(cls, text: str) -> str:
+    def _check_url(cls, text: str, info: ValidationInfo) -> str:
         try:
             url = httpx.URL(text)
         except httpx.InvalidURL as error:
@@ -98,7 +98,9 @@ class BackendConfig(Section):
             raise ValueError("a port is at most 65535")
         if url.userinfo:
             raise ValueError("secrets come from the environment only; use api_key_env")
-        return str(url.copy_with(path="/v1/systemone") if url.path == "/" else url)
+        kind = KINDS.get(info.data.get("kind", ""))
+        path = kind.default_path if kind and url.path == "/" else None
+        return str(url.copy_with(path=path) if path else url)
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

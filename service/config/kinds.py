@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 JEV_URL = "https://api.typesafe.ai/v1/systemone"
+_JEV_MODEL = "jev-latest"
+_SYSTEM_ONE_PATH = "/v1/systemone"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,8 @@ class Capabilities:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # Reached over HTTP, so it has a `url`, a key and a `rate`. Otherwise it runs in the process.
     remote: bool = True
+    # Added to a `url` that has no path.
+    default_path: str | None = None
     # Answers questions that are no taxonomy's, such as a gate's `ask`.
     free_questions: bool = True
     # Its class has a `relay`, so the drop-in can pass System One requests on to it.
@@ -42,8 +46,10 @@ KINDS: Mapping[str, Capabilities] = {
         implementation="service.backends.systemone:SystemOneBackend",
         defaults={
             "url": JEV_URL,
+            "model": _JEV_MODEL,
             "limits": {"questions": 1000, "tokens": 64_000, "question_tokens": 32_000},
         },
+        default_path=_SYSTEM_ONE_PATH,
         relays=True,
         key_variable="TYPESAFE_API_KEY",
         prefers_flat=True,
@@ -65,12 +71,15 @@ KINDS: Mapping[str, Capabilities] = {
                 "characters": 50_000,
             },
         },
+        default_path=_SYSTEM_ONE_PATH,
         relays=True,
         key_variable="LAYA_API_KEY",
         parallel_inputs=1,
     ),
     "systemone": Capabilities(
         implementation="service.backends.systemone:SystemOneBackend",
+        defaults={"model": _JEV_MODEL},
+        default_path=_SYSTEM_ONE_PATH,
         relays=True,
         global_model_names=False,
     ),

@@ -87,8 +87,8 @@ class Config(Section):
         self._check_backend(where, name)
         if not self.backends[self.backend_name(name)].capabilities.free_questions:
             raise ValueError(
-                f"{where}: the embedded model matches labels, and can't answer a free question; "
-                "name another backend, or use a classifier"
+                f'{where}: backend "{self.backend_name(name)}" only matches labels, and '
+                "can't answer a free question; name another backend, or use a classifier"
             )
 
     def _check_policy(self, where: str, policy: Policy) -> None:
