@@ -68,7 +68,7 @@ def score_rules(
     answers: Answers,
     gold: str | None,
 ) -> RuleScores:
-    """Reduce every rule's decision on one input, and the answers behind them."""
+    """Reduce every rule's result on one input, and the answers behind them."""
     taxonomy = questionnaire.taxonomy
     truth = taxonomy.leaf(gold) if gold else None
     complete = not explore(questionnaire, answers, taxonomy.top).unopened

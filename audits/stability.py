@@ -125,11 +125,11 @@ def _severity(segment: Segment) -> list[float]:
 
 def _findings(stability: Stability) -> list[str]:
     causes = {"order": "Reordering the options", "repeat": "Sending the same request again"}
+    by_audit = {audit: figures["served"] for audit, figures in stability.audits().items()}
     found = [
         f"{causes[audit]} changed the served label in {percent(served.flip_ratio)} of "
         f"{served.comparisons:,} reruns of {plural(served.examples, 'input')}."
-        for audit, figures in stability.audits().items()
-        for served in [figures["served"]]
+        for audit, served in by_audit.items()
     ]
     if stability.order:
         found += [

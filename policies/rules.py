@@ -1,8 +1,8 @@
-"""The routing rules, as one pure step from the answers so far to more questions or a decision."""
+"""The routing rules, as one pure step from the answers so far to more questions or a result."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, assert_never, get_args
 
 from policies import coherence
 from policies.answers import Answers, Masses, best, by_node, winner
@@ -121,6 +121,8 @@ class _Position:
             path = [self.frontier.mass(node) for node in self.taxonomy.lineage(leaf)]
             exact = rule == "hard" or not self.frontier.contenders()
             return RuleResult(leaf, self.frontier.leaves, path, exact)
+        if rule not in ("flat", "runoff"):
+            assert_never(rule)
         direct = rule == "flat" or self.taxonomy.levels == 1
         masses = self._answer_to(self.questions.flat if direct else self._final())
         leaf = winner(masses)

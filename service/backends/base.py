@@ -72,11 +72,11 @@ class UpstreamRequest(Protocol):
     """What the gateway needs to know of anything that it sends."""
 
     headers: dict[str, str]
-    # Earlier calls for the same decision were let through.
+    # True after a decision's first call.
     follows_up: bool
 
     @property
-    def state(self) -> bytes:
+    def input_json(self) -> bytes:
         """The input, encoded."""
 
     @property
@@ -117,7 +117,7 @@ class Call:
     request_id: int
 
     @property
-    def state(self) -> bytes:
+    def input_json(self) -> bytes:
         return self.model_input.json
 
     @property
@@ -143,7 +143,7 @@ class RelayRequest:
     """A caller's own System One request, on its way through the gateway."""
 
     body: bytes
-    state: bytes
+    input_json: bytes
     size: int
     headers: dict[str, str] = field(default_factory=dict)
     follows_up: bool = False

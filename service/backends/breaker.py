@@ -37,7 +37,7 @@ class Breaker:
         return min(len(self._suspects), len(self._requests)) >= _INPUTS_TO_OPEN
 
     def admit(self, text: bytes, request: int) -> None:
-        """A probe is all the calls for one decision, since its first may be one that can fail."""
+        """Refuse the call while the circuit is open, unless its decision is the one that probes."""
         if self.is_open and (hash(text), request) != self._probe:
             suspect, now = hash(text) in self._suspects, time.monotonic()
             if now < self._next_probe[suspect]:

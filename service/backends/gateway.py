@@ -14,6 +14,7 @@ from service.backends.failures import BodyTooLarge
 from service.backends.rate_limit import Fleet, RateLimiter
 from service.backends.semaphore import FairSemaphore, QueueFull
 from service.config.backends import BackendConfig
+from service.domain.fleet import ModelSeen
 from service.errors import (
     BranchwiseError,
     DeadlineExceeded,
@@ -44,7 +45,7 @@ class Gateway:
         self.backend: Backend = resolve_name(config.capabilities.implementation)(name, config)
         self.breaker = Breaker(name)
         # When, and with which model version, it last answered any process of the fleet.
-        self.latest = (0.0, "")
+        self.latest = ModelSeen(0, "")
         self._model: str | None = None
         # When a call last had to wait, here or upstream.
         self.saturated_at = float("-inf")
@@ -74,7 +75,7 @@ class Gateway:
             await asyncio.sleep(wait)
         return await self._attempt(send, request, context)
 
-    def note_fleet_models(self, heard: Iterable[tuple[float, str]]) -> None:
+    def note_fleet_models(self, heard: Iterable[ModelSeen]) -> None:
         """Take account of when, and with which version, the backend answered other processes."""
         self.latest = max([self.latest, *heard])
 
@@ -99,7 +100,7 @@ class Gateway:
                 'if it is healthy but slow, raise "deadline" in the config'
             )
             if sent:
-                self.breaker.failed(request.state, context.request_id, error)
+                self.breaker.failed(request.input_json, context.request_id, error)
             raise error from None
 
     async def _wait_for_turn(self, request: UpstreamRequest, context: CallContext) -> None:
@@ -107,7 +108,7 @@ class Gateway:
         reason = "circuit"
         try:
             if not (context.background or request.follows_up):
-                self.breaker.admit(request.state, context.request_id)
+                self.breaker.admit(request.input_json, context.request_id)
             reason = "queue"
             if not self._semaphore.try_acquire(context.request_id):
                 await self._take_slot(request, context)
@@ -146,7 +147,7 @@ class Gateway:
         else:
             outcome = "bad_answer" if reply.bad_answer else "ok"
             if reply.bad_answer and not reply.usable:
-                self.breaker.failed(request.state, context.request_id, reply.bad_answer)
+                self.breaker.failed(request.input_json, context.request_id, reply.bad_answer)
             else:
                 self.breaker.succeeded()
             model = self._note_model(reply.model)
@@ -163,7 +164,7 @@ class Gateway:
     ) -> str:
         """Return the call's outcome. Only an input's size is surely no fault of the backend's."""
         if not isinstance(error, TooLarge | BodyTooLarge):
-            self.breaker.failed(request.state, context.request_id, error)
+            self.breaker.failed(request.input_json, context.request_id, error)
         if isinstance(error, UpstreamOverloaded):
             self.saturated_at = time.time()
             return "overloaded"
@@ -174,7 +175,7 @@ class Gateway:
         if not model:
             return "relayed"
         now, seen = time.time(), self._models_seen
-        self.latest = now, model
+        self.latest = ModelSeen(now, model)
         if model not in seen and len(seen) >= _MODELS_NAMED:
             return "other"
         forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS

@@ -21,7 +21,7 @@ from service.config.policy import ClassifierConfig, Policy
 from service.config.values import Name, Seconds, Section
 
 
-class DropIn(Section):
+class DropInConfig(Section):
     """The `drop_in` section, which turns on the System One routes."""
 
     # Answers the questions that are no classifier's.
@@ -40,7 +40,7 @@ class Config(Section):
     retention: Retention = Retention()
     review: Review = Review()
     access: Access = Access()
-    drop_in: DropIn | None = None
+    drop_in: DropInConfig | None = None
     store: RedisUrl | None = None
     deadline: Seconds = 10
     max_requests: PositiveInt = 1024

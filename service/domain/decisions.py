@@ -62,7 +62,7 @@ class ReviewSample(Struct):
     candidates: list[str]
     # When it became evidence: its turn in the queue came, or nearly all around it were answered.
     admitted: float | None = None
-    # It was the second of those.
+    # True if it became evidence because nearly all items around it were answered.
     in_run: bool = False
     # Stands in for the input, where that may not be stored, so that repeats can be told.
     text_key: str | None = None
@@ -84,7 +84,7 @@ class Feedback(Struct):
 
 
 class Decision(Struct):
-    """An input and what was served for it, as `/decisions` shows it. Only it holds the input."""
+    """An input and what was served for it, as it is stored. Only it holds the input."""
 
     id: str
     time: datetime

@@ -1,9 +1,18 @@
 """What the serving processes of a fleet tell each other."""
 
+from typing import NamedTuple
+
 from msgspec import Struct, field
 
-# A process that has been silent for longer is taken to have stopped.
+# A heartbeat older than this says nothing about what its process is doing now.
 HEARTBEAT_SECONDS = 5
+
+
+class ModelSeen(NamedTuple):
+    """When a backend last answered, and with which model version."""
+
+    time: float
+    model: str
 
 
 class Heartbeat(Struct):
@@ -12,5 +21,5 @@ class Heartbeat(Struct):
     seen: float
     # Backends for which live requests are having to wait.
     saturated: list[str] = field(name="strained")
-    # By backend: when it last answered, and with which model version.
-    models: dict[str, tuple[float, str]]
+    # By backend.
+    models: dict[str, ModelSeen]

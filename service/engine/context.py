@@ -39,7 +39,7 @@ class DecisionContext:
         return self.policies[classifier].for_segments(self.segments)
 
     def session(
-        self, key: str, backend: str, taxonomy: str | None, time_share: float = 1
+        self, key: str, backend: str, taxonomy_version: str | None, time_share: float = 1
     ) -> BackendSession:
         """The session of this key. A new one may use `time_share` of the time that is left."""
         if key not in self.sessions:
@@ -47,7 +47,7 @@ class DecisionContext:
             self.sessions[key] = BackendSession(
                 self.gateways[backend],
                 self.model_input,
-                taxonomy,
+                taxonomy_version,
                 whole if time_share == 1 else whole.with_time_share(time_share),
                 self.permutation,
                 self.usage,

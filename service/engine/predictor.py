@@ -94,7 +94,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def audit_questions(self, *, whole_tree: bool) -> int | None:
-        """The most that `distributions` asks. None where there is no whole tree to ask."""
+        """The most questions that `distributions` asks. None if the whole tree is over budget."""
 
     def warnings(self) -> Iterable[str]:
         """What is legal in its config, but probably not meant."""

@@ -80,7 +80,7 @@ class Runtime:
 
     def latest_models(self, predictor: Predictor) -> list[str]:
         """The versions with which its backends last answered, as far as any has."""
-        return [model for name in predictor.backends if (model := self.gateways[name].latest[1])]
+        return [model for name in predictor.backends if (model := self.gateways[name].latest.model)]
 
 
 @asynccontextmanager

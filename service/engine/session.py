@@ -34,7 +34,7 @@ class BackendSession:
         self,
         gateway: Gateway,
         model_input: ModelInput,
-        taxonomy: str | None,
+        taxonomy_version: str | None,
         call_context: CallContext,
         permutation: int,
         usage: Usage,
@@ -58,14 +58,14 @@ class BackendSession:
         self.consulted = 0
         # Why coherence went unmeasured, if it did.
         self.optional_failure: BranchwiseError | None = None
-        self._taxonomy = taxonomy
+        self._taxonomy_version = taxonomy_version
         self._usage = usage
         self._on_answers = on_answers
         self._seed = shuffle_seed(model_input.json, permutation)
 
     def raw_answers(self) -> RawAnswers:
         first, *later = self.models
-        return RawAnswers(first, self._taxonomy, self.raw, self.truncated, tuple(later))
+        return RawAnswers(first, self._taxonomy_version, self.raw, self.truncated, tuple(later))
 
     def warnings(self) -> Iterator[str]:
         if self.optional_failure:

@@ -42,7 +42,7 @@ _SCHEDULE_SECONDS = 5
 _ON_REQUEST = Perpetual()
 _SCHEDULING = Perpetual(timedelta(seconds=_SCHEDULE_SECONDS), automatic=True)
 _CLEANING = Perpetual(timedelta(seconds=5), automatic=True)
-# Once there is nothing left to wait for.
+# The pause between clean-ups, once no old docket remains.
 _CLEANING_PAUSE = timedelta(minutes=10)
 
 

@@ -10,7 +10,7 @@ from service.offline.background import BackgroundContext, retry_on_overload
 
 
 class CannotBackfill(BranchwiseError):
-    """A decision that can never be completed."""
+    """A decision whose missing questions can never be asked."""
 
 
 async def backfill(

@@ -34,12 +34,12 @@ class EvalCheckpoint:
 
     def __init__(self, store: Store, collection: Collection[CachedAnswers]) -> None:
         self._store = store
-        self._shelf = collection
+        self._collection = collection
         self.reused: set[str] = set()
         self._written: set[str] = set()
 
     async def read(self, key: str) -> CachedAnswers:
-        cached = await self._shelf.get(self._store, key)
+        cached = await self._collection.get(self._store, key)
         if not cached or time.time() - cached.written > _FRESH_SECONDS:
             return CachedAnswers()
         if key not in self._written:
@@ -49,16 +49,16 @@ class EvalCheckpoint:
     async def write(self, key: str, cached: CachedAnswers) -> None:
         cached.written = time.time()
         self._written.add(key)
-        await self._store.commit([self._shelf.put(key, cached)])
+        await self._store.commit([self._collection.put(key, cached)])
 
     async def mark_finished(self) -> None:
         await self.write(_FINISHED, CachedAnswers())
 
     async def is_finished(self) -> bool:
-        return await self._shelf.get(self._store, _FINISHED) is not None
+        return await self._collection.get(self._store, _FINISHED) is not None
 
     async def clear(self) -> None:
-        await self._shelf.trim(self._store, END, 0)
+        await self._collection.trim(self._store, END, 0)
 
 
 @asynccontextmanager

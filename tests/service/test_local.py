@@ -107,12 +107,12 @@ async def test_an_encoder_that_raises_fails_its_callers_and_serves_the_next(monk
 
 async def test_a_load_that_failed_or_was_given_up_on_is_not_the_last(monkeypatch):
     async with open_runtime(load_snapshot(load_config(None))) as runtime:
-        target = runtime.snapshot.predictor(None)
+        predictor = runtime.snapshot.predictor(None)
         with monkeypatch.context() as patch:
             patch.setattr("service.backends.local.encoder.model_files", lambda _: (ROOT, ROOT))
             with pytest.raises(SetupError, match="could not be loaded"):
-                await runtime.prepare(target)
-        impatient, patient = (asyncio.create_task(runtime.prepare(target)) for _ in range(2))
+                await runtime.prepare(predictor)
+        impatient, patient = (asyncio.create_task(runtime.prepare(predictor)) for _ in range(2))
         await asyncio.sleep(0)
         impatient.cancel()
         assert await patient is None

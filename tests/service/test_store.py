@@ -110,7 +110,7 @@ async def test_trimming_goes_by_key_and_by_count_within_its_limit(store):
     assert (await keys(store), await store.count("other")) == (["g", "h"], 1)
 
 
-async def test_pacing_books_time_only_within_patience(store):
+async def test_reserve_rate_books_time_only_within_max_wait(store):
     waits = [await store.reserve_rate("p", 100, max_wait) for max_wait in (0, 50, 150, 150)]
     assert waits == pytest.approx([0, 100, 100, 200], abs=20)
 
