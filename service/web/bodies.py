@@ -128,11 +128,11 @@ def openapi_body(kind: type, example: object) -> type[Operation]:
     content = {"application/json": OpenAPIMediaType(schema=inline(root), example=example)}
 
     @dataclass
-    class OperationWithBody(Operation):
+    class _WithBody(Operation):
         def __post_init__(self) -> None:
             self.request_body = RequestBody(content, required=True)
 
-    return OperationWithBody
+    return _WithBody
 
 
 def _too_large() -> TooLarge:
