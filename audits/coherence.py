@@ -6,10 +6,12 @@ from heapq import nlargest
 
 import numpy as np
 
+from audits import summary
 from audits.observations import BRANCH, Observation
 from audits.results import Branch, CoherenceFigures, Spread
 from audits.rules import CONFIDENT
-from audits.stats.intervals import Array, bounded_mean, unit_mean
+from audits.stats.intervals import Array, bounded_mean, mean_of_sums, unit_mean
+from audits.summary import Moments, Summary
 from policies.coherence import Coherence, Scope
 
 HISTOGRAM_BINS = 20
@@ -58,25 +60,33 @@ def of_labelled(observations: Sequence[Observation]) -> CoherenceFigures | None:
     return whole
 
 
-def of_traffic(
-    observations: Sequence[Observation], completed: Sequence[Observation]
-) -> CoherenceFigures | None:
+def of_traffic(traffic: Summary, completed: Sequence[Observation]) -> CoherenceFigures | None:
     """The JSD comes from the completed sample alone: live bounds meet only on easy decisions."""
     exact = [
-        observation.rule_scores.coherence
-        for observation in completed
-        if observation.rule_scores and observation.rule_scores.coherence
+        scores.coherence for one in completed if (scores := one.rule_scores) and scores.coherence
     ]
-    measured = [
-        observation.coherence for observation in observations if observation.coherence
-    ] or exact
-    if not measured:
-        return None
-    scope = measured[-1].scope
-    columns = _columns([one for one in measured if one.scope == scope])
-    columns["jsd"] = _columns([one for one in exact if one.scope == scope])["jsd"]
+    scope = traffic.scope if traffic.cfce or not exact else exact[-1].scope
+    columns = _columns([one for one in exact if one.scope == scope])
     columns = {name: v for name, v in columns.items() if len(v) and not np.isnan(v).any()}
-    return _figures(scope, columns)
+    sampled = _figures(scope, columns) if columns else None
+    if not traffic.cfce:
+        return sampled
+    tv, cfce = traffic.whole.parent_tv[scope], traffic.cfce[scope]
+    # CFCE is parent TV times 2 / K for K parents, which is therefore the most that it can be.
+    most_cfce = cfce.total / tv.total if cfce.total else 1
+    spreads = {"parent_tv": _summed_spread(tv), "cfce": _summed_spread(cfce)}
+    if sampled and sampled.jsd:
+        spreads["jsd"] = sampled.spreads["jsd"]
+    return CoherenceFigures(
+        scope,
+        tv.count,
+        mean_of_sums(tv.count, tv.total, tv.squares),
+        mean_of_sums(cfce.count, cfce.total, cfce.squares, most_cfce),
+        sampled.jsd if sampled else None,
+        None,
+        None,
+        spreads,
+    )
 
 
 def least_coherent_branches(observations: Sequence[Observation]) -> list[Branch]:
@@ -132,3 +142,12 @@ def _spread(values: Array, signed: bool) -> Spread:
     histogram, _ = np.histogram(values, HISTOGRAM_BINS, range=(-1 if signed else 0, 1))
     deviation = values.std(ddof=1) if len(values) > 1 else 0
     return Spread(float(np.median(values)), float(deviation), histogram.tolist())
+
+
+def _summed_spread(values: Moments) -> Spread:
+    """The median is the middle of its bin, and so within half a bin of the truth."""
+    fine = np.array([values.histogram.get(place, 0) for place in range(summary.HISTOGRAM_BINS)])
+    median = (np.searchsorted(fine.cumsum(), values.count / 2) + 0.5) / len(fine)
+    variance = (values.squares - values.total**2 / values.count) / max(values.count - 1, 1)
+    histogram = fine.reshape(HISTOGRAM_BINS, -1).sum(axis=1)
+    return Spread(float(median), max(variance, 0) ** 0.5, histogram.tolist())

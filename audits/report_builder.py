@@ -8,6 +8,7 @@ from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, 
 from audits.results import Change, Cost, Extent, HardErrors, Part, Report, ReportSummary
 from audits.rules import Column, Scoreboard
 from audits.stats.estimate import Estimate
+from audits.summary import Summary
 from policies.pipelines import PipelineKind
 from policies.taxonomy import Taxonomy
 
@@ -16,18 +17,17 @@ LEAST_TO_COMPARE = 30
 
 
 def add_traffic(
-    report: Report, traffic: Sequence[Observation], labelled: Sequence[Observation]
+    report: Report, traffic: Summary, stored: Sequence[Observation], labelled: Sequence[Observation]
 ) -> None:
-    report.review_share = slices.share([not observation.accepted for observation in traffic])
+    """`stored` are some or all of the traffic's inputs, for the figures that quote them."""
+    report.review_share = slices.review_share(traffic.whole)
     report.quality = slices.quality(labelled) if labelled else None
     report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
     report.slices_unlisted = slices.count(traffic, labelled) - len(report.slices)
-    report.branches = coherence.least_coherent_branches(traffic)
+    report.branches = coherence.least_coherent_branches(stored)
 
 
-def add_completions(
-    report: Report, traffic: Sequence[Observation], completed: Sequence[Observation]
-) -> None:
+def add_completions(report: Report, traffic: Summary, completed: Sequence[Observation]) -> None:
     """What needs no labels: coherence, and how often another rule would route elsewhere."""
     report.coherence = coherence.of_traffic(traffic, completed)
     differs: dict[str, list[bool]] = {}

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from audits.flips import Stability
 from audits.stats.estimate import Estimate
+from audits.traffic import ConfigTraffic
 from policies.coherence import Scope
 from policies.learned import Certificate
 from policies.pipelines import PipelineKind
@@ -17,7 +18,14 @@ from policies.pipelines import PipelineKind
 Measure = Literal["accuracy", "coherence", "review"]
 # The samples behind a traffic report's figures.
 Part = Literal[
-    "decisions", "coherence", "completions", "labels", "period_labels", "spot_checks", "audit"
+    "stored",
+    "decisions",
+    "coherence",
+    "completions",
+    "labels",
+    "period_labels",
+    "spot_checks",
+    "audit",
 ]
 
 
@@ -152,6 +160,8 @@ class Slice(Struct):
     tested: list[Measure] | None = None
     # How many inputs `parent_tv` is from.
     coherence_measured: int | None = None
+    # Its value is beyond `max_values`, so only stored decisions could be counted.
+    from_sample: bool = False
 
 
 class StepFigures(Struct):
@@ -224,9 +234,10 @@ class Extent(Struct):
 
 
 class CutShort(Struct):
-    """Why a report's decisions start later than the period that was asked for."""
+    """Why a report's figures start later than the period that was asked for."""
 
-    cause: Literal["cap", "retention.days", "retention.decisions"]
+    # Format 1's reports have the first three.
+    cause: Literal["cap", "retention.days", "retention.decisions", "retention.summary_days"]
     start: datetime
 
 
@@ -290,6 +301,11 @@ class Report(Struct, kw_only=True):
     left_out: int = 0
     left_out_by: dict[str, int] = {}
     cut_short: CutShort | None = None
+    # All of the period's decisions, whether or not they are still stored, and the same by segment.
+    decisions: int | None = None
+    segments: dict[str, dict[str, int]] = {}
+    # The same again, apart for each config and model, the latest first.
+    traffic: list[ConfigTraffic] = []
     # Empty for a file, whose figures cover its rows.
     covers: dict[Part, Extent] = {}
     served_rule: str | None = None

@@ -12,8 +12,10 @@ from audits.results import Measure, Quality, Slice
 from audits.rules import BINS
 from audits.sequential import anytime_p_value
 from audits.stats.estimate import Estimate, wilson
-from audits.stats.intervals import Array, unit_mean, weighted_share
+from audits.stats.intervals import Array, mean_of_sums, weighted_share
 from audits.stats.scores import bin_of
+from audits.summary import Counts, Moments, Summary
+from policies.coherence import Scope
 
 # One 5% risk in all. Most of it goes to accuracy, since labels are scarcer than decisions.
 _RISKS: dict[Measure, float] = {"accuracy": 0.04, "coherence": 0.005, "review": 0.005}
@@ -46,7 +48,7 @@ def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Q
 
 
 def slice_up(
-    traffic: Sequence[Observation], labelled: Sequence[Observation], *, one_look: bool = False
+    traffic: Summary, labelled: Sequence[Observation], *, one_look: bool = False
 ) -> list[Slice]:
     """Every slice of some size, the worst first.
 
@@ -54,30 +56,27 @@ def slice_up(
     share sent to review on the traffic. The tests stay valid when they are repeated as data
     arrives. `one_look` takes fixed-sample tests, which have more power but may run only once.
     """
-    decided, with_label = _members(traffic), _members(labelled)
+    decided, with_label, scope = dict(traffic.by_slice()), _members(labelled), traffic.scope
     heaviest = max((observation.weight for observation in labelled), default=1.0)
+    counts = {key: decided.get(key, Counts()) for key in _large_enough(decided, with_label)}
     slices = {
-        key: _describe(
-            key,
-            [traffic[at] for at in decided.get(key, [])],
-            [labelled[at] for at in with_label.get(key, [])],
-            heaviest,
-        )
-        for key in _large_enough(decided, with_label)
+        key: _describe(key, own, scope, [labelled[at] for at in with_label.get(key, [])], heaviest)
+        for key, own in counts.items()
     }
-    errors = [not observation.right if observation.uniform else None for observation in labelled]
-    tvs = [
-        observation.coherence.parent_tv if observation.coherence else None
-        for observation in traffic
-    ]
-    samples: dict[Measure, tuple[Array, dict[_Key, list[int]]]] = {
-        "accuracy": (np.array(errors, float), with_label),
-        "coherence": (np.array(tvs, float), decided),
-        "review": (np.array([not observation.accepted for observation in traffic], float), decided),
-    }
-    p_values = {
-        measure: compare(measure, values, {k: members.get(k, []) for k in slices}, one_look)
-        for measure, (values, members) in samples.items()
+    errors = np.array([not one.right if one.uniform else None for one in labelled], float)
+    tvs = {key: own.parent_tv.get(scope, Moments()) for key, own in counts.items()}
+    reviews = {key: Moments(own.decisions, own.reviewed) for key, own in counts.items()}
+    whole = traffic.whole
+    p_values: dict[Measure, dict[_Key, float]] = {
+        "accuracy": compare(
+            "accuracy", errors, {k: with_label.get(k, []) for k in slices}, one_look
+        ),
+        "coherence": _compare_sums(
+            "coherence", whole.parent_tv.get(scope, Moments()), tvs, one_look
+        ),
+        "review": _compare_sums(
+            "review", Moments(whole.decisions, whole.reviewed), reviews, one_look
+        ),
     }
     flagged = {measure: significant(measure, found) for measure, found in p_values.items()}
     for key, one in slices.items():
@@ -94,16 +93,9 @@ def slice_up(
     return [slices[key] for key in sorted(slices, key=concern)]
 
 
-def count(*samples: Sequence[Observation]) -> int:
+def count(traffic: Summary, labelled: Sequence[Observation]) -> int:
     """How many slices there are, whatever their size."""
-    return len(
-        {
-            key
-            for observations in samples
-            for observation in observations
-            for key in observation.slices.items()
-        }
-    )
+    return len(dict(traffic.by_slice()).keys() | _members(labelled).keys())
 
 
 def _members(observations: Sequence[Observation]) -> dict[_Key, list[int]]:
@@ -114,19 +106,18 @@ def _members(observations: Sequence[Observation]) -> dict[_Key, list[int]]:
     return dict(members)
 
 
-def _large_enough(decided: dict[_Key, list[int]], with_label: dict[_Key, list[int]]) -> list[_Key]:
+def _large_enough(decided: dict[_Key, Counts], with_label: dict[_Key, list[int]]) -> list[_Key]:
     sizes = defaultdict(list)
-    for key in decided | with_label:
-        size = max(len(decided.get(key, [])), len(with_label.get(key, [])))
+    for key in [*decided, *(key for key in with_label if key not in decided)]:
+        size = max(decided.get(key, Counts()).decisions, len(with_label.get(key, [])))
         if size >= _LEAST_OBSERVATIONS:
             sizes[key[0]].append((size, key))
     return [key for found in sizes.values() for _, key in nlargest(_MOST_PER_DIMENSION, found)]
 
 
 def _describe(
-    key: _Key, traffic: list[Observation], labelled: list[Observation], heaviest: float
+    key: _Key, traffic: Counts, scope: Scope, labelled: list[Observation], heaviest: float
 ) -> Slice:
-    tvs = [observation.coherence.parent_tv for observation in traffic if observation.coherence]
     by_rule = defaultdict(list)
     for observation in labelled:
         if observation.uniform and observation.rule_scores:
@@ -134,9 +125,9 @@ def _describe(
                 by_rule[rule].append(pick.label == observation.gold)
     return Slice(
         *key,
-        decisions=len(traffic),
-        review_share=share([not observation.accepted for observation in traffic]),
-        parent_tv=unit_mean(tvs) if tvs else None,
+        decisions=traffic.decisions,
+        review_share=review_share(traffic),
+        parent_tv=parent_tv(traffic, scope),
         quality=quality(labelled, heaviest),
         rules={
             rule: found
@@ -144,8 +135,19 @@ def _describe(
             if rule != COARSE and (found := share(right))
         },
         worse=[],
-        coherence_measured=len(tvs),
+        coherence_measured=traffic.parent_tv.get(scope, Moments()).count,
     )
+
+
+def review_share(counts: Counts) -> Estimate | None:
+    return (
+        wilson(counts.reviewed / counts.decisions, counts.decisions) if counts.decisions else None
+    )
+
+
+def parent_tv(counts: Counts, scope: Scope) -> Estimate | None:
+    tv = counts.parent_tv.get(scope)
+    return mean_of_sums(tv.count, tv.total, tv.squares) if tv else None
 
 
 def share(flags: Sequence[bool]) -> Estimate | None:
@@ -156,12 +158,20 @@ def compare(
     measure: Measure, values: Array, members: Mapping[_Key, Sequence[int]], one_look: bool = False
 ) -> dict[_Key, float]:
     """A p-value for each slice that can be tested. Higher values are worse; NaN is unmeasured."""
-    known = ~np.isnan(values)
-    measured, filled = values[known], np.nan_to_num(values)
-    total, whole = len(measured), float(measured.sum())
+    known, filled = ~np.isnan(values), np.nan_to_num(values)
+    sums = {
+        key: Moments(int(known[at].sum()), float(filled[at].sum())) for key, at in members.items()
+    }
+    return _compare_sums(measure, Moments(int(known.sum()), float(filled.sum())), sums, one_look)
+
+
+def _compare_sums(
+    measure: Measure, traffic: Moments, slices: Mapping[_Key, Moments], one_look: bool
+) -> dict[_Key, float]:
+    total, whole = traffic.count, traffic.total
     p_values = {}
-    for key, positions in members.items():
-        size, own = int(known[positions].sum()), float(filled[positions].sum())
+    for key, one in slices.items():
+        size, own = one.count, one.total
         if min(size, total - size) < _LEAST_OBSERVATIONS:
             continue
         if own / size - (whole - own) / (total - size) <= _MATERIAL[measure]:
@@ -169,7 +179,7 @@ def compare(
         elif not one_look:
             p_values[key] = anytime_p_value(own, size, whole - own, total - size)
         elif measure == "coherence":
-            p_values[key] = _p_value_of_mean(own / size, size, measured)
+            p_values[key] = _p_value_of_mean(own / size, size, traffic)
         else:  # Fisher's exact test
             p_values[key] = float(
                 scipy.stats.hypergeom.sf(round(own) - 1, total, round(whole), size)
@@ -182,12 +192,13 @@ def significant(measure: Measure, p_values: Mapping[_Key, float]) -> set[_Key]:
     return {key for key, p_value in p_values.items() if p_value * len(p_values) <= _RISKS[measure]}
 
 
-def _p_value_of_mean(mean: float, size: int, values: Array) -> float:
+def _p_value_of_mean(mean: float, size: int, values: Moments) -> float:
     """How likely a random slice of the same size is to have as high a mean, by the first three
     moments of that mean: parent TV is too skewed for two."""
-    total, variance = len(values), values.var()
-    skew = ((values - values.mean()) ** 3).mean() / variance**1.5
+    total, centre = values.count, values.total / values.count
+    variance = values.squares / total - centre**2
+    skew = (values.cubes / total - 3 * centre * variance - centre**3) / variance**1.5
     rest = (total - size) / (total - 1)
     own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
-    z = (mean - values.mean()) / np.sqrt(variance / size * rest)
+    z = (mean - centre) / np.sqrt(variance / size * rest)
     return float(scipy.stats.pearson3.sf(z, own_skew))

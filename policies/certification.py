@@ -22,6 +22,7 @@ _RISK_SPENT = 0.25
 # times likelier than `max_error` itself.
 _WORSE_RATES = (1.5, 3, 6)
 _ODDS_TO_REVOKE = 1000
+_NO_DRIFT = (0.0,) * len(_WORSE_RATES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,23 @@ def certify_file(checks: Sequence[Check], max_error: float) -> Certificate:
     return Certificate(None, rows, missing, 0.0, f"about {missing:,} more rows are needed{repeats}")
 
 
+def absorb(certificate: Certificate, check: Check, max_error: float) -> Certificate | None:
+    """The certificate after one more check. None where it might change, which takes `certify`."""
+    if certificate.threshold is not None:
+        if check.probability < certificate.threshold:
+            return certificate
+        drift = _drift_after(certificate.drift, check, max_error)
+        # Half way, since checks come in another order here than `certify` puts them in.
+        suspect = not check.right and max(drift) >= log(_ODDS_TO_REVOKE) / 2
+        return None if suspect else replace(certificate, drift=drift)
+    if (missing := certificate.labels_missing or 0) <= 1:
+        return None
+    reason = certificate.reason.replace(_needs(missing), _needs(missing - 1))
+    return replace(
+        certificate, labels=certificate.labels + 1, labels_missing=missing - 1, reason=reason
+    )
+
+
 def _certify(
     checks: Sequence[Check],
     max_error: float,
@@ -84,9 +102,9 @@ def _certify(
     passed = _test_file(from_file, max_error) or _test_as_labels_come(checks, max_error)
     revoked = False
     while passed:
-        last_checked, contradicted = _watch(passed, by_time, max_error)
-        if not contradicted:
-            return _granted(passed, last_checked)
+        last_checked, drift = _watch(passed, by_time, max_error)
+        if max(drift) < log(_ODDS_TO_REVOKE):
+            return replace(_granted(passed, last_checked), drift=drift)
         checks, revoked = [check for check in checks if check.time > last_checked], True
         passed = _test_as_labels_come(checks, max_error)
     return _withheld(checks, max_error, from_file, revoked=revoked)
@@ -120,24 +138,29 @@ def _samples_tested(checks: Sequence[Check], max_error: float) -> Iterator[Seque
             number += 1
 
 
-def _watch(passed: list[_Passed], by_time: Sequence[Check], max_error: float) -> tuple[float, bool]:
-    """When the last checked decision was made, and whether it contradicts the certificate.
+def _watch(
+    passed: list[_Passed], by_time: Sequence[Check], max_error: float
+) -> tuple[float, tuple[float, ...]]:
+    """When the last checked decision was made, and the evidence of drift. It stops at a revocation.
 
     This is a CUSUM test, so a long run without errors can't hide a sudden change. It goes by the
     time of the decision, so late labels on old decisions can't either.
     """
-    rates = [min(multiple * max_error, (1 + max_error) / 2) for multiple in _WORSE_RATES]
-    on_error = [log(rate / max_error) for rate in rates]
-    on_right = [log((1 - rate) / (1 - max_error)) for rate in rates]
-    evidence, last_checked = [0.0] * len(rates), passed[-1].time
+    drift, last_checked = _NO_DRIFT, passed[-1].time
     for check in by_time:
         if any(check.time > one.time and check.probability >= one.threshold for one in passed):
-            steps = on_right if check.right else on_error
-            evidence = [max(sum(pair), 0) for pair in zip(evidence, steps, strict=True)]
-            if max(evidence) >= log(_ODDS_TO_REVOKE):
-                return check.time, True
+            drift = _drift_after(drift, check, max_error)
+            if max(drift) >= log(_ODDS_TO_REVOKE):
+                return check.time, drift
             last_checked = max(last_checked, check.time)
-    return last_checked, False
+    return last_checked, drift
+
+
+def _drift_after(drift: tuple[float, ...], check: Check, max_error: float) -> tuple[float, ...]:
+    rates = [min(multiple * max_error, (1 + max_error) / 2) for multiple in _WORSE_RATES]
+    ratios = [(1 - rate) / (1 - max_error) if check.right else rate / max_error for rate in rates]
+    pairs = zip(drift or _NO_DRIFT, ratios, strict=True)
+    return tuple(max(odds + log(ratio), 0) for odds, ratio in pairs)
 
 
 def _granted(passed: list[_Passed], last_checked: float | None) -> Certificate:
@@ -168,8 +191,12 @@ def _withheld(
         causes.append(_out_of_reach(max_error))
     elif tested:
         causes.append(f"the test at {len(distinct(tested[-1])):,} labels certified nothing")
-    causes.append(f"the next test needs {missing:,} more labels{_repeats(checks)}")
+    causes.append(_needs(missing) + _repeats(checks))
     return Certificate(None, labels, missing, 0.0, "; ".join(causes))
+
+
+def _needs(missing: int) -> str:
+    return f"the next test needs {missing:,} more labels"
 
 
 def _repeats(checks: Sequence[Check]) -> str:

@@ -25,6 +25,8 @@ class Certificate:
     last_checked: float | None = None
     # That was longer ago than the config allows, so drift could have gone unseen.
     unwatched: bool = False
+    # The log odds, so far, that the error rate has risen: one for each rate that is watched for.
+    drift: tuple[float, ...] = ()
 
 
 def labels_at_test(number: int, max_error: float) -> int:

@@ -6,10 +6,12 @@ import re
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from audits.results import Report, Score, Spread
+from audits.traffic import ConfigTraffic
 
 _COLOURS = {"marginal": "#2563a8", "flat": "#c2610c", "runoff": "#2e8457", "coarse": "#7a7f87"}
 _TITLES = {
@@ -19,6 +21,8 @@ _TITLES = {
     "drift": "Drift at the true label",
     "signed_drift": "q less p at the true label",
 }
+_TRENDS = {"decisions": "Decisions", "review_share": "To review", "parent_tv": "Parent TV"}
+_TRENDS_DRAWN = 8
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 10,
@@ -35,7 +39,27 @@ def draw(report: Report) -> dict[str, str]:
         if report.rules:
             coarse = {"coarse": report.coarse} if report.coarse else {}
             charts["reliability"] = _reliability(report.rules | coarse)
+        if len({point.start for one in report.traffic for point in one.trend}) > 1:
+            charts |= {f"trend_{name}": _trend(report.traffic, name) for name in _TRENDS}
     return charts
+
+
+def _trend(traffic: list[ConfigTraffic], figure: str) -> str:
+    """A line for each config and model, numbered as the page's table is."""
+    axes = _axes(3.2, 2.3, "UTC", _TRENDS[figure])
+    for number, one in enumerate(traffic[:_TRENDS_DRAWN], 1):
+        values = np.array([getattr(point, figure) for point in one.trend], dtype=float)
+        starts = np.array([point.start.replace(tzinfo=None) for point in one.trend])
+        axes.plot(starts, values, marker=".", markersize=4, linewidth=1.2, label=str(number))
+    locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]
+    axes.set_ylim(bottom=0)
+    if figure == "review_share":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(traffic) > 1:
+        axes.legend(frameon=False, fontsize=8)
+    return _svg(axes)
 
 
 def _reliability(scores: dict[str, Score]) -> str:

@@ -33,17 +33,16 @@ def period_findings(report: Report) -> Iterator[str]:
     elif report.left_out:
         yield "No decision of this period was made with the present config and model."
     else:
-        yield "No decision of this period is stored."
+        yield "No decision was made in this period."
     if report.left_out:
         causes = [f"{n:,} made with another {cause}" for cause, n in report.left_out_by.items()]
-        yield f"Left out: {plural(report.left_out, 'decision')} of the period, {'; '.join(causes)}."
+        yield (
+            f"The period has {plural(report.decisions or 0, 'decision')} in all. Shown apart, and "
+            f"left out of the other figures: {'; '.join(causes)}."
+        )
     if cut := report.cut_short:
-        why = {
-            "cap": f"a report reads only the latest {plural(report.examples, 'decision')}",
-            "retention.days": "retention.days keeps no older decision",
-            "retention.decisions": "the store is at its limit, retention.decisions",
-        }[cut.cause]
-        yield f"The period is cut short, and starts at {moment(cut.start)}: {why}."
+        start = moment(cut.start)
+        yield f"The period is cut short, and starts at {start}: {cut.cause} keeps no more."
 
 
 def audit_findings(report: Report) -> Iterator[str]:

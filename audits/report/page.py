@@ -6,7 +6,7 @@ from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from audits.report.extents import covered
+from audits.report.extents import covered, span
 from audits.report.words import is_decimal
 from audits.results import Report
 
@@ -21,6 +21,7 @@ PAGES = Environment(
 )
 PAGES.tests["decimal"] = is_decimal
 PAGES.filters["covered"] = covered
+PAGES.globals["span"] = span
 
 
 _PLACEHOLDER = re.compile(r"<!--input (.*?)-->")

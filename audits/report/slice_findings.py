@@ -35,6 +35,7 @@ def slice_findings(report: Report) -> Iterator[str]:
 
 def _faults(one: Slice) -> Iterator[str]:
     where = f'Where {one.dimension} is "{one.segment}"'
+    sampled = " (from a sample)" if one.from_sample else ""
     if "accuracy" in one.worse and one.quality.accuracy:
         yield (
             f"{where}, accuracy is {percent(one.quality.accuracy)} on "
@@ -42,11 +43,12 @@ def _faults(one: Slice) -> Iterator[str]:
         )
     if "review" in one.worse and one.review_share:
         yield (
-            f"{where}, {percent(one.review_share)} of {plural(one.decisions, 'decision')} went to "
+            f"{where}, {percent(one.review_share)} of {plural(one.decisions, 'decision')}"
+            f"{sampled} went to "
             "review: significantly more than of the rest."
         )
     if "coherence" in one.worse and one.parent_tv:
         yield (
             f"{where}, answers are significantly less coherent than the rest: parent TV is "
-            f"{decimal(one.parent_tv)} on {plural(one.coherence_measured or 0, 'input')}."
+            f"{decimal(one.parent_tv)} on {plural(one.coherence_measured or 0, 'input')}{sampled}."
         )

@@ -30,17 +30,33 @@ def unit_mean(values: ArrayLike, weights: Array | None = None) -> Estimate:
     extended = np.append(weights, weights.max())
     shares = extended / extended.sum()
 
-    def bound(end: float, level: float) -> float:
-        points = np.append(sample, end)
-        centre = shares @ points
-        variance = shares**2 @ (points - centre) ** 2 / (1 + 1 / len(points))
-        if variance < 1e-24:
-            return end
-        size = centre * (1 - centre) / variance - 1
-        return float(betaincinv(centre * size, (1 - centre) * size, level))
+    def bound(end: float) -> float:
+        items = np.append(sample, end)
+        centre = shares @ items
+        return _beta_bound(end, centre, shares**2 @ (items - centre) ** 2 / (1 + 1 / len(items)))
 
     mean = float(np.average(sample, weights=weights))
-    return Estimate(mean, min(bound(0.0, 0.025), mean), max(bound(1.0, 0.975), mean))
+    return Estimate(mean, min(bound(0.0), mean), max(bound(1.0), mean))
+
+
+def mean_of_sums(count: int, total: float, squares: float, most: float = 1) -> Estimate:
+    """`unit_mean` of unweighted values from 0 to `most`, given only their sums."""
+
+    def bound(end: float) -> float:
+        centre = (total / most + end) / (count + 1)
+        spread = (squares / most**2 + end) / (count + 1) - centre**2
+        return most * _beta_bound(end, centre, spread / (count + 2))
+
+    mean = total / count
+    return Estimate(mean, min(bound(0.0), mean), max(bound(1.0), mean))
+
+
+def _beta_bound(end: float, centre: float, variance: float) -> float:
+    """The 2.5th percentile where `end` is 0, and the 97.5th where it is 1."""
+    if variance < 1e-24:
+        return end
+    size = centre * (1 - centre) / variance - 1
+    return float(betaincinv(centre * size, (1 - centre) * size, 0.975 if end else 0.025))
 
 
 def bounded_mean(values: ArrayLike, least: float, most: float) -> Estimate:

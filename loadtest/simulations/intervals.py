@@ -14,7 +14,8 @@ from audits.stats.estimate import wilson
 from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
 from policies.pipelines import PASS_OR_FAIL, StepResult
-from service.domain.decisions import Decision, Feedback, ReviewSample
+from service.domain.decisions import Decision, ReviewSample
+from service.domain.labels import Feedback
 from service.review.evidence import weigh
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.

@@ -4,6 +4,7 @@ import numpy as np
 
 from audits.observations import Observation, Pick
 from audits.slices import compare, significant, slice_up
+from audits.summary import Summary
 
 _DIMENSIONS = {"customer": 50, "hour": 24, "branch": 10, "length": 4}
 _HOLE = ("customer", "0")
@@ -21,7 +22,9 @@ def flagged_segments(runs, hole_accuracy):
             )
             for segment, hit in zip(segments, right, strict=True)
         ]
-        named.append([one.segment for one in slice_up(items, items, one_look=True) if one.worse])
+        named.append(
+            [one.segment for one in slice_up(Summary.of(items), items, one_look=True) if one.worse]
+        )
     return named
 
 

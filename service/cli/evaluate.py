@@ -177,6 +177,6 @@ async def _adopt(
             report.model, shuffled, predictor.versions.variant, time.time(), repeats
         )
         await store.commit(
-            [ADOPTED_FILES.put(setup_key(predictor), adopted), labels_changed(predictor.name)]
+            [ADOPTED_FILES.put(setup_key(predictor), adopted), *labels_changed(predictor.name)]
         )
     print(f"Adopted {len(observations):,} rows as evidence; see /classifiers/{predictor.name}.")

@@ -32,7 +32,7 @@ async def report_traffic(
     output = Output(json, html if html or json else Path(f"{predictor.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
         report, page = await traffic_report(snapshot, store, predictor, start)
-        if report.examples:
+        if report.decisions:
             await save_report(store, report, page, config.reports.keep)
         inputs = await quoted_inputs(store, page, predictor)
     output.write(report, quote(page, inputs), report)

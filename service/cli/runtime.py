@@ -10,7 +10,7 @@ from service.engine.runtime import Runtime, open_runtime
 from service.engine.snapshot import load_snapshot
 from service.errors import StoreUnavailable
 from service.review.policy_states import read_policy_states
-from service.store.opening import DATABASE, find_store
+from service.store.opening import DATABASE, find_store, open_store
 from service.store.resilient import ResilientStore
 
 
@@ -29,7 +29,7 @@ async def open_cli_runtime(
         )
         if resilient_store:
             try:
-                await resilient_store.store.open()
+                await open_store(resilient_store.store)
                 runtime.adopt(await read_policy_states(resilient_store.store, runtime.snapshot))
             except StoreUnavailable as error:
                 resilient_store.give_up()

@@ -5,11 +5,11 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from service.config.values import Name, Period, Seconds, Section, Share, Variable, listed
+from service.config.values import Bytes, Name, Period, Seconds, Section, Share, Variable, listed
 
 OTHER = "other"
 
-Role = Literal["classify", "review", "metrics", "admin"]
+Role = Literal["classify", "feedback", "review", "metrics", "admin"]
 
 
 class Dimension(Section):
@@ -51,7 +51,10 @@ class Retention(Section):
     """The `retention` section: which decisions are kept, and whether with their inputs."""
 
     days: float = Field(30, gt=0)
-    decisions: PositiveInt = 100_000
+    decisions: PositiveInt | None = None
+    # Unset, it is what fits: see `store.allowances`.
+    bytes: Bytes | None = None
+    summary_days: float = Field(400, gt=0)
     inputs: bool = True
 
 

@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     StringConstraints,
@@ -31,12 +32,15 @@ class Section(BaseModel):
         return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
 
 
-def _seconds(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)?", value.strip())):
+def duration(text: str) -> float:
+    """In seconds."""
+    if not (match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(ms|s|m|h|d)?", text.strip())):
         raise ValueError("write a duration such as 500ms, 10s, 5m, 1h or 7d")
     return float(match[1]) * _SECONDS[match[2] or "s"]
+
+
+def _seconds(value: object) -> object:
+    return duration(value) if isinstance(value, str) else value
 
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -54,6 +58,8 @@ def _variable(name: str) -> str:
 listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+# Such as 500MB, 2GB or 1GiB.
+Bytes = Annotated[ByteSize, Field(ge=100_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Period = Annotated[
     Seconds | None, BeforeValidator(lambda value: None if value == "never" else value)

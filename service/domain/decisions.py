@@ -1,4 +1,4 @@
-"""A decision: an input, what was served for it, and what reviewers made of it."""
+"""A decision: an input, and what was served for it."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from audits.observations import RuleScores
 from policies.coherence import Coherence
-from policies.pipelines import StepResult, Verdict
+from policies.pipelines import StepResult
 
 Input = str | dict[str, Any] | list[Any]
 Action = Literal["accept", "review"]
+# Why a decision was not accepted.
+Reason = Literal["low_probability", "uncertified", "truncated", "gate"]
 QueueReason = Literal["spot_check", "unsure", "uncertified"]
 # Each classifier's review queue has two lanes, and reviewers empty the first before the second.
 Lane = Literal["spot_check", "unsure"]
@@ -72,18 +73,7 @@ class ReviewSample(Struct):
         return "spot_check" if self.reason == "spot_check" else "unsure"
 
 
-class Feedback(Struct):
-    """A person's label for a decision."""
-
-    # None is "none of these".
-    label: str | None
-    path: tuple[str, ...] | None
-    by: str
-    time: datetime
-    gates: dict[str, Verdict] = {}
-
-
-class Decision(Struct):
+class Decision(Struct, omit_defaults=True):
     """An input and what was served for it, as it is stored. Only it holds the input."""
 
     id: str
@@ -106,13 +96,13 @@ class Decision(Struct):
     # By `Classifier.answers_key`, or "gates of <backend>".
     raw_answers: dict[str, RawAnswers] = field(name="transcripts")
     review: ReviewSample | None = None
-    feedback: Feedback | None = None
-    # Earlier labels, oldest first.
-    corrected: list[Feedback] = []
-    # Every rule's result against the present label, once a job has asked the missing questions.
-    rule_scores: RuleScores | None = field(default=None, name="reading")
-    # When a job last did that.
-    completed: float = 0
+    reason: Reason | None = None
+    # The caller's own id for the input.
+    reference: str | None = None
+    # The segment whose audit sample this belongs to, as "name:value".
+    sample_of: str | None = None
+    # It left the queue unanswered, and its input is gone. What is left keeps the sampling honest.
+    expired: bool = False
 
     @property
     def models(self) -> dict[str, str]:

@@ -49,12 +49,10 @@ class Histogram(Struct):
     total: float
 
 
-class StoredReport(Struct, omit_defaults=True):
+class StoredReport(Struct):
     """A finished report. Both of its forms are kept as they were made, so `Report` can change."""
 
     # What `/reports/{id}.json` gives.
     report: Raw
     # With a placeholder wherever it quotes an input.
-    page: str | None = None
-    # Format 1 has these in place of a page.
-    charts: dict[str, str] = {}
+    page: str

@@ -17,7 +17,7 @@ def is_id(text: str) -> bool:
 
 def key_at(moment: float) -> str:
     """Sorts after the ids made before this moment, and before the others."""
-    return f"{max(int(moment * 1e6), 0):013x}"
+    return f"{min(max(int(moment * 1e6), 0), 16**13 - 1):013x}"
 
 
 def time_of(key: str) -> float:

@@ -15,6 +15,18 @@ class QueueItem(Struct):
     skipped_by: list[str] = []
 
 
+class Refit(Struct):
+    """The last time that a policy state was worked out from every label, and what came since."""
+
+    # The next is due at this time, or once `room` labels have come since.
+    due: float = 0
+    room: int = 0
+    labels_since: int = 0
+    # The label log is accounted for up to this key, and so are these later revisions.
+    logged_until: str = ""
+    revisions: list[str] = []
+
+
 class PolicyState(Struct):
     """What one predictor's labels say: the rules and thresholds to serve, and its accuracy."""
 
@@ -27,6 +39,7 @@ class PolicyState(Struct):
     slices: list[Slice]
     # The last revision of the labels that this takes account of.
     revision: str | None = None
+    refit: Refit = field(default_factory=Refit)
 
 
 class AdoptedFile(Struct):

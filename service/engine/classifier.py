@@ -91,9 +91,7 @@ class Classifier(Predictor):
             # Where the two agree they give one probability, so the hard rule's threshold holds.
             hard = await session.decide(self.plan(rule, "all", False))
             rule = rule if hard.leaf is result.leaf else served
-        prediction = Prediction(
-            self, context, result.leaf, served, accepted=False, models=session.models, result=result
-        )
+        prediction = Prediction(self, context, result.leaf, served, None, session.models, result)
         prediction.opened_fully = plan.opens_everything
         prediction.warnings += session.warnings()
         self._accept_or_review(prediction, result, policy, rule)
@@ -216,8 +214,10 @@ class Classifier(Predictor):
                 threshold, prediction.uncertified = inf, True
                 warning = f"no threshold is certified yet; see /classifiers/{self.name}"
                 prediction.warnings.append(warning)
-        truncated = self.session(context).truncated
-        prediction.accepted = result.probability >= threshold * TIED and not truncated
+        if self.session(context).truncated:
+            prediction.reason = "truncated"
+        elif result.probability < threshold * TIED:
+            prediction.reason = "uncertified" if threshold == inf else "low_probability"
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
         if rule not in self.rules:

@@ -66,7 +66,7 @@ class Gates(Predictor):
             context,
             self.taxonomy.leaf(label),
             "all",
-            accepted=label == "pass",
+            reason=None if label == "pass" else "gate",
             models=context.models,
             warnings=[f'gate "{step.name}" failed: {step.error}' for step in steps if step.error],
             steps=steps,

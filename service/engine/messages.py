@@ -7,9 +7,10 @@ from msgspec import Meta, Struct
 from policies.coherence import Coherence
 from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule
-from service.domain.decisions import Action, Usage
+from service.domain.decisions import Action, Reason, Usage
 
 Short = Annotated[str, Meta(max_length=128)]
+Reference = Annotated[str, Meta(min_length=1, max_length=256)]
 Segments = Annotated[dict[Short, Short], Meta(max_length=32)]
 
 
@@ -31,6 +32,12 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
     top_k: Annotated[
         int, Meta(ge=0, le=100, description="How many labels to give, counting the decision")
     ] = 3
+    reference: Annotated[
+        Reference | None, Meta(description="Your own id for the input, such as a ticket number")
+    ] = None
+    store: Annotated[
+        bool, Meta(description="False keeps the decision out of the store, the queue and audits")
+    ] = True
 
 
 class Alternative(Struct):
@@ -54,11 +61,14 @@ class ClassifyResponse(Struct, omit_defaults=True):
     rule: Rule | PipelineKind
     exact: bool | None
     action: Action
+    # Null when it is accepted.
+    reason: Reason | None
     alternatives: list[Alternative]
     coherence: Coherence | None
     model: str
     usage: Usage
     warnings: list[str]
     stored: bool
+    reference: str | None
     steps: list[StepResult] | None = None
     answered_by: str | None = None

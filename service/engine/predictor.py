@@ -13,7 +13,7 @@ from policies.models import name_models
 from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule, RuleResult
 from policies.taxonomy import Node, Taxonomy
-from service.domain.decisions import Action, Versions
+from service.domain.decisions import Action, Reason, Versions
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing
 from service.errors import InvalidRequest
@@ -30,7 +30,8 @@ class Prediction:
     context: DecisionContext
     leaf: Node
     rule: Rule | PipelineKind
-    accepted: bool
+    # Why it goes to review. None where it is accepted.
+    reason: Reason | None
     models: Sequence[str]
     # None for gates.
     result: RuleResult | None = None
@@ -41,6 +42,10 @@ class Prediction:
     opened_fully: bool = False
     steps: list[StepResult] | None = None
     answered_by: str | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.reason is None
 
     @property
     def action(self) -> Action:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from service.domain.decisions import Decision, ReviewSample
+from service.domain.decisions import Decision
 from service.engine.messages import Alternative, ClassifyResponse
 from service.engine.predictor import Prediction
 
@@ -14,6 +14,7 @@ def build_response(
     top_k: int,
     *,
     stored: bool = False,
+    reference: str | None = None,
     warnings: Sequence[str] = (),
 ) -> ClassifyResponse:
     result, context = prediction.result, prediction.context
@@ -28,19 +29,21 @@ def build_response(
         rule=prediction.rule,
         exact=result.exact if result else None,
         action=prediction.action,
+        reason=prediction.reason,
         alternatives=[Alternative(one.name, one.path, prediction.masses[one]) for one in others],
         coherence=prediction.coherence,
         model=prediction.model,
         usage=context.usage,
         warnings=[*prediction.warnings, *context.warnings, *warnings],
         stored=stored,
+        reference=reference,
         steps=prediction.steps,
         answered_by=prediction.answered_by,
     )
 
 
 def build_decision(
-    decision_id: str, prediction: Prediction, review: ReviewSample | None, *, with_input: bool
+    decision_id: str, prediction: Prediction, reference: str | None, *, with_input: bool
 ) -> Decision:
     context = prediction.context
     return Decision(
@@ -62,5 +65,6 @@ def build_decision(
         usage=context.usage,
         versions=prediction.predictor.versions,
         raw_answers=context.raw_answers(),
-        review=review,
+        reason=prediction.reason,
+        reference=reference,
     )

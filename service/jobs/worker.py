@@ -24,7 +24,7 @@ from service.jobs.job_store import JobEnded
 from service.jobs.locks import JobLocks
 from service.jobs.runner import run_job
 from service.store.layout import OPEN_JOBS, policy_state_key
-from service.store.opening import find_store
+from service.store.opening import find_store, open_store
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
 
@@ -199,7 +199,7 @@ class JobWorker:
 
     async def _reach_store(self) -> bool:
         with self._reporting_outages():
-            await self._store.open()
+            await open_store(self._store)
             self._resilient_store.recover()
         return self._resilient_store.healthy
 

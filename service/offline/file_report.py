@@ -8,6 +8,7 @@ from audits import report_builder
 from audits.observations import Observation
 from audits.results import FailedRow, Report
 from audits.rules import Scoreboard
+from audits.summary import Summary
 from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
 from policies.models import name_models
@@ -53,7 +54,7 @@ def report_on(
         failures=failures,
         repeats=len(repeats),
     )
-    report_builder.add_traffic(report, observations, observations)
+    report_builder.add_traffic(report, Summary.of(observations), observations, observations)
     if predictor.pipeline:
         report_builder.add_pipeline(report, predictor.pipeline, observations, observations)
         return report, observations

@@ -1,81 +1,111 @@
-"""The stored decisions of a report's period, and what is missing from them."""
+"""A period's traffic, from the hourly summaries: whole, and apart for each config and model."""
 
+import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from audits.observations import Observation
-from audits.results import CutShort
-from service.config.operations import Retention
-from service.domain.decisions import Versions
-from service.domain.ids import key_at, time_of
+from audits.observations import HOUR
+from audits.summary import Counts
+from service.domain.fleet import HEARTBEAT_SECONDS
+from service.domain.ids import key_at
+from service.domain.summaries import (
+    HOUR_SECONDS,
+    HourlySummaries,
+    Source,
+    Span,
+    StoredSummary,
+    hour_of,
+)
 from service.engine.predictor import Predictor
-from service.review.evidence import latest_models, observation_of
+from service.store import index
 from service.store.base import Store
-from service.store.layout import DECISIONS
-from service.store.recent import MOST_DECISIONS
+from service.store.decisions import read_decisions
+from service.store.layout import HEARTBEATS
+from service.store.recent import whole_since
+from service.store.segment_values import CardinalityLimiter
+from service.store.summaries import read_summaries, unpack
+
+# A period up to this long has a point for each hour in its trend, and a longer one for each day.
+_HOURLY_UP_TO = 4 * 86400
+# Counting more stored decisions than this, to split an hour, would take too long.
+_MOST_RECOUNTED = 200_000
 
 
 @dataclass(slots=True)
-class PeriodTraffic:
-    """The decisions of the present edition and the latest model versions, newest first."""
+class SourceTraffic:
+    """One source's decisions in the period."""
 
-    observations: list[Observation] = field(default_factory=list)
-    models: dict[str, str] = field(default_factory=dict)
-    # The other decisions, by what was different.
-    left_out: Counter[str] = field(default_factory=Counter)
-    cut_short: CutShort | None = None
+    span: Span = field(default_factory=Span)
+    # By the start of the hour or the day.
+    trend: dict[int, Counts] = field(default_factory=lambda: defaultdict(Counts))
+
+    def merge(self, other: "SourceTraffic") -> None:
+        self.span.merge(other.span)
+        for start, counts in other.trend.items():
+            self.trend[start].merge(counts)
 
 
 async def read_period(
-    store: Store, predictor: Predictor, since: float, until: float, retention: Retention
-) -> PeriodTraffic:
-    """Coherence is kept only where it has the latest scope."""
-    period, scope = PeriodTraffic(), None
-    async for _, decision in DECISIONS.stream(store, key_at(since), key_at(until), reverse=True):
-        if decision.classifier != predictor.name:
-            continue
-        if len(period.observations) == MOST_DECISIONS:
-            period.cut_short = CutShort("cap", utc(time_of(period.observations[-1].ref)))
-            return period
-        if decision.versions.edition != predictor.versions.edition:
-            period.left_out[_difference(decision.versions, predictor)] += 1
-            continue
-        period.models = latest_models([period.models, decision.models])
-        if not decision.was_made_by(period.models):
-            period.left_out["model version"] += 1
-            continue
-        if decision.coherence:
-            scope = scope or decision.coherence.scope
-            decision.coherence = decision.coherence if decision.coherence.scope == scope else None
-        period.observations.append(observation_of(decision, predictor.taxonomy))
-    period.cut_short = await _cut_by_retention(store, since, retention)
-    return period
+    store: Store, predictor: Predictor, limiter: CardinalityLimiter, since: float, until: float
+) -> dict[Source, SourceTraffic]:
+    """An hour that the period cuts through is split by its stored decisions. Where retention has
+    taken some of those, the whole hour is counted."""
+    await _await_summaries(store, until)
+    traffic: dict[Source, SourceTraffic] = defaultdict(SourceTraffic)
+    step = HOUR_SECONDS if until - since <= _HOURLY_UP_TO else 86400
+    async for source, span in _hours(store, predictor, limiter, since, until):
+        whole = span.summary.whole
+        span.summary.counts(HOUR, f"{utc(span.first):%H}:00").merge(whole)
+        traffic[source].span.merge(span)
+        traffic[source].trend[int(span.first // step * step)].merge(whole)
+    return traffic
 
 
 def utc(moment: float) -> datetime:
     return datetime.fromtimestamp(moment, UTC)
 
 
-def _difference(then: Versions, predictor: Predictor) -> str:
-    """The first that applies, since each of these versions takes in those before it."""
-    now = predictor.versions
-    if then.taxonomy != now.taxonomy:
-        return "taxonomy"
-    if then.wording != now.wording:
-        return "wording"
-    if then.setup != now.setup:
-        return "step or backend" if predictor.pipeline else "backend"
-    return "policy"
+async def _await_summaries(store: Store, until: float) -> None:
+    """Serving processes save their counts once a second, just before a heartbeat."""
+    for _ in range(HEARTBEAT_SECONDS * 10):
+        alive = time.time() - HEARTBEAT_SECONDS
+        if not [one async for _, one in HEARTBEATS.stream(store) if alive < one.seen < until]:
+            return
+        await asyncio.sleep(0.1)
 
 
-async def _cut_by_retention(store: Store, since: float, retention: Retention) -> CutShort | None:
-    first = await DECISIONS.first(store)
-    oldest = time_of(first[0]) if first else time.time()
-    if oldest <= since:
-        return None
-    if await store.count(DECISIONS.name) >= retention.decisions:
-        return CutShort("retention.decisions", utc(oldest))
-    expiry = time.time() - retention.days * 86400
-    return CutShort("retention.days", utc(min(expiry, oldest))) if since < expiry else None
+async def _hours(
+    store: Store, predictor: Predictor, limiter: CardinalityLimiter, since: float, until: float
+) -> AsyncIterator[tuple[Source, Span]]:
+    cut_through: dict[int, list[StoredSummary]] = defaultdict(list)
+    async for stored in read_summaries(store, predictor.name, since, until):
+        if since <= stored.first and stored.last < until:
+            yield stored.source, unpack(stored)
+        else:
+            cut_through[hour_of(stored.first)].append(stored)
+    for hour, summaries in cut_through.items():
+        start, end = max(since, hour), min(until, hour + HOUR_SECONDS)
+        spans = {stored.source: unpack(stored) for stored in summaries}
+        few = sum(span.summary.whole.decisions for span in spans.values()) <= _MOST_RECOUNTED
+        if few and await whole_since(store, predictor.name) <= key_at(start):
+            recounted = await _recount(store, predictor, limiter, start, end)
+            spans = {key.source: span for key, span in recounted.items() if key.source in spans}
+        for pair in spans.items():
+            yield pair
+
+
+async def _recount(
+    store: Store, predictor: Predictor, limiter: CardinalityLimiter, start: float, end: float
+) -> HourlySummaries:
+    tags, counts = [index.tag("classifier", predictor.name)], HourlySummaries()
+    ids = [one async for one in index.tagged(store, tags, key_at(start), key_at(end))]
+    async for decisions in read_decisions(store, ids):
+        for decision in decisions:
+            present = decision.versions.taxonomy == predictor.taxonomy.version
+            counts.add(
+                decision, limiter.labels(decision.segments), predictor.taxonomy if present else None
+            )
+    return counts

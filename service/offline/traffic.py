@@ -3,6 +3,7 @@
 import asyncio
 import time
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -14,20 +15,40 @@ from audits.report import charts
 from audits.report.extents import span
 from audits.report.findings import findings
 from audits.report.page import render
-from audits.results import Cost, Extent, Part, Report, ReportSummary
+from audits.results import Cost, CutShort, Extent, Part, Report, ReportSummary
+from audits.summary import Summary
 from policies.models import name_models, same_models
+from service.config.operations import Dimension, Retention
 from service.domain.ids import key_at, time_of
+from service.domain.labels import Record
+from service.domain.summaries import Span, hour_of
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
+from service.offline.configs import Group, describe, group_by_config
 from service.offline.file_report import add_verdict
 from service.offline.period import read_period, utc
-from service.review.evidence import latest_models, retained_decisions, weigh
+from service.review.evidence import (
+    is_own,
+    latest_models,
+    observation_of,
+    own_variants,
+    read_evidence,
+    weigh,
+)
 from service.review.policy_states import read_policy_states
 from service.review.status import Status, status_of
 from service.store import layout
+from service.store.allowances import Limits
 from service.store.base import Store
+from service.store.decisions import read_decisions
 from service.store.layout import edition_key
+from service.store.recent import recent_ids
 from service.store.reports import reports_of
+from service.store.retention_clock import own_retention
+from service.store.segment_values import CardinalityLimiter
+
+# Quoted inputs come from this many of the latest stored decisions.
+_MOST_READ = 20_000
 
 
 async def traffic_report(
@@ -36,24 +57,32 @@ async def traffic_report(
     """The report and its page: on the period's decisions, and every label of the same versions."""
     until = until or time.time()
     snapshot = snapshot.with_states(await read_policy_states(store, snapshot))
-    period = await read_period(store, predictor, since, until, snapshot.config.retention)
-    traffic = period.observations
-    kept = await retained_decisions(store, predictor)
-    models = latest_models([period.models, *(decision.models for decision in reversed(kept))])
-    kept = [decision for decision in kept if decision.was_made_by(models)]
+    limiter = CardinalityLimiter(snapshot.config)
+    await limiter.refresh(store)
+    period = await read_period(store, predictor, limiter, since, until)
+    variants = await own_variants(store, predictor)
+    groups, models = group_by_config(period, predictor, variants)
+    evidence = await read_evidence(store, predictor)
+    models = latest_models([models, *(record.decision.models for record in reversed(evidence))])
+    evidence = [record for record in evidence if record.decision.was_made_by(models)]
     versions = tuple(dict.fromkeys(models.values()))
+    present = next((group.traffic.span for group in groups if not group.difference), Span())
+    traffic = present.summary
+    # An hour that could not be split makes the period longer than was asked for.
+    first = min([since, *(group.traffic.span.first for group in groups)])
+    last = max([until, *(group.traffic.span.last for group in groups)])
     report = Report(
         kind="traffic",
         classifier=predictor.name,
         created=datetime.now(UTC),
-        source=f"Decisions {span(utc(since), utc(until))}",
+        source=f"Decisions {span(utc(first), utc(last))}",
         model=name_models(versions),
         version=predictor.versions.edition,
-        examples=len(traffic),
-        left_out=period.left_out.total(),
-        left_out_by=dict(period.left_out.most_common()),
-        cut_short=period.cut_short,
+        examples=traffic.whole.decisions,
+        cut_short=await _cut_short(store, snapshot.config.retention, since),
     )
+    _add_configs(report, groups)
+    stored = await _stored_sample(store, predictor, variants, models, since, until)
     if audited := await layout.AUDIT_FINDINGS.get(store, edition_key(predictor)):
         _add_audit(report, audited.stability, versions)
     _add_status(report, status_of(snapshot, predictor, None, versions))
@@ -62,23 +91,32 @@ async def traffic_report(
 
     def compute() -> tuple[Report, str]:
         cover = partial(_cover, report, versions)
-        same_policy = [one for one in kept if one.versions.edition == predictor.versions.edition]
+        edition = predictor.versions.edition
+        same_policy = [one for one in evidence if one.decision.versions.edition == edition]
         labelled, report.labels = weigh(same_policy, predictor.taxonomy)
-        report_builder.add_traffic(report, traffic, labelled)
+        sampled = _add_unbounded_values(traffic, stored, snapshot.config.segments)
+        report_builder.add_traffic(report, traffic, stored, labelled)
+        for one in report.slices:
+            one.from_sample = (one.dimension, one.segment) in sampled
         report_builder.add_completions(report, traffic, completed)
-        own = weigh([r for r in same_policy if since <= time_of(r.id) < until], predictor.taxonomy)[
-            0
-        ]
+        in_period = [one for one in same_policy if since <= time_of(one.id) < until]
+        own, _ = weigh(in_period, predictor.taxonomy)
         report.period_accuracy = slices.quality(own).accuracy
-        cover("decisions", "decision", traffic)
+        if traffic.whole.decisions:
+            moments = utc(present.first), utc(present.last)
+            report.covers["decisions"] = Extent(report.examples, "decision", *moments, versions)
+            if report.coherence and traffic.cfce:
+                report.covers["coherence"] = Extent(
+                    report.coherence.examples, "decision", *moments, versions
+                )
+        if report.coherence and not traffic.cfce:
+            cover("coherence", "completed decision", completed)
+        cover("stored", "decision", [one for one in stored if one.coherence])
         cover("labels", "labelled decision", labelled)
         cover("period_labels", "labelled decision", own)
         cover("completions", "completed decision", completed)
-        if report.coherence:
-            measured = [observation for observation in traffic if observation.coherence]
-            cover("coherence", "decision", measured or completed)
         checked = [
-            one for one in weigh(kept, predictor.taxonomy)[0] if one.uniform and _is_scored(one)
+            one for one in weigh(evidence, predictor.taxonomy)[0] if one.uniform and _is_scored(one)
         ]
         cover("spot_checks", "spot check", checked)
         _compare_rules_or_steps(report, snapshot, predictor, checked, completed)
@@ -87,6 +125,59 @@ async def traffic_report(
         return report, render(report, charts.draw(report))
 
     return await asyncio.to_thread(compute)
+
+
+def _add_configs(report: Report, groups: Sequence[Group]) -> None:
+    report.traffic = [describe(group) for group in groups]
+    report.decisions = sum(one.decisions for one in report.traffic)
+    left_out = Counter[str]()
+    for one in report.traffic:
+        if one.difference:
+            left_out[one.difference] += one.decisions
+        for dimension, values in one.segments.items():
+            totals = report.segments.setdefault(dimension, {})
+            for value, counts in values.items():
+                totals[value] = totals.get(value, 0) + counts.decisions
+    report.left_out, report.left_out_by = left_out.total(), dict(left_out.most_common())
+
+
+async def _cut_short(store: Store, settings: Retention, since: float) -> CutShort | None:
+    own = await own_retention(store, settings)
+    start = hour_of(own.clock - Limits.of(settings, own).summary_days * 86400)
+    return CutShort("retention.summary_days", utc(start)) if since < start else None
+
+
+async def _stored_sample(
+    store: Store,
+    predictor: Predictor,
+    variants: set[str],
+    models: Mapping[str, str],
+    since: float,
+    until: float,
+) -> list[Observation]:
+    """The period's latest stored decisions of the present config and model."""
+    ids = await recent_ids(store, predictor.name, since, key_at(until), _MOST_READ)
+    return [
+        observation_of(Record(decision), predictor.taxonomy)
+        async for decisions in read_decisions(store, ids)
+        for decision in decisions
+        if is_own(decision, predictor, variants)
+        and decision.versions.edition == predictor.versions.edition
+        and decision.was_made_by(models)
+    ]
+
+
+def _add_unbounded_values(
+    traffic: Summary, stored: Sequence[Observation], dimensions: Mapping[str, Dimension]
+) -> set[tuple[str, str]]:
+    """Summaries count values beyond `max_values` as `other`, so those get their slices from the
+    stored decisions. Returns which did."""
+    added = set()
+    for (name, value), counts in Summary.of(stored).by_slice():
+        if name in dimensions and value not in traffic.slices.get(name, {}):
+            traffic.counts(name, value).merge(counts)
+            added.add((name, value))
+    return added
 
 
 async def _previous(store: Store, predictor: Predictor, since: float) -> ReportSummary | None:

@@ -10,47 +10,48 @@ from math import inf
 
 import numpy as np
 
-from service.domain.decisions import Decision, ReviewSample
+from service.domain.decisions import ReviewSample
+from service.domain.labels import Record
 
 _RUN = 20
 _ANSWERED_IN_RUN = 0.9
 
 
-def reached_by_queue(decisions: Sequence[Decision]) -> dict[str, float]:
+def reached_by_queue(records: Sequence[Record]) -> dict[str, float]:
     """By id, for items that were taken out of turn: when the queue would have handed them out.
 
     `records` are oldest first.
     """
-    drawn = [(decision, sample) for decision in decisions if (sample := decision.review)]
+    drawn = [(record, sample) for record in records if (sample := record.review)]
     reached = {}
     # These go oldest first, so an item's turn came when any newer one's did.
     earliest = inf
-    for decision, sample in reversed([pair for pair in drawn if pair[1].lane == "unsure"]):
+    for record, sample in reversed([pair for pair in drawn if pair[1].lane == "unsure"]):
         earliest = min(earliest, _turn(sample))
-        if not sample.admitted and decision.feedback and earliest < inf:
-            reached[decision.id] = earliest
+        if not sample.admitted and record.feedback and earliest < inf:
+            reached[record.id] = earliest
     # These go newest first, so it came when an older one's did, if it was waiting by then.
     turns = [inf]
-    for decision, sample in [pair for pair in drawn if pair[1].lane == "spot_check"]:
+    for record, sample in [pair for pair in drawn if pair[1].lane == "spot_check"]:
         insort(turns, _turn(sample))
-        earliest = turns[bisect_left(turns, decision.time.timestamp())]
-        if not sample.admitted and decision.feedback and earliest < inf:
-            reached[decision.id] = earliest
+        earliest = turns[bisect_left(turns, record.decision.time.timestamp())]
+        if not sample.admitted and record.feedback and earliest < inf:
+            reached[record.id] = earliest
     return reached
 
 
-def in_answered_runs(decisions: Sequence[Decision]) -> list[str]:
+def in_answered_runs(records: Sequence[Record]) -> list[str]:
     """The ids of draws whose neighbours are nearly all answered, so picking can't matter much."""
     ready = []
     for reason in ("spot_check", "uncertified", "unsure"):
-        if drawn := [r for r in decisions if r.review and r.review.reason == reason]:
+        if drawn := [one for one in records if one.review and one.review.reason == reason]:
             run = np.ones(min(_RUN, len(drawn)))
-            answered = np.convolve([r.feedback is not None for r in drawn], run, "valid")
+            answered = np.convolve([one.feedback is not None for one in drawn], run, "valid")
             settled = np.convolve(answered >= _ANSWERED_IN_RUN * len(run), run) > 0
             ready += [
-                decision.id
-                for decision, in_run in zip(drawn, settled, strict=True)
-                if in_run and decision.review and not decision.review.admitted
+                record.id
+                for record, in_run in zip(drawn, settled, strict=True)
+                if in_run and record.review and not record.review.admitted
             ]
     return ready
 

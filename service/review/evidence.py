@@ -17,23 +17,31 @@ from audits.slices import share
 from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
 from service.backends.base import text_of
-from service.domain.decisions import Decision
+from service.domain.decisions import LANES, Decision
+from service.domain.labels import Record
 from service.engine.predictor import Predictor
+from service.store import index
 from service.store.base import Store
-from service.store.layout import FIRST_VARIANTS, RETAINED, setup_key
+from service.store.decisions import read_decisions, with_labels
+from service.store.layout import FIRST_VARIANTS, setup_key
 
 
-async def retained_decisions(store: Store, predictor: Predictor) -> list[Decision]:
-    """What is labelled or waiting under the present variant, oldest first, without its bulk."""
-    variants, decisions = await own_variants(store, predictor), []
-    async for _, decision in RETAINED.stream(store):
-        setup = decision.classifier, decision.versions.setup
-        if (
-            setup == (predictor.name, predictor.versions.setup)
-            and decision.versions.variant in variants
-        ):
-            decisions.append(without_bulk(decision))
-    return decisions
+async def read_evidence(store: Store, predictor: Predictor) -> list[Record]:
+    """What is labelled or was drawn under the present variant, oldest first, without its bulk."""
+    # In this order, one that is labelled meanwhile is not missed.
+    pools = [index.pool(predictor.name, kind) for kind in (*LANES, index.EXPIRED, index.LABELLED)]
+    ids = {one for pool in pools async for one in index.tagged(store, [pool])}
+    return await read_own(store, predictor, sorted(ids))
+
+
+async def read_own(store: Store, predictor: Predictor, ids: Sequence[str]) -> list[Record]:
+    """Those of these decisions that the present variant made, without their bulk."""
+    variants = await own_variants(store, predictor)
+    records: list[Record] = []
+    async for decisions in read_decisions(store, ids):
+        own = [one for one in decisions if is_own(one, predictor, variants)]
+        records += map(without_bulk, await with_labels(store, own))
+    return records
 
 
 async def own_variants(store: Store, predictor: Predictor) -> set[str]:
@@ -43,34 +51,43 @@ async def own_variants(store: Store, predictor: Predictor) -> set[str]:
     return {variant, ""} if first in (None, variant) else {variant}
 
 
-def without_bulk(decision: Decision) -> Decision:
+def is_own(decision: Decision, predictor: Predictor, variants: set[str]) -> bool:
+    versions = decision.versions
+    return versions.setup == predictor.versions.setup and versions.variant in variants
+
+
+def without_bulk(record: Record) -> Record:
+    decision = record.decision
     if decision.review and decision.input is not None:
         decision.review.text_key = text_key(text_of(decision.input))
     decision.input = None
     for raw in decision.raw_answers.values():
         raw.answers = {}
-    return decision
+    if record.prediction:
+        record.prediction.raw_answers = {}
+    return record
 
 
-def gold_of(decision: Decision, taxonomy: Taxonomy) -> str | None:
-    if not decision.feedback:
+def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
+    if not record.feedback:
         return None
-    path = decision.feedback.path
+    path = record.feedback.path
     return taxonomy.label(taxonomy.leaf(path)) if path else NONE_OF_THESE
 
 
-def observation_of(decision: Decision, taxonomy: Taxonomy) -> Observation:
+def observation_of(record: Record, taxonomy: Taxonomy) -> Observation:
+    decision = record.decision
     leaf = taxonomy.leaf(decision.path)
-    slices = {LENGTH: length_band(decision.characters), HOUR: f"{decision.time:%H}:00"}
+    slices = {LENGTH: length_band(decision.characters), HOUR: f"{decision.time.hour:02}:00"}
     return Observation(
         decision.id,
         Pick(taxonomy.label(leaf), decision.probability),
         decision.action == "accept",
         decision.segments | slices | branch_slice(taxonomy, leaf),
         decision.coherence,
-        decision.rule_scores,
-        gold_of(decision, taxonomy),
-        decision.feedback.gates if decision.feedback else {},
+        record.scores,
+        gold_of(record, taxonomy),
+        record.feedback.gates if record.feedback else {},
     )
 
 
@@ -81,37 +98,40 @@ def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return latest
 
 
-def counts(decision: Decision) -> bool:
-    return bool(decision.feedback and decision.review and decision.review.admitted)
+def counts(record: Record) -> bool:
+    return bool(record.feedback and record.review and record.review.admitted)
 
 
-def is_spot_check(decision: Decision) -> bool:
-    return bool(decision.review and decision.review.reason == "spot_check")
+def is_spot_check(record: Record) -> bool:
+    return bool(record.review and record.review.reason == "spot_check")
 
 
-def weigh(decisions: Sequence[Decision], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
+def is_right(record: Record) -> bool:
+    return bool(record.feedback and record.feedback.path == record.decision.path)
+
+
+def weigh(records: Sequence[Record], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
     """Each label stands for the decisions that had its action and its chance of review, the
     unanswered among them included."""
-    classes = [(r, (r.action, r.review.chance)) for r in decisions if r.review]
-    drawn = Counter(kind for _, kind in classes)
-    answered = Counter(kind for decision, kind in classes if counts(decision))
+    strata = [(one, (one.decision.action, one.review.chance)) for one in records if one.review]
+    drawn = Counter(stratum for _, stratum in strata)
+    answered = Counter(stratum for record, stratum in strata if counts(record))
     observations = []
-    for decision, kind in classes:
-        if counts(decision):
-            observation = observation_of(decision, taxonomy)
-            observation.weight, observation.uniform = (
-                drawn[kind] / answered[kind] / kind[1],
-                is_spot_check(decision),
-            )
+    for record, stratum in strata:
+        if counts(record):
+            _, chance = stratum
+            observation = observation_of(record, taxonomy)
+            observation.weight = drawn[stratum] / answered[stratum] / chance
+            observation.uniform = is_spot_check(record)
             observations.append(observation)
-    volunteered = [r.feedback.path == r.path for r in decisions if r.feedback and not counts(r)]
+    volunteered = [is_right(one) for one in records if one.feedback and not counts(one)]
     spot_checks = sum(observation.uniform for observation in observations)
-    unanswered = sum(not decision.feedback for decision, _ in classes)
+    unanswered = sum(not record.feedback for record, _ in strata)
     return observations, Labels(
         spot_checks,
         len(observations) - spot_checks,
         unanswered,
-        unanswered / len(classes) if classes else None,
+        unanswered / len(strata) if strata else None,
         len(volunteered),
         share(volunteered),
     )

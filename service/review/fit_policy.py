@@ -1,6 +1,6 @@
 """From a classifier's labels to the rule and the thresholds in force.
 
-It is all worked out afresh from the labels, in the order that they came. A corrected label
+A refit works it all out afresh from the labels, in the order that they came. A corrected label
 therefore takes effect everywhere, and any worker reaches the same result.
 """
 
@@ -8,14 +8,16 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from audits.observations import Observation, Pick
 from policies.auto import choose
-from policies.certification import certify
+from policies.certification import absorb, certify
 from policies.learned import Certificate, LearnedPolicy, RuleChoice
 from policies.rules import Rule
 from policies.thresholds import Check
-from service.domain.decisions import Decision, QueueReason
+from service.domain.decisions import QueueReason, ReviewSample
+from service.domain.labels import Record
 from service.domain.review import AdoptedFile
 from service.engine.classifier import Classifier
 from service.engine.policy import ResolvedPolicy
@@ -27,6 +29,8 @@ _ANSWERS_TO_PASS_OVER = 50
 
 @dataclass(frozen=True, slots=True)
 class _LabelledSample:
+    """A reviewed decision, or a row of an adopted file."""
+
     observation: Observation
     model: str
     # None for a row of a file.
@@ -50,7 +54,7 @@ class _LabelledSample:
 
 
 def fit_policies(
-    classifier: Classifier, decisions: Sequence[Decision], adopted: AdoptedFile | None
+    classifier: Classifier, records: Sequence[Record], adopted: AdoptedFile | None
 ) -> list[LearnedPolicy]:
     from_file = [
         _LabelledSample(
@@ -65,42 +69,66 @@ def fit_policies(
         if adopted and observation.rule_scores
     ]
     policies, by_policy = classifier.configured_policies, defaultdict(list)
-    for sample in [*from_file, *_samples(classifier, decisions)]:
+    for sample in [*from_file, *_samples(classifier, records)]:
         by_policy[policies.for_segments(sample.observation.slices).number].append(sample)
     return [_fit(classifier, policy, by_policy[policy.number]) for policy in policies]
 
 
-def _samples(classifier: Classifier, decisions: Sequence[Decision]) -> list[_LabelledSample]:
+def update_policies(classifier: Classifier, learned: list[LearnedPolicy], record: Record) -> bool:
+    """Take one new label into `learned`. False where that takes `fit_policies`."""
+    if not (record.review and can_certify(record)):
+        return True
+    sample = _sample(classifier, record, record.review)
+    policy = classifier.configured_policies.for_segments(sample.observation.slices)
+    if not policy.max_error or not _certifies(classifier, policy, sample):
+        return True
+    own, group = learned[policy.number], classifier.group_of(sample.observation.slices)
+    rule = own.choice.rule if own.choice else policy.rule
+    if not (certificate := own.certificate(sample.model, group)) or rule not in sample.picks:
+        return False
+    # A label given out of turn may yet count. It can raise a suspicion, but brings no test nearer.
+    if certificate.threshold is None and not record.review.admitted:
+        return True
+    if updated := absorb(certificate, sample.check(rule), policy.max_error):
+        own.certificates[sample.model][group] = updated
+    return updated is not None
+
+
+def _samples(classifier: Classifier, records: Sequence[Record]) -> list[_LabelledSample]:
     """In the order that they were admitted, without those that a reviewer may still be on.
 
     The hard items are those that get skipped, so one that was passed over stays in, with no
     true label. It counts against a certificate until it is answered.
     """
     admitted = [
-        (sample.admitted, sample, decision)
-        for decision in decisions
-        if (sample := decision.review)
-        and sample.admitted
-        and sample.reason != "unsure"
-        # What the backend cut is never accepted, whatever the threshold.
-        and not any(raw.truncated for raw in decision.raw_answers.values())
+        (review.admitted, review, record)
+        for record in records
+        if (review := record.review) and review.admitted and can_certify(record)
     ]
-    answered_later = sum(decision.feedback is not None for *_, decision in admitted)
-    found, settled = [], True
-    for _, sample, decision in sorted(admitted, key=lambda entry: entry[0]):
-        if not decision.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
+    answered_later = sum(record.feedback is not None for *_, record in admitted)
+    samples, settled = [], True
+    for _, review, record in sorted(admitted, key=itemgetter(0)):
+        if not record.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
             settled = False
             continue
-        answered_later -= decision.feedback is not None
-        observation = observation_of(decision, classifier.taxonomy)
-        picks = (decision.rule_scores.picks if decision.rule_scores else {}) | {
-            decision.rule: observation.served
-        }
-        text, time = sample.text_key or decision.id, decision.time.timestamp()
-        found.append(
-            _LabelledSample(observation, decision.model, sample.reason, picks, text, time, settled)
-        )
-    return found
+        answered_later -= record.feedback is not None
+        samples.append(_sample(classifier, record, review, settled=settled))
+    return samples
+
+
+def _sample(
+    classifier: Classifier, record: Record, review: ReviewSample, *, settled: bool = True
+) -> _LabelledSample:
+    decision, observation = record.decision, observation_of(record, classifier.taxonomy)
+    picks = {**(record.scores.picks if record.scores else {}), decision.rule: observation.served}
+    text, time = review.text_key or decision.id, decision.time.timestamp()
+    return _LabelledSample(observation, decision.model, review.reason, picks, text, time, settled)
+
+
+def can_certify(record: Record) -> bool:
+    """It must be drawn without regard to its probability, and be one that could be accepted."""
+    truncated = any(raw.truncated for raw in record.decision.raw_answers.values())
+    return bool(record.review and record.review.reason != "unsure" and not truncated)
 
 
 def _fit(
@@ -119,14 +147,17 @@ def _fit(
         )
     if not policy.max_error:
         return LearnedPolicy(choice, examples_left_out=left_out)
-    certifying = [
-        one for one in samples if not (split and one.selects_rule and one.reason != "uncertified")
-    ]
+    certifying = [one for one in samples if _certifies(classifier, policy, one)]
     rule = choice.rule if choice else policy.rule
     certificates = _certify(classifier, rule, policy.max_error, certifying)
     return LearnedPolicy(
         choice, certificates, sum(one.observation.gold is None for one in certifying), left_out
     )
+
+
+def _certifies(classifier: Classifier, policy: ResolvedPolicy, sample: _LabelledSample) -> bool:
+    chooses = policy.auto and sample.selects_rule and sample.reason != "uncertified"
+    return not chooses and sample.text not in classifier.taxonomy.example_keys
 
 
 def _choose(

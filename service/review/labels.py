@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.taxonomy import UnknownLabel
-from service.domain.decisions import Decision, Feedback
+from service.domain.decisions import Decision
+from service.domain.labels import Feedback, Label, Record
 from service.errors import Conflict, InvalidRequest
 from service.review.queue import Reviewer, ReviewQueue, put_queue_item, queue_item_of
-from service.store.base import Store
-from service.store.decisions import TaxonomyRegistry, find, labels_changed
+from service.store.base import Entry, Store
+from service.store.decisions import dequeue, find, labels_changed, put_record
 from service.store.documents import Transaction, transact
-from service.store.layout import RETAINED
+from service.store.taxonomies import TaxonomyRegistry
 from service.telemetry import metrics
 
 _CORRECTIONS_KEPT = 20
@@ -36,19 +37,16 @@ class Labeller:
         """The same label again changes nothing. A `holder` may label only what it holds."""
 
         async def write(transaction: Transaction) -> tuple[Decision, Feedback, bool]:
-            decision = await find(transaction, decision_id)
-            feedback = await self._check(decision, label, by, gates)
-            if (old := decision.feedback) and (old.path, old.gates) == (
-                feedback.path,
-                feedback.gates,
-            ):
+            record = await find(transaction, decision_id)
+            decision, old = record.decision, record.feedback
+            new = await self._check(decision, label, by, gates)
+            if old and (old.path, old.gates) == (new.path, new.gates):
                 return decision, old, False
-            queue_item = await queue_item_of(transaction, decision)
-            if holder and not (holder.may_take(queue_item) if queue_item else old and old.by == by):
+            item = await queue_item_of(transaction, decision)
+            if holder and not (holder.may_take(item) if item else old and old.by == by):
                 raise Conflict("another reviewer has taken that item, so your label was not saved")
-            put_queue_item(transaction, decision, None)
-            _save(transaction, decision, feedback)
-            return decision, feedback, queue_item is not None and not decision.corrected
+            transaction.write(*dequeue(decision), *_relabel(record, new))
+            return decision, new, item is not None and record.label is None
 
         decision, feedback, is_first = await transact(self._store, write)
         if is_first:
@@ -59,16 +57,14 @@ class Labeller:
         """Take back one's own label or skip, and hold the item again."""
 
         async def reopen(transaction: Transaction) -> None:
-            decision = await find(transaction, decision_id)
-            queue_item, given = await queue_item_of(transaction, decision), decision.feedback
-            own = (
-                reviewer.may_take(queue_item) if queue_item else given and given.by == reviewer.name
-            )
-            if not (own and decision.review):
+            record = await find(transaction, decision_id)
+            item, given = await queue_item_of(transaction, record.decision), record.feedback
+            own = reviewer.may_take(item) if item else given and given.by == reviewer.name
+            if not (own and record.review):
                 raise Conflict("another reviewer has taken that item, so it can't be undone")
-            put_queue_item(transaction, decision, self._queue.queue_item_for(reviewer))
+            put_queue_item(transaction, record.decision, self._queue.held_by(reviewer))
             if given:
-                _save(transaction, decision, None)
+                transaction.write(*_relabel(record, None))
 
         await transact(self._store, reopen)
 
@@ -102,11 +98,16 @@ class Labeller:
         )
 
 
-def _save(transaction: Transaction, decision: Decision, feedback: Feedback | None) -> None:
-    if decision.feedback:
-        decision.corrected = [*decision.corrected, decision.feedback][-_CORRECTIONS_KEPT:]
-    decision.feedback, decision.rule_scores = feedback, None
-    transaction.write(RETAINED.put(decision.id, decision), labels_changed(decision.classifier))
+def _relabel(record: Record, feedback: Feedback | None) -> list[Entry]:
+    corrected = record.label.corrected if record.label else []
+    if record.feedback:
+        corrected = [*corrected, record.feedback][-_CORRECTIONS_KEPT:]
+    label = Label(feedback, record.review.chance if record.review else None, corrected)
+    first_label_of = "" if record.label else record.id
+    return [
+        *put_record(Record(record.decision, label)),
+        *labels_changed(record.decision.classifier, first_label_of),
+    ]
 
 
 def _count_completion(decision: Decision, feedback: Feedback) -> None:

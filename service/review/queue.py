@@ -8,11 +8,11 @@ from functools import partial
 from service.domain.decisions import LANES, Decision, Versions
 from service.domain.review import QueueItem
 from service.errors import NotFound
-from service.store import layout
+from service.store import index, layout
 from service.store.base import Store
 from service.store.decisions import find
 from service.store.documents import Collection, Transaction, transact
-from service.store.layout import QUEUE, RETAINED
+from service.store.layout import QUEUE
 
 OUTDATED = "outdated"
 
@@ -27,8 +27,8 @@ class Reviewer:
     # Tells apart two people who gave one name.
     token: str
 
-    def may_take(self, queue_item: QueueItem) -> bool:
-        return queue_item.holder == self.token or queue_item.until < time.time()
+    def may_take(self, item: QueueItem) -> bool:
+        return item.holder == self.token or item.until < time.time()
 
 
 class ReviewQueue:
@@ -62,7 +62,10 @@ class ReviewQueue:
         lanes = await self.lanes()
         for lane in (*LANES, OUTDATED):
             own = [
-                s for key in lanes if key[1] == lane and only in (None, key[0]) for s in lanes[key]
+                collection
+                for (classifier, its_lane), collections in lanes.items()
+                if its_lane == lane and only in (None, classifier)
+                for collection in collections
             ]
             tried: set[str] = set()
             while free := await self._free(own, reviewer, tried, newest=lane == "spot_check"):
@@ -85,19 +88,15 @@ class ReviewQueue:
         """Leave the item to the others."""
 
         async def release(transaction: Transaction) -> None:
-            decision = await find(transaction, decision_id)
-            if (queue_item := await queue_item_of(transaction, decision)) and reviewer.may_take(
-                queue_item
-            ):
-                put_queue_item(
-                    transaction,
-                    decision,
-                    QueueItem(skipped_by=[*queue_item.skipped_by, reviewer.name]),
-                )
+            decision = (await find(transaction, decision_id)).decision
+            item = await queue_item_of(transaction, decision)
+            if item and reviewer.may_take(item):
+                skipped_by = [*item.skipped_by, reviewer.name]
+                put_queue_item(transaction, decision, QueueItem(skipped_by=skipped_by))
 
         await transact(self._store, release)
 
-    def queue_item_for(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
+    def held_by(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
         others = [name for name in skipped_by if name != reviewer.name]
         return QueueItem(reviewer.token, time.time() + self._lease_seconds, others)
 
@@ -105,16 +104,16 @@ class ReviewQueue:
         self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
     ) -> Decision | None:
         try:
-            decision = await find(transaction, decision_id)
+            decision = (await find(transaction, decision_id)).decision
         except NotFound:
             return None
-        queue_item = await queue_item_of(transaction, decision)
-        if not (decision.review and queue_item and reviewer.may_take(queue_item)):
+        item = await queue_item_of(transaction, decision)
+        if not (decision.review and item and reviewer.may_take(item)):
             return None
         if its_turn and not decision.review.admitted:
             decision.review.admitted = time.time()
-            transaction.write(RETAINED.put(decision.id, decision))
-        put_queue_item(transaction, decision, self.queue_item_for(reviewer, queue_item.skipped_by))
+            transaction.write(index.put(decision, labelled=False))
+        put_queue_item(transaction, decision, self.held_by(reviewer, item.skipped_by))
         return decision
 
     async def _free(
@@ -129,9 +128,9 @@ class ReviewQueue:
         free: list[str] = []
         for collection in lane:
             enough = len(free) + _TRIED_AT_ONCE
-            async for decision_id, queue_item in collection.stream(self._store, reverse=newest):
-                wanted = reviewer.name not in queue_item.skipped_by and decision_id not in tried
-                if wanted and reviewer.may_take(queue_item):
+            async for decision_id, item in collection.stream(self._store, reverse=newest):
+                wanted = reviewer.name not in item.skipped_by and decision_id not in tried
+                if wanted and reviewer.may_take(item):
                     free.append(decision_id)
                     if len(free) == enough:
                         break
@@ -146,12 +145,7 @@ async def queue_item_of(transaction: Transaction, decision: Decision) -> QueueIt
     )
 
 
-def put_queue_item(
-    transaction: Transaction, decision: Decision, queue_item: QueueItem | None
-) -> None:
-    """With no item, the decision leaves the queue."""
+def put_queue_item(transaction: Transaction, decision: Decision, item: QueueItem) -> None:
     if decision.review:
-        collection = layout.queue(decision.classifier, decision.versions, decision.review.lane)
-        transaction.write(
-            collection.put(decision.id, queue_item) if queue_item else collection.drop(decision.id)
-        )
+        queue = layout.queue(decision.classifier, decision.versions, decision.review.lane)
+        transaction.write(queue.put(decision.id, item))

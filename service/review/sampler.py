@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from policies.inputs import text_key
 from service.config.operations import Review
@@ -16,7 +16,11 @@ _CANDIDATES = 6
 class ReviewSampler:
     """Draws spot checks, and queues unsure decisions while their lane has room."""
 
-    def __init__(self, settings: Review, *, inputs_stored: bool) -> None:
+    def __init__(
+        self, settings: Review, has_bytes: Callable[[str, Lane], bool], *, inputs_stored: bool
+    ) -> None:
+        """`has_bytes` says whether the store has room for more in a classifier's lane."""
+        self._has_bytes = has_bytes
         self._inputs_stored = inputs_stored
         self._settings = settings
         # By classifier and lane: the store's last count, and what we have added since.
@@ -54,7 +58,9 @@ class ReviewSampler:
         return ["the review queue is full, so this decision is not in it"] if turned_away else []
 
     def _has_room(self, classifier: str, lane: Lane) -> bool:
-        return self._backlog[classifier, lane] < self._settings.capacity
+        return self._backlog[classifier, lane] < self._settings.capacity and self._has_bytes(
+            classifier, lane
+        )
 
     def _admits(self, classifier: str, lane: Lane) -> bool:
         if not (room := self._has_room(classifier, lane)):

@@ -10,6 +10,7 @@ from audits.results import Labels, Quality
 from policies.learned import EVERYONE, Certificate, RuleChoice, not_yet
 from policies.models import name_models, same_models
 from service.domain.decisions import Versions
+from service.domain.retention import Window
 from service.domain.review import PolicyState
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Predictor
@@ -47,6 +48,10 @@ class Status(PolicyStatus, kw_only=True):
     labels_pending: bool
     labels: Labels | None
     quality: Quality | None
+    # The latest labels. They are counted and checked for drift, but are in no other figure yet.
+    labels_since_refit: int
+    # Null until the store has been read.
+    retention: Window | None
 
 
 def status_of(
@@ -55,6 +60,7 @@ def status_of(
     policy_state: PolicyState | None,
     models: Sequence[str],
     revision: str | None = None,
+    window: Window | None = None,
 ) -> Status:
     """`models` are the versions that are answering now, and `revision` is the latest label's."""
     pending = revision is not None and revision != (policy_state and policy_state.revision)
@@ -73,6 +79,8 @@ def status_of(
         overrides=overrides,
         steps=list(predictor.steps),
         labels_pending=pending,
+        labels_since_refit=policy_state.refit.labels_since if policy_state else 0,
+        retention=window,
         labels=policy_state.labels if policy_state else None,
         quality=policy_state.quality if policy_state else None,
     )

@@ -1,21 +1,19 @@
 """A live decision: predicted, then stored, counted and logged."""
 
 import time
+from collections.abc import Mapping
 
 from service.backends.context import CallContext
-from service.domain.decisions import ReviewSample
 from service.domain.ids import new_id
-from service.domain.review import QueueItem
 from service.engine.context import DecisionContext
 from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.engine.predictor import Prediction
 from service.engine.results import build_decision, build_response
 from service.engine.runtime import Runtime
-from service.review.sampler import ReviewSampler
-from service.store import layout
-from service.store.layout import DECISIONS, RETAINED
+from service.serving.recorder import Recorder
 from service.store.resilient import ResilientStore
 from service.store.segment_values import CardinalityLimiter
+from service.store.summaries import SummaryWriter
 from service.telemetry import logs, metrics, tracing
 
 
@@ -26,12 +24,14 @@ class DecisionService:
         self,
         runtime: Runtime,
         resilient_store: ResilientStore,
-        sampler: ReviewSampler,
+        recorder: Recorder,
+        summaries: SummaryWriter,
         limiter: CardinalityLimiter,
     ) -> None:
         self._runtime = runtime
         self._resilient_store = resilient_store
-        self._sampler = sampler
+        self._recorder = recorder
+        self._summaries = summaries
         self._limiter = limiter
 
     async def classify(
@@ -39,66 +39,65 @@ class DecisionService:
     ) -> ClassifyResponse:
         started = time.perf_counter()
         prediction = await self._runtime.predict(request, call_context)
-        return await self.record(prediction, request.top_k, started)
+        return await self.record(
+            prediction, started, request.top_k, request.reference, store=request.store
+        )
 
-    async def record(self, prediction: Prediction, top_k: int, started: float) -> ClassifyResponse:
+    async def record(
+        self,
+        prediction: Prediction,
+        started: float,
+        top_k: int = 0,
+        reference: str | None = None,
+        *,
+        store: bool = True,
+    ) -> ClassifyResponse:
         """Make a prediction a decision: store, count and log it."""
-        context, decision_id = prediction.context, new_id()
-        stored, warnings = False, []
-        if self._resilient_store.healthy:
-            sample = self._sampler.sample(prediction)
-            warnings = self._sampler.warnings(prediction, sample)
-            stored = await self._store(decision_id, prediction, sample)
-        reply = build_response(decision_id, prediction, top_k, stored=stored, warnings=warnings)
+        context = prediction.context
         deadline = context.call_context.deadline
         await self._limiter.claim(self._resilient_store, context.segments, deadline)
+        segments = self._limiter.labels(context.segments)
+        with_input = self._runtime.config.retention.inputs
+        decision = build_decision(new_id(), prediction, reference, with_input=with_input)
+        self._summaries.add(decision, segments, prediction.predictor.taxonomy)
+        stored, warnings = (
+            await self._recorder.store(decision, prediction, segments) if store else (False, [])
+        )
+        if store and not stored:
+            metrics.series(metrics.NOT_STORED, decision.classifier).inc()
+        reply = build_response(
+            decision.id, prediction, top_k, stored=stored, reference=reference, warnings=warnings
+        )
         seconds = time.perf_counter() - started
         # A pipeline's backends may be asked concurrently, so their waits can overlap.
         waited = min(sum([session.waited for session in context.sessions.values()]), seconds)
-        self._count(prediction, reply, seconds, waited)
+        _count(prediction, reply, segments, seconds, waited)
         _log(context, reply, seconds, waited)
         return reply
 
-    async def _store(
-        self, decision_id: str, prediction: Prediction, sample: ReviewSample | None
-    ) -> bool:
-        with_input = self._runtime.config.retention.inputs
-        decision = build_decision(decision_id, prediction, sample, with_input=with_input)
-        changes = [DECISIONS.put(decision_id, decision)]
-        if sample:
-            # The copy in RETAINED reuses the encoded decision.
-            queue = layout.queue(decision.classifier, decision.versions, sample.lane)
-            changes += [
-                changes[0]._replace(collection=RETAINED.name),
-                queue.put(decision_id, QueueItem()),
-            ]
-        stored = await self._resilient_store.write(
-            changes, prediction.context.call_context.deadline
-        )
-        if stored and sample:
-            metrics.series(metrics.ARRIVALS, decision.classifier, sample.lane).inc()
-        return stored
 
-    def _count(
-        self, prediction: Prediction, reply: ClassifyResponse, seconds: float, waited: float
-    ) -> None:
-        context = prediction.context
-        metrics.count_decision(
-            reply.classifier,
-            reply.rule,
-            reply.action,
-            reply.coherence,
-            self._limiter.labels(context.segments).items(),
-            unbiased=prediction.opened_fully,
-        )
-        metrics.time_decision(reply.classifier, seconds, waited)
-        if not reply.stored:
-            metrics.series(metrics.NOT_STORED, reply.classifier).inc()
-        for session in context.sessions.values():
-            if session.optional_failure:
-                metrics.series(metrics.COHERENCE_FAILURES, reply.classifier).inc()
-        for step in reply.steps or ():
-            metrics.series(metrics.STEPS, reply.classifier, step.name, step.outcome).inc()
+def _count(
+    prediction: Prediction,
+    reply: ClassifyResponse,
+    segments: Mapping[str, str],
+    seconds: float,
+    waited: float,
+) -> None:
+    context = prediction.context
+    metrics.count_decision(
+        reply.classifier,
+        reply.rule,
+        reply.action,
+        reply.coherence,
+        segments.items(),
+        unbiased=prediction.opened_fully,
+    )
+    metrics.time_decision(reply.classifier, seconds, waited)
+    for session in context.sessions.values():
+        if session.optional_failure:
+            metrics.series(metrics.COHERENCE_FAILURES, reply.classifier).inc()
+    for step in reply.steps or ():
+        metrics.series(metrics.STEPS, reply.classifier, step.name, step.outcome).inc()
 
 
 def _log(context: DecisionContext, reply: ClassifyResponse, seconds: float, waited: float) -> None:
@@ -114,6 +113,8 @@ def _log(context: DecisionContext, reply: ClassifyResponse, seconds: float, wait
         path=reply.path,
         probability=reply.probability,
         action=reply.action,
+        reason=reply.reason,
+        reference=reply.reference,
         segments=context.segments,
         coherence=reply.coherence,
         steps=reply.steps,

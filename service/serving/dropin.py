@@ -87,7 +87,7 @@ class DropIn:
             return response.status, response.body
         predictions = {classifier: task.result() for classifier, task in predicting.items()}
         replies = {
-            classifier: await self._decision_service.record(prediction, 0, started)
+            classifier: await self._decision_service.record(prediction, started)
             for classifier, prediction in predictions.items()
         }
         answers = {
@@ -156,7 +156,16 @@ def _choice(
         "confidence": max((len(keys) * top - 1) / (len(keys) - 1), 0.0),
         "x_branchwise": {
             name: getattr(reply, name)
-            for name in ("id", "classifier", "rule", "action", "coherence", "warnings", "stored")
+            for name in (
+                "id",
+                "classifier",
+                "rule",
+                "action",
+                "reason",
+                "coherence",
+                "warnings",
+                "stored",
+            )
         },
     }
 

@@ -38,6 +38,11 @@ _MEANINGS = {
     "policy_info": "The rule in force for each route, and the classifier's edition",
     "certified": "How many thresholds are certified for max_error",
     "certificates_unwatched": "How many of those no recent decision has been checked against",
+    "stored_decisions": "Decisions in the store",
+    "stored_decisions_bytes": "What the decisions in the store take",
+    "retention_bytes": "What they may take",
+    "retention_seconds": "The age at which a decision goes, if room doesn't run out first",
+    "retention_window_seconds": "How far back all decisions are stored",
     "store_up": "1 while this process can write to the store",
 }
 _SLICES_SHOWN = 500
@@ -57,6 +62,7 @@ class Gauges(Collector):
             self._families[family.name] = family
         self._add_settings()
         self._add_queues()
+        self._add_retention()
         self._add_jsd()
         for name, findings in self._shared.audits.items():
             self._add_audits(name, findings)
@@ -90,6 +96,17 @@ class Gauges(Collector):
             self._set("review_backlog", count, classifier=name, lane=lane)
             age = max(time.time() - oldest, 0) if oldest else 0
             self._set("review_oldest_seconds", round(age), classifier=name, lane=lane)
+
+    def _add_retention(self) -> None:
+        if usage := self._shared.usage:
+            self._set("stored_decisions_bytes", usage.size)
+            self._set("retention_bytes", usage.budget)
+            self._set("retention_seconds", usage.limits.days * 86400)
+        for name, window in self._shared.windows.items():
+            self._set("stored_decisions", window.decisions, classifier=name)
+            if window.seconds is not None:
+                labels = {"classifier": name, "limited_by": window.limited_by}
+                self._set("retention_window_seconds", round(window.seconds), **labels)
 
     def _add_jsd(self) -> None:
         name = "branchwise_jsd_bits"

@@ -1,4 +1,4 @@
-"""Once a second: write a heartbeat, apply retention, and read what jobs have found."""
+"""Once a second: save summaries and a heartbeat, apply retention, and read what jobs found."""
 
 import asyncio
 import time
@@ -9,23 +9,29 @@ from typing import TypeVar
 
 from service.domain.findings import AuditFindings, Histogram
 from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
-from service.domain.ids import key_at, new_id, time_of
+from service.domain.ids import new_id, time_of
+from service.domain.retention import Window
 from service.domain.review import PolicyState, QueueItem
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
 from service.store import layout
-from service.store.decisions import TaxonomyRegistry
 from service.store.documents import Collection
 from service.store.layout import edition_key, policy_state_key
+from service.store.opening import open_store
 from service.store.resilient import ResilientStore
+from service.store.retention import RetentionKeeper
 from service.store.segment_values import CardinalityLimiter
+from service.store.summaries import SummaryWriter
+from service.store.taxonomies import TaxonomyRegistry
+from service.store.usage import StoreUsage
 from service.telemetry import logs
 
 _Document = TypeVar("_Document")
 _PERIOD_SECONDS = 1.0
 _SYNCS_PER_REGISTRATION = 60
+_LAST_FLUSH_SECONDS = 5
 # A process that has been silent for this long has left the fleet.
 _GONE_AFTER_SECONDS = 12 * HEARTBEAT_SECONDS
 
@@ -40,6 +46,8 @@ class SharedState:
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
     # By classifier and lane: the number of items waiting, and when the oldest was decided.
     queues: dict[tuple[str, str], tuple[int, float | None]] = field(default_factory=dict)
+    windows: dict[str, Window] = field(default_factory=dict)
+    usage: StoreUsage | None = None
 
 
 class StateSync:
@@ -53,6 +61,8 @@ class StateSync:
         queue: ReviewQueue,
         sampler: ReviewSampler,
         limiter: CardinalityLimiter,
+        summaries: SummaryWriter,
+        retention: RetentionKeeper,
     ) -> None:
         self.shared = SharedState()
         self._runtime = runtime
@@ -61,6 +71,8 @@ class StateSync:
         self._queue = queue
         self._sampler = sampler
         self._limiter = limiter
+        self._summaries = summaries
+        self._retention = retention
         self._store = resilient_store.store
         self._id = new_id()
         self._syncs = 0
@@ -76,7 +88,7 @@ class StateSync:
             self._resilient_store.fail(error)
         tasks = [
             asyncio.create_task(self._keep_in_sync()),
-            asyncio.create_task(self._keep_trimmed()),
+            asyncio.create_task(self._keep_within_retention()),
         ]
         try:
             yield
@@ -86,7 +98,10 @@ class StateSync:
             for task in tasks:
                 task.cancel()
             await self._resilient_store.flush()
-            with suppress(StoreUnavailable):
+            self._retention.log_deletions()
+            with suppress(StoreUnavailable, TimeoutError):
+                async with asyncio.timeout(_LAST_FLUSH_SECONDS):
+                    await self._summaries.flush()
                 await self._resilient_store.with_timeout(
                     lambda store: store.commit([layout.HEARTBEATS.drop(self._id)])
                 )
@@ -101,21 +116,25 @@ class StateSync:
             except Exception as error:  # a loop that died would freeze every gauge in silence
                 logs.crash(error)
 
-    async def _keep_trimmed(self) -> None:
-        retention = self._runtime.config.retention
+    async def _keep_within_retention(self) -> None:
         while not self._stopped:
-            # Also while the store refuses writes, since a full one needs this most.
-            with suppress(StoreUnavailable):
-                expired = key_at(time.time() - retention.days * 86400)
-                await layout.DECISIONS.trim(self._store, expired, retention.decisions)
+            try:
+                # Also while the store refuses writes, since a full one needs this most.
+                with suppress(StoreUnavailable):
+                    await self._retention.apply()
+            except Exception as error:  # or the store would fill in silence
+                logs.crash(error)
             await asyncio.sleep(_PERIOD_SECONDS)
 
     async def _sync(self) -> None:
         if not self._resilient_store.healthy or self._syncs % _SYNCS_PER_REGISTRATION == 0:
-            await self._store.open()
+            await open_store(self._store)
             await self._taxonomies.register()
         self._syncs += 1
-        await self._exchange_heartbeats()
+        # A report waits for a heartbeat, which says that all before it has been summarised.
+        now = time.time()
+        await self._summaries.flush()
+        await self._exchange_heartbeats(now)
         self._resilient_store.recover()
         await self._limiter.refresh(self._store)
         self.shared = await self._read_shared_state()
@@ -128,7 +147,10 @@ class StateSync:
         edition_keys = {name: edition_key(one) for name, one in predictors.items()}
         policy_keys = {name: policy_state_key(one) for name, one in predictors.items()}
         lanes = await self._queue.lanes()
+        usage, cuts = self._retention.usage, await self._read(layout.EVICTED_BEFORE, names)
         return SharedState(
+            windows={name: usage.window(name, cuts.get(name)) for name in names} if usage else {},
+            usage=usage,
             audits=await self._read(layout.AUDIT_FINDINGS, edition_keys),
             policy_state=await self._read(layout.POLICY_STATES, policy_keys),
             revisions=await self._read(layout.LABEL_REVISIONS, names),
@@ -136,9 +158,9 @@ class StateSync:
             queues={key: await self._backlog(lane) for key, lane in lanes.items()},
         )
 
-    async def _exchange_heartbeats(self) -> None:
+    async def _exchange_heartbeats(self, now: float) -> None:
         """Learn the fleet's size and model versions, and publish our own state."""
-        now, gateways = time.time(), self._runtime.gateways
+        gateways = self._runtime.gateways
         fleet = {key: one async for key, one in layout.HEARTBEATS.stream(self._store)}
         gone = {key for key, one in fleet.items() if now - one.seen > _GONE_AFTER_SECONDS}
         for name, gateway in gateways.items():

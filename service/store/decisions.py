@@ -1,48 +1,70 @@
-"""Finding, showing and erasing one decision."""
+"""Reading decisions with their labels, and the changes that must be made together."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import AsyncIterator, Iterable, Sequence
+from itertools import groupby
 
 import msgspec
 
-from policies.questions import Questionnaire
-from policies.taxonomy import Taxonomy
-from policies.wording import Wording
-from service.domain.decisions import Decision, RawAnswers
+from service.domain.decisions import Decision
 from service.domain.ids import is_id, new_id
-from service.errors import NotFound, StoreUnavailable
-from service.store import layout
+from service.domain.labels import Label, Record
+from service.errors import NotFound
+from service.store import index, layout
 from service.store.base import Entry, Store
-from service.store.documents import Transaction, transact
-from service.store.layout import DECISIONS, LABEL_REVISIONS, RETAINED, TAXONOMIES
+from service.store.documents import Transaction
+from service.store.layout import (
+    DECISIONS,
+    ERASURES,
+    LABEL_LOG,
+    LABEL_REVISIONS,
+    LABELS,
+    PREDICTIONS,
+)
 
-_TAXONOMIES_REMEMBERED = 16
+# An input can be 100,000 characters, so this bounds the memory of a read.
+_AT_ONCE = 100
 
 
-async def find(transaction: Transaction, decision_id: str) -> Decision:
+async def find(transaction: Transaction, decision_id: str) -> Record:
+    """The decision and its label. The transaction fails if either changes."""
     if not is_id(decision_id):
         raise NotFound("that is not a decision's id, which is 32 hexadecimal digits")
-    for collection in (RETAINED, DECISIONS):
-        if decision := await transaction.get(collection, decision_id):
-            return decision
-    oldest = await DECISIONS.first(transaction.store)
-    if oldest is None or decision_id < oldest[0]:
-        raise NotFound(
-            f"decision {decision_id} is older than any that is stored: it has aged out, unless it "
-            'was erased; "retention" in the config keeps decisions for longer'
-        )
-    raise NotFound(f"there is no decision {decision_id}: it was never stored, or was erased")
+    decision = await transaction.get(DECISIONS, decision_id)
+    if decision and not decision.expired:
+        label = await transaction.get(LABELS.under(decision.classifier), decision_id)
+        if not label:
+            return Record(decision)
+        prediction = await PREDICTIONS.get(transaction.store, prediction_key(decision))
+        return Record(decision, label, prediction)
+    if await ERASURES.get(transaction.store, decision_id):
+        raise NotFound(f"decision {decision_id} was erased")
+    raise NotFound(
+        f"there is no decision {decision_id}: it has aged out, or was never stored; "
+        '"retention" in the config keeps decisions for longer'
+    )
+
+
+async def read_decisions(store: Store, ids: Sequence[str]) -> AsyncIterator[list[Decision]]:
+    """Those that are still stored, in order, a few at a time."""
+    for first in range(0, len(ids), _AT_ONCE):
+        yield list(filter(None, await DECISIONS.get_all(store, ids[first : first + _AT_ONCE])))
+
+
+async def with_labels(store: Store, decisions: Sequence[Decision]) -> list[Record]:
+    labels: dict[str, Label | None] = {}
+    by_classifier = sorted(decisions, key=lambda decision: decision.classifier)
+    for classifier, own in groupby(by_classifier, lambda decision: decision.classifier):
+        ids = [decision.id for decision in own]
+        labels.update(zip(ids, await LABELS.under(classifier).get_all(store, ids), strict=True))
+    keys = [prediction_key(decision) for decision in decisions if labels[decision.id]]
+    predictions = dict(zip(keys, await PREDICTIONS.get_all(store, keys), strict=True))
+    return [Record(one, labels[one.id], predictions.get(prediction_key(one))) for one in decisions]
 
 
 async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
     """The inputs that are still stored, as text."""
-    ids = [ref for ref in refs if is_id(ref)]
-    decisions = [*await DECISIONS.get_all(store, ids), *await RETAINED.get_all(store, ids)]
-    return {
-        decision.id: as_text(decision.input)
-        for decision in decisions
-        if decision and decision.input
-    }
+    decisions = await DECISIONS.get_all(store, [ref for ref in refs if is_id(ref)])
+    return {one.id: as_text(one.input) for one in decisions if one and one.input}
 
 
 def as_text(value: object, indent: str = "") -> str:
@@ -57,80 +79,38 @@ def as_text(value: object, indent: str = "") -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def labels_changed(classifier: str) -> Entry:
-    return LABEL_REVISIONS.put(classifier, new_id())
+def prediction_key(decision: Decision) -> str:
+    return f"{decision.id}/{decision.versions.variant}"
 
 
-async def erase(store: Store, decision_id: str) -> None:
-    async def drop_everywhere(transaction: Transaction) -> None:
-        decision = await find(transaction, decision_id)
-        transaction.write(DECISIONS.drop(decision.id), RETAINED.drop(decision.id))
-        if decision.review:
-            transaction.write(
-                layout.queue(decision.classifier, decision.versions, decision.review.lane).drop(
-                    decision.id
-                )
-            )
-        if decision.feedback:
-            transaction.write(labels_changed(decision.classifier))
-
-    try:
-        await transact(store, drop_everywhere)
-    finally:
-        await (
-            store.purge_deleted()
-        )  # also where an earlier attempt got no further than the deletion
+def put_record(record: Record) -> list[Entry]:
+    decision = record.decision
+    changes = [index.put(decision, labelled=record.feedback is not None)]
+    if record.label:
+        changes.append(LABELS.under(decision.classifier).put(decision.id, record.label))
+    if record.prediction:
+        changes.append(PREDICTIONS.put(prediction_key(decision), record.prediction))
+    return changes
 
 
-class TaxonomyRegistry:
-    """The taxonomies that records were made under, present and past."""
+def dequeue(decision: Decision) -> list[Entry]:
+    if not decision.review:
+        return []
+    return [
+        layout.queue(decision.classifier, decision.versions, decision.review.lane).drop(decision.id)
+    ]
 
-    def __init__(self, store: Store, present: Iterable[Taxonomy]) -> None:
-        self._store = store
-        self._present = {taxonomy.version: taxonomy for taxonomy in present}
-        self._questionnaires: dict[str, Questionnaire] = {}
 
-    async def register(self) -> None:
-        stored = await self._store.get(TAXONOMIES.name, list(self._present))
-        pairs = zip(self._present.values(), stored, strict=True)
-        missing = [TAXONOMIES.put(one.version, one.spec) for one, found in pairs if not found]
-        if missing:
-            await self._store.commit(missing)
+def drop_label(decision: Decision) -> list[Entry]:
+    """And the prediction that was made for it."""
+    label = LABELS.under(decision.classifier).drop(decision.id)
+    return [label, PREDICTIONS.drop(prediction_key(decision))]
 
-    async def taxonomy(self, version: str) -> Taxonomy:
-        return self._present.get(version) or (await self._questionnaire(version)).taxonomy
 
-    async def show(self, decision: Decision) -> dict[str, Any]:
-        """The record with each raw answer under the names of its options."""
-        shown: dict[str, Any] = msgspec.to_builtins(decision)
-        del shown["transcripts"], shown["reading"]
-        shown["answers"] = {}
-        for source, raw in decision.raw_answers.items():
-            prefix = "" if source == decision.classifier else f"{source}/"
-            named = await self._name_options(raw)
-            shown["answers"] |= {prefix + question: answer for question, answer in named.items()}
-        return shown
-
-    async def _name_options(self, raw: RawAnswers) -> dict[str, dict[str, float]]:
-        if raw.taxonomy is None:
-            return {gate: {"yes": answer[0]} for gate, answer in raw.answers.items()}
-        questionnaire = await self._questionnaire(raw.taxonomy)
-        return {
-            question: {
-                str(option.node): value
-                for option, value in zip(questionnaire.find(question).options, answer, strict=True)
-            }
-            for question, answer in raw.answers.items()
-        }
-
-    async def _questionnaire(self, version: str) -> Questionnaire:
-        """Question ids and the order of options don't depend on the wording, so any will do."""
-        if version not in self._questionnaires:
-            if not (taxonomy := self._present.get(version)):
-                if not (spec := await TAXONOMIES.get(self._store, version)):
-                    raise StoreUnavailable(f"taxonomy {version} is not in the store yet; try again")
-                taxonomy = Taxonomy(spec)
-            if len(self._questionnaires) >= _TAXONOMIES_REMEMBERED:
-                self._questionnaires.clear()
-            self._questionnaires[version] = Questionnaire(taxonomy, Wording("paper"))
-        return self._questionnaires[version]
+def labels_changed(classifier: str, first_label_of: str = "") -> list[Entry]:
+    """Tell the workers. A decision's first label is the one change that they count cheaply."""
+    revision = new_id()
+    return [
+        LABEL_REVISIONS.put(classifier, revision),
+        LABEL_LOG.under(classifier).put(revision, first_label_of),
+    ]

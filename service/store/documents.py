@@ -31,8 +31,8 @@ class Collection(Generic[_Document]):
     def under(self, part: str) -> "Collection[_Document]":
         return Collection(f"{self.name}/{part}", self.kind)
 
-    def put(self, key: str, document: _Document) -> Entry:
-        return Entry(self.name, key, _encode(document))
+    def put(self, key: str, document: _Document, tags: tuple[str, ...] = ()) -> Entry:
+        return Entry(self.name, key, _encode(document), tags)
 
     def drop(self, key: str) -> Entry:
         return Entry(self.name, key, None)
@@ -53,9 +53,15 @@ class Collection(Generic[_Document]):
     async def stream(
         self, store: Store, after: str = "", before: str = END, *, reverse: bool = False
     ) -> AsyncIterator[tuple[str, _Document]]:
+        async for page in self.pages(store, after, before, reverse=reverse):
+            for pair in page:
+                yield pair
+
+    async def pages(
+        self, store: Store, after: str = "", before: str = END, *, reverse: bool = False
+    ) -> AsyncIterator[list[tuple[str, _Document]]]:
         while page := await store.scan(self.name, after, before, _PAGE, reverse=reverse):
-            for key, value in page:
-                yield key, self.decode(value)
+            yield [(key, self.decode(value)) for key, value in page]
             if len(page) < _PAGE:
                 return
             after, before = (after, page[-1][0]) if reverse else (page[-1][0], before)
@@ -67,7 +73,7 @@ class Collection(Generic[_Document]):
 
 
 class Transaction:
-    """Its changes are made only if everything that it read is still the same."""
+    """Reads and changes. The changes are made only if everything that it read is still the same."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -75,9 +81,14 @@ class Transaction:
         self.changes: list[Entry] = []
 
     async def get(self, collection: Collection[_Document], key: str) -> _Document | None:
-        (value,) = await self.store.get(collection.name, [key])
-        self.seen.append(Entry(collection.name, key, value))
-        return collection.decode(value) if value else None
+        return (await self.get_all(collection, [key]))[0]
+
+    async def get_all(
+        self, collection: Collection[_Document], keys: Sequence[str]
+    ) -> list[_Document | None]:
+        values = await self.store.get(collection.name, keys)
+        self.seen += [Entry(collection.name, *pair) for pair in zip(keys, values, strict=True)]
+        return [collection.decode(value) if value else None for value in values]
 
     def write(self, *changes: Entry) -> None:
         self.changes += changes

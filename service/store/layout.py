@@ -5,8 +5,6 @@ A change here, or in those types, that old documents don't fit needs a new `FORM
 
 from typing import Protocol
 
-from msgspec import Raw
-
 from policies.taxonomy import NodeSpec
 from service.domain.decisions import Decision, Lane, Versions
 from service.domain.findings import (
@@ -18,12 +16,29 @@ from service.domain.findings import (
 )
 from service.domain.fleet import Heartbeat
 from service.domain.jobs import Job, OpenJob, ScheduleState
+from service.domain.labels import Label, StoredPrediction
+from service.domain.retention import StoredRetention
 from service.domain.review import AdoptedFile, PolicyState, QueueItem
+from service.domain.summaries import StoredSummary
+from service.store.base import INDEXED
 from service.store.documents import Collection
 
-# By decision id. A decision that is queued or labelled is in RETAINED too, which never expires.
-DECISIONS = Collection("decisions", Decision)
-RETAINED = Collection("kept", Decision)
+# By decision id. Write them with `index.put`, which adds their tags.
+DECISIONS = Collection(INDEXED, Decision)
+# Under the classifier, by decision id.
+LABELS = Collection("labels", Label)
+# By "<decision id>/<variant>".
+PREDICTIONS = Collection("predictions", StoredPrediction)
+# Under the classifier, by "<hour>/<hash of the source>".
+SUMMARIES = Collection("summaries", StoredSummary)
+# When each was erased, by decision id, or by the hash of a tag whose decisions all were.
+ERASURES = Collection("erasures", float)
+# By classifier: the key before which retention has deleted decisions.
+EVICTED_BEFORE = Collection("evicted-before", str)
+# By format: the migration to it has run to its end.
+MIGRATIONS = Collection("migrations", bool)
+# One document, under the key "own".
+RETENTION = Collection("retention", StoredRetention)
 # Under "<classifier>/<setup>/<lane>", by decision id.
 QUEUE = Collection("queue", QueueItem)
 
@@ -46,6 +61,8 @@ REPORTS = Collection("reports", StoredReport)
 
 # By classifier: a revision that changes whenever its labels do.
 LABEL_REVISIONS = Collection("news", str)
+# Under the classifier, by revision: the id of the decision that got its first label, or else "".
+LABEL_LOG = Collection("label-log", str)
 # By classifier, and then by scope.
 JSD = Collection("jsd", dict[str, Histogram])
 # By "<classifier>/<setup>".
@@ -57,8 +74,6 @@ FIRST_VARIANTS = Collection("first-variants", str)
 AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
 # By "<classifier>/<edition>/<variant>".
 POLICY_STATES = Collection("policy-states", PolicyState)
-# Nothing reads these: a worker works the same out again from the labels. They can be imported.
-UNUSED = Collection("learned", Raw)
 
 
 class Versioned(Protocol):

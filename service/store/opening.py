@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 from service.config.schema import Config
 from service.errors import SetupError
 from service.store.base import Store
+from service.store.migration import migrate
 from service.store.sqlite import SqliteStore
 
 DATABASE = "branchwise.db"
@@ -25,10 +26,16 @@ def find_store(config: Config, data_dir: Path, *, must_exist: bool = False) -> S
     return SqliteStore(private_folder(data_dir) / DATABASE)
 
 
+async def open_store(store: Store) -> None:
+    """Set it up or bring it up to date. May be called again."""
+    await store.open()
+    await migrate(store)
+
+
 @asynccontextmanager
 async def opened(store: Store) -> AsyncIterator[Store]:
     try:
-        await store.open()
+        await open_store(store)
         yield store
     finally:
         await store.close()

@@ -1,37 +1,49 @@
-"""The recent decisions that jobs sample from."""
+"""The recent decisions that jobs and reports sample from."""
 
 from collections.abc import AsyncIterator
 
-from msgspec import Raw, Struct
-
-from service.domain.decisions import Versions
+from service.domain.decisions import Decision
 from service.domain.ids import key_at
+from service.store import index
 from service.store.base import END, Store
-from service.store.documents import Collection
-from service.store.layout import DECISIONS
-
-# Jobs and reports look at this many of the latest decisions, which bounds their time and memory.
-MOST_DECISIONS = 200_000
+from service.store.decisions import read_decisions
+from service.store.layout import EVICTED_BEFORE
 
 
-class DecisionSummary(Struct):
-    """As much of a record as sampling needs."""
+async def whole_since(store: Store, classifier: str) -> str:
+    """The key after which retention has deleted none of the classifier's decisions.
 
-    id: str
-    classifier: str
-    segments: dict[str, str]
-    versions: Versions
-    input: Raw
+    What is older was kept for being labelled, queued or in a segment's sample, so it is no fair
+    sample of the traffic.
+    """
+    return await EVICTED_BEFORE.get(store, classifier) or ""
 
 
-async def recent_inputs(
-    store: Store, classifier: str, since: float, before: str = END
-) -> AsyncIterator[DecisionSummary]:
-    count = 0
-    collection = Collection(DECISIONS.name, DecisionSummary)
-    async for _, heading in collection.stream(store, key_at(since), before, reverse=True):
-        if heading.classifier == classifier and bytes(heading.input) != b"null":
-            heading.input = Raw()  # it would keep the whole record in memory
-            yield heading
-            if (count := count + 1) == MOST_DECISIONS:
-                return
+async def recent_ids(
+    store: Store, classifier: str, since: float, before: str = END, most: int = 200_000
+) -> list[str]:
+    """Of the latest `most` decisions of the period that are a fair sample, newest first."""
+    after = max(key_at(since), await whole_since(store, classifier))
+    ids: list[str] = []
+    async for decision_id in index.tagged(
+        store, [index.tag("classifier", classifier)], after, before
+    ):
+        ids.append(decision_id)
+        if len(ids) == most:
+            break
+    return ids
+
+
+async def sampled_ids(store: Store, classifier: str, since: float) -> list[str]:
+    """Of the decisions that are kept as their segment's sample."""
+    samples = [
+        one for one in await store.pools() if index.split_pool(one) == (classifier, index.SAMPLE)
+    ]
+    return [one for pool in samples async for one in index.tagged(store, [pool], key_at(since))]
+
+
+async def with_inputs(store: Store, ids: list[str]) -> AsyncIterator[Decision]:
+    async for decisions in read_decisions(store, ids):
+        for decision in decisions:
+            if decision.input is not None:
+                yield decision

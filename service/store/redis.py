@@ -3,70 +3,25 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+import msgspec
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, ConnectionError, ReadOnlyError, RedisError
 
 from service.errors import SetupError, StoreUnavailable
-from service.store.base import FORMAT, Entry, check_format
+from service.store import redis_scripts as scripts
+from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, check_format
 
 _TIMEOUT = 5
 _DOCUMENTS, _KEYS = "branchwise:documents:", "branchwise:keys:"
 _COLLECTIONS = "branchwise:collections"
-
-_LIST = """
-local names = {}
-for _, keys in ipairs(redis.call('SMEMBERS', KEYS[1])) do
-  if redis.call('EXISTS', keys) == 1 then names[#names + 1] = string.sub(keys, #ARGV[1] + 1) end
-end
-return names
-"""
-# The other scripts take a collection as two KEYS: its hash, then its sorted set.
-_SCAN = """
-local keys = redis.call(ARGV[1], KEYS[2], ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4])
-local found = {}
-for n, key in ipairs(keys) do found[n] = {key, redis.call('HGET', KEYS[1], key)} end
-return found
-"""
-# ARGV is a count of expectations, then a key and a value for each entry. No document is empty.
-# The last of the KEYS lists the collections.
-_COMMIT = """
-for n = 1, (#KEYS - 1) / 2 do
-  local documents, keys, key, value = KEYS[2 * n - 1], KEYS[2 * n], ARGV[2 * n], ARGV[2 * n + 1]
-  if n <= tonumber(ARGV[1]) then
-    if (redis.call('HGET', documents, key) or '') ~= value then return 0 end
-  elseif value == '' then
-    redis.call('HDEL', documents, key)
-    redis.call('ZREM', keys, key)
-  else
-    redis.call('HSET', documents, key, value)
-    redis.call('ZADD', keys, 0, key)
-    redis.call('SADD', KEYS[#KEYS], keys)
-  end
-end
-return 1
-"""
-_TRIM = """
-local aged = redis.call('ZLEXCOUNT', KEYS[2], '-', '(' .. ARGV[1])
-local count = math.min(math.max(aged, redis.call('ZCARD', KEYS[2]) - ARGV[2]), tonumber(ARGV[3]))
-if count <= 0 then return 0 end
-for _, key in ipairs(redis.call('ZRANGE', KEYS[2], 0, count - 1)) do
-  redis.call('HDEL', KEYS[1], key)
-end
-return redis.call('ZREMRANGEBYRANK', KEYS[2], 0, count - 1)
-"""
-# Redis's own clock is the only one that the whole fleet shares.
-_RESERVE_RATE = """
-local time = redis.call('TIME')
-local now = time[1] + time[2] / 1e6
-local wait = math.max((redis.call('GET', KEYS[1]) or 0) - now, 0)
-if wait <= tonumber(ARGV[2]) then
-  local length = wait + ARGV[1]
-  redis.call('SET', KEYS[1], string.format('%.6f', now + length), 'EX', math.ceil(length) + 1)
-end
-return tostring(wait)
-"""
+_FORMAT = "branchwise:format"
+_INDEX_KEYS = [
+    _DOCUMENTS + INDEXED,
+    _KEYS + INDEXED,
+    *(f"branchwise:index:{name}" for name in ("tags", "entries", "pool-documents", "pool-sizes")),
+]
 
 
 class _Client(Redis):
@@ -98,22 +53,28 @@ class RedisStore:
             retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
         )
         self._redis = _Client.from_pool(pool)
-        self._list, self._scan, self._commit, self._trim, self._reserve_rate = map(
-            self._redis.register_script, (_LIST, _SCAN, _COMMIT, _TRIM, _RESERVE_RATE)
-        )
+        script = self._redis.register_script
+        self._list, self._scan = script(scripts.LIST), script(scripts.SCAN)
+        self._commit, self._trim = script(scripts.COMMIT), script(scripts.TRIM)
+        self._search, self._pools = script(scripts.SEARCH), script(scripts.POOLS)
+        self._evict, self._reserve_rate = script(scripts.EVICT), script(scripts.RESERVE_RATE)
+        self._set_format = script(scripts.SET_FORMAT)
 
-    async def open(self) -> None:
+    async def format(self) -> int:
         try:
-            found = await self._redis.get("branchwise:format")
+            found = int(await self._redis.get(_FORMAT) or 0)
         except AuthenticationError:
             raise SetupError(
                 "Redis refused the password; set it in BRANCHWISE_STORE_PASSWORD"
             ) from None
         except RedisError as error:
             raise _unavailable(error) from None
-        check_format("the Redis store", int(found or 0))
-        if not found:
-            await _ask(self._redis.set("branchwise:format", FORMAT, nx=True))
+        check_format("the Redis store", found)
+        return found
+
+    async def open(self) -> None:
+        if await self.format() < FORMAT:
+            await _ask(self._set_format([_FORMAT], [FORMAT]))
 
     async def get(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
         return list(await _ask(self._redis.hmget(_DOCUMENTS + collection, keys))) if keys else []
@@ -133,15 +94,39 @@ class RedisStore:
         return sorted(name.decode() for name in await _ask(self._list([_COLLECTIONS], [_KEYS])))
 
     async def commit(self, changes: Sequence[Entry], expected: Sequence[Entry] = ()) -> bool:
-        names: list[str] = []
+        names = [*_INDEX_KEYS, _COLLECTIONS]
         arguments: list[str | bytes | int] = [len(expected)]
-        for collection, key, value in (*expected, *changes):
-            names += _names(collection)
-            arguments += key, value or b""
-        return bool(await _ask(self._commit([*names, _COLLECTIONS], arguments)))
+        for entry in (*expected, *changes):
+            names += _names(entry.collection)
+            filed = msgspec.json.encode((entry.size, *entry.tags)) if entry.tags else b""
+            arguments += entry.key, entry.value or b"", filed
+        return bool(await _ask(self._commit(names, arguments)))
 
     async def trim(self, collection: str, before: str, keep: int, limit: int) -> int:
         return int(await _ask(self._trim(_names(collection), [before, keep, limit])))
+
+    async def search(
+        self, tags: Sequence[str], after: str, before: str, limit: int
+    ) -> tuple[list[str], str | None]:
+        keys, resume = await _ask(self._search(_INDEX_KEYS, [after, before, limit, *tags]))
+        return [key.decode() for key in keys], resume.decode() if resume else None
+
+    async def pools(self) -> dict[str, Pool]:
+        return {
+            name.decode(): Pool(documents, size, oldest.decode())
+            for name, documents, size, oldest in await _ask(self._pools(_INDEX_KEYS))
+        }
+
+    async def evict(self, pool: str, eviction: Eviction, limit: int) -> int:
+        return int(await _ask(self._evict(_INDEX_KEYS, [pool, *eviction, limit])))
+
+    async def space(self) -> Space:
+        """With no `maxmemory`, half of the machine's memory stands in for it."""
+        memory = await _ask(self._redis.info("memory"))
+        capacity = memory.get("maxmemory") or memory.get("total_system_memory", 0) // 2
+        return Space(
+            memory["used_memory"] - memory.get("mem_not_counted_for_evict", 0), capacity or None
+        )
 
     async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
         return float(

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Mapping
 
 import msgspec
 
-from audits.report.page import render
 from audits.results import Report, ReportSummary
 from service.domain.findings import StoredReport
 from service.domain.ids import is_id, new_id
@@ -48,10 +47,6 @@ async def all_reports(store: Store) -> Mapping[str, ReportSummary]:
 
 def summary_of(stored: StoredReport) -> ReportSummary:
     return msgspec.json.decode(stored.report, type=ReportSummary)
-
-
-def page_of(stored: StoredReport) -> str:
-    return stored.page or render(msgspec.json.decode(stored.report, type=Report), stored.charts)
 
 
 async def _collections(store: Store) -> list[Collection[StoredReport]]:

@@ -1,9 +1,11 @@
-"""The store as a live request sees it: prompt, or absent."""
+"""The store as a live request uses it: with a timeout, a circuit breaker and group commit."""
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from service.errors import BranchwiseError, StoreUnavailable
 from service.store.base import Entry, Store
@@ -12,17 +14,29 @@ from service.telemetry import logs
 _Result = TypeVar("_Result")
 
 STORE_TIMEOUT = 1.0
+# Redis holds a command in its own memory while it runs, so a group is kept small.
+_GROUP_BYTES = 2**19
+
+
+class _Write(NamedTuple):
+    changes: Sequence[Entry]
+    deadline: float
+    done: asyncio.Future[bool]
 
 
 class ResilientStore:
     """After one failure, nothing waits for the store again until a heartbeat gets through."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(
+        self, store: Store, on_written: Callable[[int], Awaitable[None]] | None = None
+    ) -> None:
+        """`on_written` is awaited with the bytes of each group of writes, before the next."""
+        self._on_written = on_written
         self.store = store
         self.healthy = True
         # How many serving processes shared the store when we last heard.
         self.fleet_size = 1
-        self._waiting: list[tuple[Sequence[Entry], asyncio.Future[bool]]] = []
+        self._waiting: deque[_Write] = deque()
         self._writer: asyncio.Task[None] | None = None
 
     async def with_timeout(self, work: Callable[[Store], Awaitable[_Result]]) -> _Result:
@@ -43,10 +57,10 @@ class ResilientStore:
         if not self.healthy:
             return False
         done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.append((changes, done))
+        self._waiting.append(_Write(changes, deadline, done))
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_groups())
-        # The wait is for one group and then ours, and neither takes longer than STORE_TIMEOUT.
+        # The writer drops a write that is past its deadline, so only a short one needs a timer.
         if deadline - time.monotonic() > 2 * STORE_TIMEOUT:
             return await done
         try:
@@ -82,13 +96,35 @@ class ResilientStore:
     async def _write_groups(self) -> None:
         try:
             while self._waiting:
-                group, self._waiting = self._waiting, []
-                stored = await self._commit([change for changes, _ in group for change in changes])
-                for _, done in group:
-                    if not done.done():
-                        done.set_result(stored)
+                group, size = self._next_group()
+                stored = await self._commit([change for one in group for change in one.changes])
+                for write in group:
+                    if not write.done.done():
+                        write.done.set_result(stored)
+                if stored and self._on_written:
+                    await self._run_hook(self._on_written, size)
         finally:
             self._writer = None
+
+    def _next_group(self) -> tuple[list[_Write], int]:
+        group: list[_Write] = []
+        size, now = 0, time.monotonic()
+        while self._waiting and size < _GROUP_BYTES:
+            write = self._waiting.popleft()
+            if write.deadline > now:
+                group.append(write)
+                size += sum([change.size for change in write.changes])
+            elif not write.done.done():
+                write.done.set_result(False)
+        return group, size
+
+    async def _run_hook(self, hook: Callable[[int], Awaitable[None]], size: int) -> None:
+        try:
+            with suppress(StoreUnavailable, TimeoutError):
+                async with asyncio.timeout(STORE_TIMEOUT):
+                    await hook(size)
+        except Exception as error:  # or the writer would end, and leave the others waiting
+            logs.crash(error)
 
     async def _commit(self, changes: list[Entry]) -> bool:
         try:

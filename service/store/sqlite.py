@@ -1,23 +1,15 @@
 """The store in one SQLite file, which the processes of one machine share."""
 
-import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+
+import msgspec
 
 from service.errors import SetupError, StoreUnavailable
-from service.store.base import FORMAT, Entry, check_format
-
-_Result = TypeVar("_Result")
-
-_BUSY_SECONDS = 5
-_ROWS_PER_STATEMENT = 1000
+from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, check_format
+from service.store.sqlite_connection import Connection
 
 # Every statement here must run on SQLite 3.34, which RHEL 9 and Debian 11 have.
 _SCHEMA = f"""
@@ -32,147 +24,197 @@ CREATE TRIGGER IF NOT EXISTS grow AFTER INSERT ON documents BEGIN
         ON CONFLICT (collection) DO UPDATE SET size = size + 1; END;
 CREATE TRIGGER IF NOT EXISTS shrink AFTER DELETE ON documents BEGIN
     UPDATE sizes SET size = size - 1 WHERE collection = old.collection; END;
+
+CREATE TABLE IF NOT EXISTS indexed (
+    key TEXT PRIMARY KEY, pool TEXT NOT NULL, size INTEGER NOT NULL, tags TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS tags (tag TEXT, key TEXT, PRIMARY KEY (tag, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS pools (
+    pool TEXT PRIMARY KEY, documents INTEGER NOT NULL, size INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS index_anew BEFORE INSERT ON indexed BEGIN
+    DELETE FROM indexed WHERE key = new.key; END;
+CREATE TRIGGER IF NOT EXISTS add_tags AFTER INSERT ON indexed BEGIN
+    INSERT INTO tags SELECT value, new.key FROM json_each(new.tags);
+    INSERT INTO pools VALUES (new.pool, 1, new.size)
+        ON CONFLICT (pool) DO UPDATE SET documents = documents + 1, size = size + new.size; END;
+CREATE TRIGGER IF NOT EXISTS drop_tags AFTER DELETE ON indexed BEGIN
+    DELETE FROM tags WHERE key = old.key AND tag IN (SELECT value FROM json_each(old.tags));
+    UPDATE pools SET documents = documents - 1, size = size - old.size WHERE pool = old.pool;
+    DELETE FROM pools WHERE pool = old.pool AND documents = 0; END;
+CREATE TRIGGER IF NOT EXISTS unindex AFTER DELETE ON documents WHEN old.collection = '{INDEXED}'
+    BEGIN DELETE FROM indexed WHERE key = old.key; END;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+_EVICT = f"""
+DELETE FROM documents WHERE collection = '{INDEXED}' AND key IN (
+    SELECT key FROM (
+        SELECT key, ROW_NUMBER() OVER lower AS place, SUM(size) OVER lower - size AS freed
+        FROM (SELECT key, size FROM tags JOIN indexed USING (key)
+              WHERE tag = :pool ORDER BY tags.key LIMIT :limit)
+        WINDOW lower AS (ORDER BY key))
+    WHERE key < :before OR place <= :documents OR freed < :size)
+"""
+
 
 class SqliteStore:
-    """The store of one machine."""
+    """Reads have a connection of their own, so a query never holds up a write."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._writer = Connection(path, "sqlite-writer")
+        self._reader = Connection(path, "sqlite-reader")
+
+    async def format(self) -> int:
+        return await self._writer.run(self._format)
 
     async def open(self) -> None:
-        await self._run(self._set_up)
+        def set_up() -> None:
+            found = self._format()
+            self._writer.db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+            )
+            if found < FORMAT:
+                self._writer.db.executescript(_SCHEMA)
+
+        await self._writer.run(set_up)
 
     async def get(self, collection: str, keys: Sequence[str]) -> list[bytes | None]:
-        return await self._run(lambda: [self._get(collection, key) for key in keys])
+        if not keys:
+            return []
+        query = """SELECT key, value FROM documents
+                   WHERE collection = ? AND key IN (SELECT value FROM json_each(?))"""
+        found = dict(await self._reader.query(query, collection, _json(keys)))
+        return [found.get(key) for key in keys]
 
     async def scan(
         self, collection: str, after: str, before: str, limit: int, *, reverse: bool = False
     ) -> list[tuple[str, bytes]]:
         query = f"""SELECT key, value FROM documents WHERE collection = ? AND key > ? AND key < ?
                     ORDER BY key {"DESC" if reverse else "ASC"} LIMIT ?"""
-        return await self._run(lambda: self._rows(query, collection, after, before, limit))
+        return await self._reader.query(query, collection, after, before, limit)
 
     async def count(self, collection: str) -> int:
-        return await self._run(lambda: self._count(collection))
+        return await self._reader.run(lambda: _count(self._reader, collection))
 
     async def collections(self) -> list[str]:
         query = "SELECT collection FROM sizes WHERE size > 0 ORDER BY collection"
-        return [name for (name,) in await self._run(lambda: self._rows(query))]
+        return [name for (name,) in await self._reader.query(query)]
 
     async def commit(self, changes: Sequence[Entry], expected: Sequence[Entry] = ()) -> bool:
         def commit() -> bool:
-            # Plain writes survive a crash of the process; checked ones, such as labels, also a
-            # loss of power.
-            with self._transaction(synced=bool(expected)):
-                if any(self._get(collection, key) != value for collection, key, value in expected):
+            # Checked writes, such as labels, must also survive a loss of power.
+            with self._writer.transaction(synced=bool(expected)):
+                if not all(map(self._holds, expected)):
                     return False
                 self._apply(changes)
                 return True
 
-        return await self._run(commit)
+        return await self._writer.run(commit)
 
     async def trim(self, collection: str, before: str, keep: int, limit: int) -> int:
         lowest = """DELETE FROM documents WHERE rowid IN (
             SELECT rowid FROM documents WHERE collection = ?1 AND key < ?2 ORDER BY key LIMIT ?3)"""
+        writer = self._writer
 
         def trim() -> int:
-            with self._transaction():
-                aged = self._db.execute(lowest, (collection, before, limit)).rowcount
-                excess = max(min(self._count(collection) - keep, limit - aged), 0)
+            with writer.transaction():
+                aged = writer.db.execute(lowest, (collection, before, limit)).rowcount
+                excess = max(min(_count(writer, collection) - keep, limit - aged), 0)
                 # In SQLite, a blob sorts after all text.
-                return aged + self._db.execute(lowest, (collection, b"", excess)).rowcount
+                return aged + writer.db.execute(lowest, (collection, b"", excess)).rowcount
 
-        return await self._run(trim)
+        return await writer.run(trim)
+
+    async def search(
+        self, tags: Sequence[str], after: str, before: str, limit: int
+    ) -> tuple[list[str], str | None]:
+        has_tag = "EXISTS (SELECT 1 FROM tags WHERE tag = ? AND key = first.key)"
+        query = f"""SELECT key, {" AND ".join([has_tag] * len(tags[1:])) or 1} FROM tags AS first
+                    WHERE tag = ? AND key > ? AND key < ? ORDER BY key DESC LIMIT ?"""
+        rows = await self._reader.query(query, *tags[1:], tags[0], after, before, limit)
+        return [key for key, matches in rows if matches], rows[-1][0] if rows[limit - 1 :] else None
+
+    async def pools(self) -> dict[str, Pool]:
+        query = """SELECT pool, documents, size, (SELECT MIN(key) FROM tags WHERE tag = pool)
+                   FROM pools"""
+        return {name: Pool(*figures) for name, *figures in await self._reader.query(query)}
+
+    async def evict(self, pool: str, eviction: Eviction, limit: int) -> int:
+        writer = self._writer
+
+        def evict() -> int:
+            with writer.transaction():
+                rows = writer.rows("SELECT documents, size FROM pools WHERE pool = ?", pool)
+                documents, size = rows[0] if rows else (0, 0)
+                excess = {"documents": documents - eviction.documents, "size": size - eviction.size}
+                most = max(min(limit, documents - eviction.spared), 0)
+                where = {"pool": pool, "before": eviction.before, "limit": most}
+                return writer.db.execute(_EVICT, excess | where).rowcount
+
+        return await writer.run(evict)
+
+    async def space(self) -> Space:
+        query = """SELECT (page_count - freelist_count) * page_size
+                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+        return Space((await self._reader.query(query))[0][0], None)
 
     async def reserve_rate(self, name: str, seconds: float, max_wait: float) -> float:
-        def reserve_rate() -> float:
-            with self._transaction():
+        writer = self._writer
+
+        def reserve() -> float:
+            with writer.transaction():
                 now = time.time()
-                rows = self._rows("SELECT free_at FROM paces WHERE name = ?", name)
+                rows = writer.rows("SELECT free_at FROM paces WHERE name = ?", name)
                 wait: float = max(rows[0][0] - now, 0) if rows else 0
                 if wait <= max_wait:
-                    self._rows("REPLACE INTO paces VALUES (?, ?)", name, now + wait + seconds)
+                    writer.rows("REPLACE INTO paces VALUES (?, ?)", name, now + wait + seconds)
                 return wait
 
-        return await self._run(reserve_rate)
+        return await writer.run(reserve)
 
     async def purge_deleted(self) -> None:
         """Deleted rows are zeroed, but their old pages stay in the log until it is emptied."""
-        ((busy, _, _),) = await self._run(lambda: self._rows("PRAGMA wal_checkpoint(TRUNCATE)"))
+        ((busy, _, _),) = await self._writer.query("PRAGMA wal_checkpoint(TRUNCATE)")
         if busy:
             raise StoreUnavailable("the store is too busy to wipe its log; try again")
 
     async def close(self) -> None:
-        if "_db" in vars(self):
-            await self._run(lambda: self._db.close())
-        self._thread.shutdown()
+        await self._reader.close()
+        await self._writer.close()
 
-    @cached_property
-    def _db(self) -> sqlite3.Connection:
-        # SQLite gives its log files the mode of this one.
-        if not self._path.exists():
-            self._path.touch(mode=0o600)
-        return sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
-
-    async def _run(self, work: Callable[[], _Result]) -> _Result:
+    def _format(self) -> int:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except (sqlite3.Error, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise StoreUnavailable(f"the store failed: {cause}") from None
-
-    def _set_up(self) -> None:
-        try:
-            ((found,),) = self._rows("PRAGMA user_version")
+            ((found,),) = self._writer.rows("PRAGMA user_version")
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorname != "SQLITE_NOTADB":
                 raise
             raise SetupError(f"{self._path} is not a Branchwise store; move it away") from None
         check_format(str(self._path), found)
-        self._db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
-        )
-        if not found:
-            self._db.executescript(_SCHEMA)
+        return int(found)
 
-    @contextmanager
-    def _transaction(self, *, synced: bool = False) -> Iterator[None]:
-        if synced:
-            self._db.execute("PRAGMA synchronous = FULL")
-        try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
-        finally:
-            if synced:
-                self._db.execute("PRAGMA synchronous = NORMAL")
+    def _holds(self, expected: Entry) -> bool:
+        query = "SELECT value FROM documents WHERE collection = ? AND key = ?"
+        rows = self._writer.rows(query, expected.collection, expected.key)
+        return (rows[0][0] if rows else None) == expected.value
 
     def _apply(self, changes: Sequence[Entry]) -> None:
-        """Many rows go in one statement, since each statement has to win back the GIL."""
         latest = {change[:2]: change for change in changes}
-        writes = [change for change in latest.values() if change.value is not None]
-        for first in range(0, len(writes), _ROWS_PER_STATEMENT):
-            rows = writes[first : first + _ROWS_PER_STATEMENT]
-            self._db.execute(
-                f"""INSERT INTO documents VALUES {",".join(["(?,?,?)"] * len(rows))}
-                    ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value""",
-                list(chain.from_iterable(rows)),
-            )
         if gone := [place for place, change in latest.items() if change.value is None]:
-            self._db.executemany("DELETE FROM documents WHERE collection = ? AND key = ?", gone)
+            query = "DELETE FROM documents WHERE collection = ? AND key = ?"
+            self._writer.db.executemany(query, gone)
+        writes = [change for change in latest.values() if change.value is not None]
+        replacing = "ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value"
+        self._writer.insert("documents", [change[:3] for change in writes], replacing)
+        indexed = [(one.key, one.tags[0], one.size, _json(one.tags)) for one in writes if one.tags]
+        self._writer.insert("indexed", indexed)
 
-    def _get(self, collection: str, key: str) -> bytes | None:
-        query = "SELECT value FROM documents WHERE collection = ? AND key = ?"
-        return rows[0][0] if (rows := self._rows(query, collection, key)) else None
 
-    def _count(self, collection: str) -> int:
-        rows = self._rows("SELECT size FROM sizes WHERE collection = ?", collection)
-        return rows[0][0] if rows else 0
+def _count(connection: Connection, collection: str) -> int:
+    rows = connection.rows("SELECT size FROM sizes WHERE collection = ?", collection)
+    return rows[0][0] if rows else 0
 
-    def _rows(self, query: str, *parameters: object) -> list[Any]:
-        return self._db.execute(query, parameters).fetchall()
+
+def _json(texts: Sequence[str]) -> str:
+    return msgspec.json.encode(texts).decode()

@@ -47,6 +47,7 @@ JSD = _histogram(
     "jsd_bits", "JSD of decisions chosen in advance to open fully", SHARES, *_SCOPE, "source"
 )
 NOT_STORED = _counter("decisions_not_stored", "Decisions served with no record", "classifier")
+DELETED = _counter("decisions_deleted", "Decisions that were deleted", "classifier", "cause")
 STEPS = _counter(
     "pipeline_steps", "Outcomes of a pipeline's steps", "classifier", "step", "outcome"
 )

@@ -7,6 +7,7 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import get_args
 from urllib.parse import urlsplit
 
 from service.config.operations import Access, Role
@@ -21,10 +22,15 @@ _ROLES: dict[str, Role | None] = {
     "swagger": None,
     "classify": "classify",
     "v1": "classify",
-    "feedback": "review",
+    "feedback": "feedback",
     "review": "review",
     "metrics": "metrics",
 }
+# The roles that grant each. Reviewers give labels too.
+_GRANTED_BY: dict[Role | None, set[Role | None]] = {
+    role: {role} for role in (*get_args(Role), None)
+}
+_GRANTED_BY["feedback"].add("review")
 
 Headers = Mapping[bytes, bytes]
 
@@ -47,11 +53,11 @@ class Authorizer:
         role = _ROLES.get(path_prefix, "admin")
         if self._digests and role is None:
             return None
-        if not self._digests or role in self._access.public:
+        if not self._digests or _GRANTED_BY[role] & set(self._access.public):
             self._check_host(headers)
             return None
         name = self._identify(headers.get(b"authorization", b""))
-        if not {role, "admin"} & set(self._access.keys[name].roles):
+        if not (_GRANTED_BY[role] | {"admin"}) & set(self._access.keys[name].roles):
             raise Forbidden(f'this needs the role "{role}", which the key "{name}" lacks')
         return name
 

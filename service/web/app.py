@@ -20,17 +20,20 @@ from service.review.sampler import ReviewSampler
 from service.serving.decisions import DecisionService
 from service.serving.dropin import DropIn
 from service.serving.forwarding import Forwarder
+from service.serving.recorder import Recorder
 from service.serving.sync import StateSync
-from service.store.decisions import TaxonomyRegistry
 from service.store.opening import find_store
 from service.store.resilient import ResilientStore
+from service.store.retention import RetentionKeeper
 from service.store.segment_values import CardinalityLimiter
+from service.store.summaries import SummaryWriter
+from service.store.taxonomies import TaxonomyRegistry
 from service.telemetry import metrics
 from service.web import problems
 from service.web.access import Authorizer
 from service.web.admission import Admission
 from service.web.middleware import AuthMiddleware, LoadShedMiddleware
-from service.web.routes import audits, classify, decisions, dropin, review, schema, status
+from service.web.routes import audits, classify, decisions, dropin, labels, review, schema, status
 
 
 @asynccontextmanager
@@ -42,19 +45,25 @@ async def open_app(
     async with AsyncExitStack() as stack:
         store = find_store(config, data_dir)
         stack.push_async_callback(store.close)
-        resilient_store = ResilientStore(store)
+        retention = RetentionKeeper(store, config.retention)
+        resilient_store = ResilientStore(store, on_written=retention.note_written)
         runtime = await stack.enter_async_context(open_runtime(snapshot, resilient_store))
 
         limiter = CardinalityLimiter(config)
-        sampler = ReviewSampler(config.review, inputs_stored=config.retention.inputs)
+        sampler = ReviewSampler(
+            config.review, retention.lane_has_room, inputs_stored=config.retention.inputs
+        )
         taxonomies = TaxonomyRegistry(store, (one.taxonomy for one in predictors.values()))
         versions = {name: predictor.versions for name, predictor in predictors.items()}
         queue = ReviewQueue(store, versions, config.review.lease)
         labeller = Labeller(store, taxonomies, queue)
-        decision_service = DecisionService(runtime, resilient_store, sampler, limiter)
+        recorder, summaries = Recorder(resilient_store, sampler, retention), SummaryWriter(store)
+        decision_service = DecisionService(runtime, resilient_store, recorder, summaries, limiter)
         forwarder = Forwarder(runtime)
         drop_in = DropIn(runtime, decision_service, forwarder)
-        sync = StateSync(runtime, resilient_store, taxonomies, queue, sampler, limiter)
+        sync = StateSync(
+            runtime, resilient_store, taxonomies, queue, sampler, limiter, summaries, retention
+        )
 
         for name in predictors:
             metrics.start_at_zero(name, LANES)
@@ -64,7 +73,8 @@ async def open_app(
         app = Litestar(
             [
                 classify.router(runtime, decision_service),
-                decisions.router(runtime, store, taxonomies, labeller, sync),
+                decisions.router(store, taxonomies),
+                labels.router(runtime, labeller, sync),
                 review.router(runtime, store, taxonomies, queue, labeller, sampler),
                 audits.router(runtime, store),
                 dropin.router(runtime, drop_in, forwarder) if config.serves_drop_in else dropin.off,

@@ -4,6 +4,7 @@ import pytest
 from audits.observations import Observation, Pick
 from audits.sequential import anytime_p_value
 from audits.slices import slice_up
+from audits.summary import Summary
 from loadtest.simulations import slices as sim
 from policies.coherence import Coherence
 
@@ -19,7 +20,11 @@ def flagged(segments, parent_tvs, one_look):
         )
         for segment, tv in zip(segments, parent_tvs, strict=True)
     ]
-    return [one.segment for one in slice_up(observations, [], one_look=one_look) if one.worse]
+    return [
+        one.segment
+        for one in slice_up(Summary.of(observations), [], one_look=one_look)
+        if one.worse
+    ]
 
 
 @pytest.mark.parametrize("one_look", [True, False])
@@ -66,8 +71,8 @@ def test_traffic_needs_more_evidence_than_a_file_that_is_tested_once():
         for customer, wrong, size in [("unlucky", 3, 12), ("usual", 15, 500)]
         for n in range(size)
     ]
-    assert slice_up([], observations, one_look=True)[0].worse == ["accuracy"]
-    assert [one.worse for one in slice_up([], observations)] == [[], []]
+    assert slice_up(Summary(), observations, one_look=True)[0].worse == ["accuracy"]
+    assert [one.worse for one in slice_up(Summary(), observations)] == [[], []]
 
 
 def test_an_underperforming_slice_in_traffic_is_flagged_from_a_dozen_of_its_labels():
@@ -82,7 +87,7 @@ def reviewed(**counts):
         for customer, (sent, size) in counts.items()
         for n in range(size)
     ]
-    return {one.segment: one for one in slice_up(observations, [])}
+    return {one.segment: one for one in slice_up(Summary.of(observations), [])}
 
 
 def test_a_customer_who_always_goes_to_review_is_flagged_without_labels():

@@ -1,7 +1,9 @@
 """The order and repeat audits, on recent traffic or on a probe file."""
 
 import asyncio
+import random
 import time
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -22,15 +24,18 @@ from service.offline.auditing import plan_audit, run_trial
 from service.offline.background import BudgetSpent
 from service.offline.quotes import read_probes
 from service.offline.rows import unify_segments
+from service.store.base import Store
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
+from service.store.index import SAMPLE_SIZE
 from service.store.layout import AUDIT_FINDINGS, TRIALS, edition_key
-from service.store.recent import recent_inputs
+from service.store.recent import recent_ids, sampled_ids, with_inputs
 from service.store.segment_values import CardinalityLimiter
 
 # Audits pool this much of the past, and draw their inputs from it.
 _POOL_SECONDS = 7 * 86400
 _MOST_POOLED = 20_000
+_MOST_READ = 20_000
 
 
 async def run(context: JobContext) -> None:
@@ -66,8 +71,7 @@ async def _draw(context: JobContext, probes: dict[str, Example], size: int) -> l
     if probes:
         pool = [(ref, read_segments(config, row.segments, [])) for ref, row in probes.items()]
     else:
-        recent = recent_inputs(context.store, context.predictor.name, time.time() - _POOL_SECONDS)
-        pool = [(summary.id, summary.segments) async for summary in recent]
+        pool = await _recent_inputs(context.store, context.predictor.name)
     if not pool:
         raise NothingToDo(
             "there is no input to audit: none of the last seven days is stored, and the "
@@ -84,6 +88,20 @@ async def _draw(context: JobContext, probes: dict[str, Example], size: int) -> l
     ]
 
 
+async def _recent_inputs(store: Store, classifier: str) -> list[tuple[str, dict[str, str]]]:
+    """A uniform sample of them, and the kept sample of each segment that it has too few of."""
+    since = time.time() - _POOL_SECONDS
+    ids = await recent_ids(store, classifier, since)
+    ids = random.sample(ids, min(_MOST_READ, len(ids)))
+    pool = {one.id: one.segments async for one in with_inputs(store, ids)}
+    found = Counter(pair for segments in pool.values() for pair in segments.items())
+    async for decision in with_inputs(store, await sampled_ids(store, classifier, since)):
+        if scarce := [pair for pair in decision.segments.items() if found[pair] < SAMPLE_SIZE]:
+            found.update(scarce if decision.id not in pool else [])
+            pool[decision.id] = decision.segments
+    return list(pool.items())
+
+
 async def _input(
     context: JobContext, probes: dict[str, Example], sampled: SampledInput
 ) -> tuple[Input, dict[str, str]] | None:
@@ -91,7 +109,7 @@ async def _input(
     if row := probes.get(sampled.ref):
         return row.input, read_segments(context.config, row.segments, [])
     try:
-        decision = await find(Transaction(context.store), sampled.ref)
+        decision = (await find(Transaction(context.store), sampled.ref)).decision
     except NotFound:
         return None
     return (decision.input, decision.segments) if decision.input else None

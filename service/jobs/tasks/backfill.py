@@ -9,6 +9,7 @@ from functools import partial
 from policies.coherence import Coherence
 from service.domain.findings import BackfillResult, Histogram, SampledInput
 from service.domain.ids import key_at
+from service.domain.labels import Record
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs.context import JobContext
 from service.offline.backfill import backfill
@@ -16,10 +17,11 @@ from service.offline.background import BudgetSpent
 from service.review.evidence import observation_of
 from service.store.documents import Transaction
 from service.store.layout import BACKFILLS, DECISIONS, JSD
-from service.store.recent import recent_inputs
+from service.store.recent import recent_ids, with_inputs
 from service.telemetry import logs, metrics
 
 _MOST_KEPT = 20_000
+_MOST_READ = 20_000
 
 
 async def run(context: JobContext) -> None:
@@ -35,35 +37,35 @@ async def run(context: JobContext) -> None:
                 continue
             await context.runtime.prepare(predictor)
             try:
-                decision.rule_scores, answered = await backfill(
-                    context.runtime, predictor, decision, None, context.call_context
+                scores, _ = await backfill(
+                    context.runtime, predictor, Record(decision), None, context.call_context
                 )
             except (BudgetSpent, StoreUnavailable):
                 raise
             except BranchwiseError as error:
                 logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
                 continue
-            decision.raw_answers = answered.raw_answers()
-            observation = observation_of(decision, predictor.taxonomy)
+            observation = observation_of(Record(decision), predictor.taxonomy)
+            observation.rule_scores = scores
             observation.weight, observation.slices = sampled.weight, {}
             result = BackfillResult(predictor.versions.edition, decision.models, observation)
-            count_jsd = partial(_count_jsd, predictor.name, decision.rule_scores.coherence)
+            count_jsd = partial(_count_jsd, predictor.name, scores.coherence)
             await context.save_result(collection, decision.id, result, also=count_jsd)
 
 
 async def _draw(context: JobContext) -> list[SampledInput]:
     """A uniform sample of the decisions since the last job, whatever their answers."""
     job, predictor = context.job, context.predictor
-    period = recent_inputs(
-        context.store, predictor.name, job.since or 0, key_at(job.created.timestamp())
-    )
+    until = key_at(job.created.timestamp())
+    period = await recent_ids(context.store, predictor.name, job.since or 0, until)
+    read = random.sample(period, min(_MOST_READ, len(period)))
     ids = [
-        summary.id
-        async for summary in period
-        if summary.versions.edition == predictor.versions.edition
+        decision.id
+        async for decision in with_inputs(context.store, read)
+        if decision.versions.edition == predictor.versions.edition
     ]
-    drawn = random.sample(ids, min(context.config.audits.completions, len(ids)))
-    return [SampledInput(ref, {}, len(ids) / len(drawn)) for ref in drawn]
+    drawn = ids[: context.config.audits.completions]
+    return [SampledInput(ref, {}, len(ids) / len(drawn) * len(period) / len(read)) for ref in drawn]
 
 
 async def _count_jsd(

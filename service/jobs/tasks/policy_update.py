@@ -1,44 +1,34 @@
-"""Policy update: after new labels, refit the policy state and backfill the labelled decisions."""
+"""Policy update: after new labels, bring the policy state up to date, and backfill them."""
 
 import asyncio
-import random
 import time
-from collections.abc import Callable
 from functools import partial
 
 from audits import slices
-from audits.observations import RuleScores
-from service.domain.decisions import Decision
+from audits.summary import Summary
 from service.domain.jobs import NextRun
+from service.domain.labels import Record
 from service.domain.review import AdoptedFile, PolicyState
 from service.engine.classifier import Classifier
-from service.engine.policy import PolicySet
 from service.engine.predictor import Predictor
-from service.errors import BranchwiseError, DeadlineExceeded, Overloaded, UpstreamUnavailable
 from service.jobs.context import JobContext
-from service.offline.backfill import CannotBackfill, backfill
-from service.review import admission, evidence
+from service.jobs.tasks.label_backfill import LabelBackfill
+from service.review import admission, evidence, increment
 from service.review.fit_policy import fit_policies
+from service.store import index
 from service.store.base import Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
     ADOPTED_FILES,
+    DECISIONS,
     FIRST_VARIANTS,
     LABEL_REVISIONS,
+    LABELS,
     POLICY_STATES,
-    RETAINED,
     policy_state_key,
     setup_key,
 )
-from service.telemetry import logs
 
-# Results are published after each batch, so that a backlog of labels doesn't delay them.
-_BATCH = 200
-# Asking stops for this run after so long, so that newer labels are counted promptly.
-_ASKING_SECONDS = 5
-_MOST_FAILURES = 5
-_RETRY_SECONDS = 60
-_HOUR = 3600
 # Seconds of rest for each of CPU, so that refitting takes at most a fifth of a worker's time.
 _REST_PER_SECOND = 4
 
@@ -46,26 +36,37 @@ _REST_PER_SECOND = 4
 async def run(context: JobContext) -> NextRun:
     """The labels are counted before any question is asked, so a slow backend can't delay that."""
     store, predictor = context.store, context.predictor
+    classifier = context.runtime.snapshot.classifiers.get(predictor.name)
     revision, started = await LABEL_REVISIONS.get(store, predictor.name), time.process_time()
+    state = await POLICY_STATES.get(store, policy_state_key(predictor))
+    if state and await increment.count_new_labels(store, predictor, classifier, state):
+        await _publish(context, state, revision)
+        return NextRun(not_before=time.time(), retry_at=state.refit.due)
+
     await transact(store, partial(_claim_unnamed_variant, predictor))
-    decisions = {
-        decision.id: decision for decision in await evidence.retained_decisions(store, predictor)
-    }
-    await _admit_what_counts(store, decisions)
+    records, refit = await increment.read_for_refit(store, predictor)
+    await _admit_what_counts(store, records)
     adopted = await ADOPTED_FILES.get(store, setup_key(predictor))
     if adopted and adopted.variant not in await evidence.own_variants(store, predictor):
         adopted = None
-    classifier = context.runtime.snapshot.classifiers.get(predictor.name)
-    policy_state = await asyncio.to_thread(
-        _conclude, predictor, classifier, list(decisions.values()), adopted
-    )
-    policy_state.revision = revision
-    await context.commit(POLICY_STATES.put(policy_state_key(predictor), policy_state))
-    context.runtime.adopt({predictor.name: policy_state})
+    state = await asyncio.to_thread(_conclude, predictor, classifier, records, adopted)
+    # First, since what must be backfilled depends on the rule in force.
+    context.runtime.adopt({predictor.name: state})
+    backfill = LabelBackfill(context, records)
+    # What is backfilled now is only taken in by a refit, so then the next run must be one.
+    if not backfill.batch:
+        state.refit = refit
+    await _publish(context, state, revision)
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
-    retry_at = await _backfill_some(context, decisions)
+    retry_at = await backfill.run()
     return NextRun(not_before=time.time() + rest, retry_at=retry_at)
+
+
+async def _publish(context: JobContext, state: PolicyState, revision: str | None) -> None:
+    state.revision = revision
+    await context.commit(POLICY_STATES.put(policy_state_key(context.predictor), state))
+    context.runtime.adopt({context.predictor.name: state})
 
 
 async def _claim_unnamed_variant(predictor: Predictor, transaction: Transaction) -> None:
@@ -73,116 +74,45 @@ async def _claim_unnamed_variant(predictor: Predictor, transaction: Transaction)
         transaction.write(FIRST_VARIANTS.put(setup_key(predictor), predictor.versions.variant))
 
 
-async def _admit_what_counts(store: Store, decisions: dict[str, Decision]) -> None:
-    def admit(moment: float, in_run: bool, decision: Decision) -> None:
-        if decision.review and not decision.review.admitted:
-            decision.review.admitted, decision.review.in_run = moment, in_run
-
-    for decision_id, moment in admission.reached_by_queue(list(decisions.values())).items():
-        await _amend(store, decisions, decision_id, partial(admit, moment, False))
-    for decision_id in admission.in_answered_runs(list(decisions.values())):
-        await _amend(store, decisions, decision_id, partial(admit, time.time(), True))
+async def _admit_what_counts(store: Store, records: list[Record]) -> None:
+    by_id = {record.id: record for record in records}
+    for ref, moment in admission.reached_by_queue(records).items():
+        await transact(store, partial(_admit, by_id[ref], moment, False))
+    for ref in admission.in_answered_runs(records):
+        await transact(store, partial(_admit, by_id[ref], time.time(), True))
 
 
-async def _backfill_some(context: JobContext, decisions: dict[str, Decision]) -> float | None:
-    """Returns when to run again although no label has come, if at all."""
-    unread = [r for r in decisions.values() if evidence.counts(r) and r.rule_scores is None]
-    # At random, so that a few inputs that the backend always fails on can't block the others.
-    unread.sort(key=lambda decision: (not evidence.is_spot_check(decision), random.random()))
-    policies = context.runtime.snapshot.policies.get(context.predictor.name)
-    needed = [decision for decision in unread if _policy_needs(policies, decision)]
-    # Reports compare the rules on spot checks. Nothing served depends on that, so it is rationed.
-    wanted = [r for r in unread if evidence.is_spot_check(r) and not _policy_needs(policies, r)]
-    recent = sum(decision.completed > time.time() - _HOUR for decision in decisions.values())
-    ration = max(context.config.audits.completions - recent, 0)
-    if not (batch := [*needed, *wanted[:ration]][:_BATCH]):
-        return time.time() + _HOUR if wanted else None
-    await context.runtime.prepare(context.predictor)
-    failures, stop_at = 0, time.monotonic() + _ASKING_SECONDS
-    for decision in batch:
-        failures += not await _backfill(context, decisions, decision.id)
-        if failures == _MOST_FAILURES or time.monotonic() > stop_at:
-            break
-    return time.time() + (_RETRY_SECONDS if failures else 0)
-
-
-def _policy_needs(policies: PolicySet | None, decision: Decision) -> bool:
-    """Whether choosing a rule, or certifying one, takes more than the answer that was served."""
-    if not (policies and decision.review) or decision.review.reason == "unsure":
-        return False
-    policy = policies.for_segments(decision.segments)
-    if policy.auto and evidence.is_spot_check(decision):
-        return True
-    return policy.max_error is not None and decision.rule != policy.rule
+async def _admit(record: Record, moment: float, in_run: bool, transaction: Transaction) -> None:
+    """Change the decision as it is stored now, so that neither a label nor an erasure is undone."""
+    stored = await transaction.get(DECISIONS, record.id)
+    if not (stored and stored.review and record.review):
+        return
+    if not stored.review.admitted:
+        stored.review.admitted, stored.review.in_run = moment, in_run
+        label = await transaction.get(LABELS.under(stored.classifier), record.id)
+        transaction.write(index.put(stored, labelled=bool(label and label.feedback)))
+    record.review.admitted, record.review.in_run = stored.review.admitted, stored.review.in_run
 
 
 def _conclude(
     predictor: Predictor,
     classifier: Classifier | None,
-    decisions: list[Decision],
+    records: list[Record],
     adopted: AdoptedFile | None,
 ) -> PolicyState:
-    labelled = [decision for decision in reversed(decisions) if decision.feedback]
+    labelled = [record.decision for record in reversed(records) if record.feedback]
     models = evidence.latest_models(decision.models for decision in labelled)
     current = [
-        decision
-        for decision in decisions
-        if decision.versions.edition == predictor.versions.edition
-        and (not labelled or decision.was_made_by(models))
+        record
+        for record in records
+        if record.decision.versions.edition == predictor.versions.edition
+        and (not labelled or record.decision.was_made_by(models))
     ]
     observations, labels = evidence.weigh(current, predictor.taxonomy)
     return PolicyState(
-        fit_policies(classifier, decisions, adopted) if classifier else [],
+        fit_policies(classifier, records, adopted) if classifier else [],
         tuple(dict.fromkeys(models.values())) or ((adopted.model,) if adopted else ()),
         labels,
         slices.quality(observations),
-        slices.slice_up([], observations),
+        slices.slice_up(Summary(), observations),
     )
-
-
-async def _backfill(context: JobContext, decisions: dict[str, Decision], decision_id: str) -> bool:
-    """False where it is worth trying again."""
-    decision = await RETAINED.get(context.store, decision_id)
-    if not decision or not decision.feedback:
-        return True
-    gold = evidence.gold_of(decision, context.predictor.taxonomy)
-    raw_answers = decision.raw_answers
-    try:
-        rule_scores, answered = await backfill(
-            context.runtime, context.predictor, decision, gold, context.call_context
-        )
-        raw_answers = answered.raw_answers()
-    except BranchwiseError as error:
-        if not isinstance(error, CannotBackfill):
-            logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
-        if isinstance(error, UpstreamUnavailable | Overloaded | DeadlineExceeded):
-            return False
-        rule_scores = RuleScores()
-
-    def attach(stored: Decision) -> None:
-        stored.raw_answers = raw_answers
-        if stored.feedback == decision.feedback:
-            stored.rule_scores, stored.completed = rule_scores, time.time()
-
-    await _amend(context.store, decisions, decision_id, attach)
-    return True
-
-
-async def _amend(
-    store: Store,
-    decisions: dict[str, Decision],
-    decision_id: str,
-    change: Callable[[Decision], None],
-) -> None:
-    """Change a record as it is now, so that neither a correction nor an erasure is undone."""
-
-    async def rewrite(transaction: Transaction) -> Decision | None:
-        if decision := await transaction.get(RETAINED, decision_id):
-            change(decision)
-            transaction.write(RETAINED.put(decision_id, decision))
-        return decision
-
-    if decision := await transact(store, rewrite):
-        decisions[decision_id] = evidence.without_bulk(decision)
-    else:
-        decisions.pop(decision_id, None)

@@ -1,5 +1,6 @@
 """The scheduled report, on the decisions since the last one."""
 
+from service.domain.summaries import HOUR_SECONDS, hour_of
 from service.jobs.context import JobContext
 from service.offline.traffic import traffic_report
 from service.store.reports import save_report
@@ -9,6 +10,9 @@ async def run(context: JobContext) -> None:
     job = context.job
     # The next period starts when this job was created, so no decision is in two of them.
     since, until = job.since or 0, job.created.timestamp()
+    if (context.config.reports.every or 0) >= HOUR_SECONDS:
+        # Summaries are hourly, and retention may have taken the decisions that would split one.
+        since, until = hour_of(since), hour_of(until)
     report, page = await traffic_report(
         context.runtime.snapshot, context.store, context.predictor, since, until
     )

@@ -1,6 +1,5 @@
 """Asking for an audit, and reading audits and reports."""
 
-import asyncio
 from typing import Any
 
 from litestar import Response, Router, get, post
@@ -19,7 +18,7 @@ from service.jobs import job_store
 from service.offline.quotes import quoted_inputs
 from service.store.base import Store
 from service.store.layout import JOBS
-from service.store.reports import all_reports, find_report, page_of, summary_of
+from service.store.reports import all_reports, find_report, summary_of
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import html, page
 from service.web.problems import documented
@@ -90,7 +89,7 @@ def router(runtime: Runtime, store: Store) -> Router:
         if name != key:
             return Response(bytes(stored.report), media_type="application/json")
         predictors = runtime.snapshot.predictors
-        shown = await asyncio.to_thread(page_of, stored)
+        shown = stored.page
         inputs = await quoted_inputs(store, shown, predictors.get(summary_of(stored).classifier))
         return html(quote(shown, inputs))
 

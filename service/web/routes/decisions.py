@@ -1,54 +1,58 @@
-"""Decisions and their labels, and what the labels have put in force."""
+"""Finding, reading and erasing decisions."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from litestar import Router, delete, get, post
+from litestar import Router, delete, get
 from litestar.params import FromPath
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from policies.pipelines import Verdict
-from service.domain.decisions import Feedback
-from service.engine.messages import Short
-from service.engine.runtime import Runtime
-from service.review.labels import Labeller
-from service.review.status import Status, status_of
-from service.serving.sync import StateSync
 from service.store.base import Store
-from service.store.decisions import TaxonomyRegistry, erase, find
+from service.store.decisions import find
 from service.store.documents import Transaction
-from service.web.bodies import AnyRequest, openapi_body, parse, read_body
-from service.web.middleware import KEY_NAME
+from service.store.erasure import erase, erase_tagged
+from service.store.search import search
+from service.store.taxonomies import TaxonomyRegistry, summary
+from service.web.bodies import AnyRequest
+from service.web.filters import ERASING, SEARCHING, read_query, read_selector, with_parameters
 from service.web.problems import documented
 
 
-class FeedbackRequest(Struct, forbid_unknown_fields=True):
-    """The true label of a decision."""
+class DecisionPage(Struct):
+    """Some of the decisions that match, newest first."""
 
-    id: Short
-    label: Annotated[
-        str | list[str] | None,
-        Meta(description="A leaf's name or path; null where the input fits none"),
-    ]
-    gates: Annotated[
-        dict[Short, Verdict | bool], Meta(description="For a pipeline: whether each should pass")
-    ] = {}
-    by: Annotated[Short | None, Meta(description="Who gives the label")] = None
+    decisions: list[dict[str, Any]]
+    # The `cursor` of the next page. Null on the last; a page before that may be short.
+    next: str | None
 
 
-class FeedbackReply(Struct):
-    """A decision's label, as it was stored."""
+class ErasureReply(Struct):
+    """How many decisions were erased."""
 
-    id: str
-    feedback: Feedback
+    erased: int
 
 
-def router(
-    runtime: Runtime,
-    store: Store,
-    taxonomies: TaxonomyRegistry,
-    labeller: Labeller,
-    sync: StateSync,
-) -> Router:
+def router(store: Store, taxonomies: TaxonomyRegistry) -> Router:
+    @get(
+        "/decisions",
+        summary="Find decisions",
+        operation_class=with_parameters(SEARCHING),
+        responses=documented(422, 503),
+    )
+    async def find_decisions(request: AnyRequest) -> DecisionPage:
+        page = await search(store, read_query(request.query_params.multi_items()))
+        return DecisionPage([summary(record) for record in page.records], page.resume)
+
+    @delete(
+        "/decisions",
+        status_code=200,
+        summary="Erase all decisions of one reference, or of one segment",
+        operation_class=with_parameters(ERASING),
+        responses=documented(422, 503),
+    )
+    async def erase_decisions(request: AnyRequest) -> ErasureReply:
+        tag = read_selector(request.query_params.multi_items())
+        return ErasureReply(await erase_tagged(store, tag))
+
     @get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
     async def read_decision(decision_id: FromPath[str]) -> dict[str, Any]:
         return await taxonomies.show(await find(Transaction(store), decision_id))
@@ -59,36 +63,5 @@ def router(
     async def erase_decision(decision_id: FromPath[str]) -> None:
         await erase(store, decision_id)
 
-    @post(
-        "/feedback",
-        status_code=200,
-        summary="Give or correct a decision's true label",
-        operation_class=openapi_body(
-            FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
-        ),
-        responses=documented(400, 404, 422, 503),
-    )
-    async def feedback(request: AnyRequest) -> FeedbackReply:
-        given = parse(await read_body(request), FeedbackRequest)
-        gates: dict[str, Verdict] = {
-            name: "pass" if verdict in (True, "pass") else "fail"
-            for name, verdict in given.gates.items()
-        }
-        by = labelled_by(request, given.by)
-        return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
-
-    @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
-    async def classifier_status(name: FromPath[str]) -> Status:
-        predictor = runtime.snapshot.predictor(name)
-        state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
-        return status_of(
-            runtime.snapshot, predictor, state, runtime.latest_models(predictor), revision
-        )
-
-    return Router("/", route_handlers=[read_decision, erase_decision, feedback, classifier_status])
-
-
-def labelled_by(request: AnyRequest, name: str | None) -> str:
-    """Who gave a label. Anyone can claim a name, so the key's name is recorded with it."""
-    key = request.scope.get(KEY_NAME)
-    return f"{name} (key {key})" if name and key else str(name or key or "anonymous")
+    handlers = [find_decisions, erase_decisions, read_decision, erase_decision]
+    return Router("/", route_handlers=handlers)

@@ -23,12 +23,13 @@ from service.review.labels import Labeller
 from service.review.queue import Reviewer, ReviewQueue
 from service.review.sampler import ReviewSampler
 from service.store.base import Store
-from service.store.decisions import TaxonomyRegistry, as_text, find
+from service.store.decisions import as_text, find
 from service.store.documents import Transaction
+from service.store.taxonomies import TaxonomyRegistry
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.pages import page
 from service.web.problems import documented
-from service.web.routes.decisions import labelled_by
+from service.web.routes.labels import labelled_by
 
 _COOKIE = "branchwise_reviewer"
 _MATCHES_SHOWN = 12
@@ -136,7 +137,7 @@ def router(
         request: AnyRequest, decision_id: FromPath[str]
     ) -> list[dict[str, str]]:
         words = _normalise(request.query_params.get("q", "")[:200]).split()
-        decision = await find(Transaction(store), decision_id)
+        decision = (await find(Transaction(store), decision_id)).decision
         leaves = (await taxonomies.taxonomy(decision.versions.taxonomy)).leaves
 
         def has_words(text: str) -> bool:

@@ -1,0 +1,141 @@
+"""Counts and histograms of many decisions. They add up, and hold no input."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from msgspec import Struct, field
+
+from audits.observations import Observation
+from policies.coherence import Coherence, Scope
+
+HISTOGRAM_BINS = 100
+
+SliceKey = tuple[str, str]
+_Key = TypeVar("_Key", str, int)
+
+
+class Moments(Struct, omit_defaults=True):
+    """Values from 0 to 1: the sums of their first three powers, and their histogram."""
+
+    count: int = 0
+    total: float = 0
+    squares: float = 0
+    cubes: float = 0
+    # Only the bins that are not empty.
+    histogram: dict[int, int] = {}
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self.total += value
+        self.squares += value * value
+        self.cubes += value**3
+        place = int(value * HISTOGRAM_BINS) if value < 1 else HISTOGRAM_BINS - 1
+        self.histogram[place] = self.histogram.get(place, 0) + 1
+
+    def merge(self, other: "Moments") -> None:
+        self.count += other.count
+        self.total += other.total
+        self.squares += other.squares
+        self.cubes += other.cubes
+        _add_up(self.histogram, other.histogram)
+
+
+class Served(NamedTuple):
+    """As much of one decision as is counted."""
+
+    label: str
+    rule: str
+    action: str
+    reason: str | None
+    coherence: Coherence | None
+
+
+class Counts(Struct, omit_defaults=True):
+    """The decisions of the whole traffic, or of one slice."""
+
+    decisions: int = 0
+    labels: dict[str, int] = {}
+    rules: dict[str, int] = {}
+    actions: dict[str, int] = {}
+    reasons: dict[str, int] = {}
+    parent_tv: dict[Scope, Moments] = {}
+
+    @property
+    def reviewed(self) -> int:
+        return self.decisions - self.actions.get("accept", 0)
+
+    def add(self, served: Served) -> None:
+        label, rule, action, reason, coherence = served
+        self.decisions += 1
+        self.labels[label] = self.labels.get(label, 0) + 1
+        self.rules[rule] = self.rules.get(rule, 0) + 1
+        self.actions[action] = self.actions.get(action, 0) + 1
+        if reason:
+            self.reasons[reason] = self.reasons.get(reason, 0) + 1
+        if coherence:
+            _moments(self.parent_tv, coherence.scope).add(coherence.parent_tv)
+
+    def merge(self, other: "Counts") -> None:
+        self.decisions += other.decisions
+        _add_up(self.labels, other.labels)
+        _add_up(self.rules, other.rules)
+        _add_up(self.actions, other.actions)
+        _add_up(self.reasons, other.reasons)
+        for scope, moments in other.parent_tv.items():
+            _moments(self.parent_tv, scope).merge(moments)
+
+
+class Summary(Struct):
+    """Some traffic, overall and by slice."""
+
+    whole: Counts = field(default_factory=Counts)
+    cfce: dict[Scope, Moments] = {}
+    # By dimension, and then by value.
+    slices: dict[str, dict[str, Counts]] = {}
+
+    @staticmethod
+    def of(observations: Iterable[Observation]) -> "Summary":
+        summary = Summary()
+        for one in observations:
+            action = "accept" if one.accepted else "review"
+            summary.add(Served(one.served.label, "", action, None, one.coherence), one.slices)
+        return summary
+
+    @property
+    def scope(self) -> Scope:
+        """The commonest. Figures of two scopes are never averaged."""
+        return max(
+            self.whole.parent_tv, key=lambda one: self.whole.parent_tv[one].count, default="all"
+        )
+
+    def counts(self, dimension: str, value: str) -> Counts:
+        values = self.slices.get(dimension) or self.slices.setdefault(dimension, {})
+        return values.get(value) or values.setdefault(value, Counts())
+
+    def by_slice(self) -> Iterator[tuple[SliceKey, Counts]]:
+        for dimension, values in self.slices.items():
+            for value, counts in values.items():
+                yield (dimension, value), counts
+
+    def add(self, served: Served, slices: Mapping[str, str]) -> None:
+        self.whole.add(served)
+        if coherence := served.coherence:
+            _moments(self.cfce, coherence.scope).add(coherence.cfce)
+        for dimension, value in slices.items():
+            self.counts(dimension, value).add(served)
+
+    def merge(self, other: "Summary") -> None:
+        self.whole.merge(other.whole)
+        for scope, moments in other.cfce.items():
+            _moments(self.cfce, scope).merge(moments)
+        for key, counts in other.by_slice():
+            self.counts(*key).merge(counts)
+
+
+def _moments(by_scope: dict[Scope, Moments], scope: Scope) -> Moments:
+    return by_scope.get(scope) or by_scope.setdefault(scope, Moments())
+
+
+def _add_up(totals: dict[_Key, int], more: Mapping[_Key, int]) -> None:
+    for key, count in more.items():
+        totals[key] = totals.get(key, 0) + count

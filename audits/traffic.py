@@ -1,0 +1,42 @@
+"""A period's traffic in a report's JSON: by config, and over time."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from audits.stats.estimate import Estimate
+
+
+class DecisionCounts(Struct):
+    """How many decisions there were, and of which kinds."""
+
+    decisions: int
+    labels: dict[str, int]
+    rules: dict[str, int]
+    actions: dict[str, int]
+    reasons: dict[str, int]
+
+
+class TrendPoint(Struct):
+    """One hour's, or one day's, figures."""
+
+    start: datetime
+    decisions: int
+    review_share: float
+    parent_tv: float | None
+
+
+class ConfigTraffic(DecisionCounts):
+    """The decisions that one config made with one model. Two of these are never pooled."""
+
+    version: str
+    model: str
+    # What sets it apart from the report's own config and model. Null for that one.
+    difference: str | None
+    first: datetime
+    last: datetime
+    review_share: Estimate | None
+    parent_tv: Estimate | None
+    # By dimension, and then by value.
+    segments: dict[str, dict[str, DecisionCounts]]
+    trend: list[TrendPoint]

@@ -1,0 +1,96 @@
+"""Labels and predictions, which are stored apart from the decisions that they are about."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from audits.observations import RuleScores
+from policies.pipelines import Verdict
+from service.domain.decisions import Decision, RawAnswers, ReviewSample
+
+
+class Feedback(Struct):
+    """What one person said is true of an input, and when."""
+
+    # None is "none of these".
+    label: str | None
+    path: tuple[str, ...] | None
+    by: str
+    time: datetime
+    gates: dict[str, Verdict] = {}
+
+
+class Label(Struct):
+    """The truth about an input. It belongs to no config, and lasts until the input is erased."""
+
+    # None once it has been undone.
+    feedback: Feedback | None
+    # The chance that the input had of being reviewed. None for a volunteered label.
+    chance: float | None
+    # Earlier labels, oldest first.
+    corrected: list[Feedback] = []
+
+
+class StoredPrediction(Struct):
+    """All that one variant says about a labelled input. It can be made again."""
+
+    # Only those that the decision itself lacks.
+    raw_answers: dict[str, RawAnswers]
+    scores: RuleScores
+    # The time of the feedback that `scores` were worked out against.
+    scored_against: datetime
+    # In seconds since 1970.
+    made: float = 0
+
+
+@dataclass(slots=True)
+class Record:
+    """A decision, with whatever has been stored about it since."""
+
+    decision: Decision
+    label: Label | None = None
+    # That of the variant which made the decision.
+    prediction: StoredPrediction | None = None
+
+    @property
+    def id(self) -> str:
+        return self.decision.id
+
+    @property
+    def review(self) -> ReviewSample | None:
+        return self.decision.review
+
+    @property
+    def feedback(self) -> Feedback | None:
+        return self.label.feedback if self.label else None
+
+    @property
+    def scores(self) -> RuleScores | None:
+        """Every rule's result, once a job has worked it out against the present label."""
+        feedback, prediction = self.feedback, self.prediction
+        if feedback and prediction and prediction.scored_against == feedback.time:
+            return prediction.scores
+        return None
+
+    def raw_answers(self) -> dict[str, RawAnswers]:
+        """Those that were served, and those that a job has added."""
+        served = self.decision.raw_answers
+        merged = dict(served)
+        for key, added in (self.prediction.raw_answers if self.prediction else {}).items():
+            answers = {**served[key].answers, **added.answers} if key in served else added.answers
+            merged[key] = replace(added, answers=answers)
+        return merged
+
+
+def answers_beyond(decision: Decision, raw_answers: dict[str, RawAnswers]) -> dict[str, RawAnswers]:
+    """Those of `raw_answers` that the decision doesn't hold."""
+    beyond = {}
+    for key, raw in raw_answers.items():
+        served = decision.raw_answers[key].answers if key in decision.raw_answers else {}
+        added = {
+            question: raw.answers[question] for question in raw.answers if question not in served
+        }
+        beyond[key] = replace(raw, answers=added)
+    return beyond

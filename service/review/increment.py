@@ -1,0 +1,78 @@
+"""Counting new labels without reading the old ones.
+
+A refit reads every label, so its cost grows with them. With many labels it therefore waits until
+there are 2% more, and the work for each label stays flat. Until then each new label is counted and
+is checked against its certificate. Whatever might change what is served brings the refit forward.
+"""
+
+import time
+
+from msgspec.structs import replace
+
+from audits.results import Labels
+from policies.models import same_models
+from service.domain.ids import key_at
+from service.domain.labels import Record
+from service.domain.review import PolicyState, Refit
+from service.engine.classifier import Classifier
+from service.engine.predictor import Predictor
+from service.review import evidence
+from service.review.fit_policy import update_policies
+from service.store.base import Store
+from service.store.layout import LABEL_LOG
+
+# Up to this many labels, a refit follows every change.
+_FEW_LABELS = 1000
+_GROWTH_PER_REFIT = 0.02
+_SECONDS_PER_REFIT = 3600
+# A revision can land after a later one, from a slower process or one whose clock is behind.
+_LATE_SECONDS = 60
+_MOST_LOGGED = 100_000
+
+
+async def read_for_refit(store: Store, predictor: Predictor) -> tuple[list[Record], Refit]:
+    """All of the evidence, and a note of which revisions it takes in."""
+    log, now = LABEL_LOG.under(predictor.name), time.time()
+    await log.trim(store, key_at(now - 2 * _SECONDS_PER_REFIT), _MOST_LOGGED)
+    until = key_at(now - _LATE_SECONDS)
+    revisions = {revision async for revision, _ in log.stream(store, until)}
+    records = await evidence.read_evidence(store, predictor)
+    labelled = {record.id for record in records if record.feedback}
+    revisions |= {revision async for revision, ref in log.stream(store, until) if ref in labelled}
+    if len(labelled) <= _FEW_LABELS:
+        return records, Refit()
+    room = int(len(labelled) * _GROWTH_PER_REFIT)
+    return records, Refit(now + _SECONDS_PER_REFIT, room, 0, until, sorted(revisions))
+
+
+async def count_new_labels(
+    store: Store, predictor: Predictor, classifier: Classifier | None, state: PolicyState
+) -> bool:
+    """Bring `state` up to date. False where that takes a refit, and `state` is then of no use."""
+    refit, known = state.refit, set(state.refit.revisions)
+    if time.time() >= refit.due:
+        return False
+    log = LABEL_LOG.under(predictor.name).stream(store, refit.logged_until)
+    news = {revision: ref async for revision, ref in log if revision not in known}
+    refit.labels_since += len(news)
+    refit.revisions += news
+    if not news or not all(news.values()) or refit.labels_since > refit.room:
+        return False
+    for record in await evidence.read_own(store, predictor, list(news.values())):
+        if not record.feedback or not same_models(state.models, [*record.decision.models.values()]):
+            return False
+        if classifier and not update_policies(classifier, state.learned_policies, record):
+            return False
+        if record.decision.versions.edition == predictor.versions.edition:
+            state.labels = _count(state.labels, record)
+    return True
+
+
+def _count(labels: Labels, record: Record) -> Labels:
+    counted, spot_check = evidence.counts(record), evidence.is_spot_check(record)
+    return replace(
+        labels,
+        spot_checks=labels.spot_checks + (counted and spot_check),
+        reviewed=labels.reviewed + (counted and not spot_check),
+        volunteered=labels.volunteered + (not counted),
+    )

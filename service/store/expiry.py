@@ -1,0 +1,60 @@
+"""Taking the input of a decision that has aged while it waited for review."""
+
+from msgspec.structs import replace
+
+from service.domain.decisions import Decision, Lane
+from service.store import index
+from service.store.base import END, Store
+from service.store.decisions import dequeue, drop_label
+from service.store.documents import Transaction, transact
+from service.store.layout import DECISIONS, LABELS
+
+_AT_ONCE = 50
+_MOST_PER_PASS = 20
+
+
+async def expire_queued(store: Store, classifier: str, lane: Lane, before: str) -> int:
+    """Returns how many left the queue.
+
+    An unanswered draw still says something: that labels around it are incomplete, or that it was
+    skipped. Were it to vanish, the rest would look like a fair sample. So where there are labels
+    for it to bear on, it stays without its input, answers and reference.
+    """
+    labelled = index.pool(classifier, index.LABELLED)
+    newest = "".join((await store.search([labelled], "", END, 1))[0])
+    oldest = (await store.pools())[labelled].oldest if newest else ""
+
+    async def expire_some(transaction: Transaction) -> int:
+        ids, _ = await store.search([index.pool(classifier, lane)], "", before, _AT_ONCE)
+        decisions = list(filter(None, await transaction.get_all(DECISIONS, ids)))
+        labels = await transaction.get_all(LABELS.under(classifier), [one.id for one in decisions])
+        waiting = [
+            decision
+            for decision, label in zip(decisions, labels, strict=True)
+            if not (decision.expired or (label and label.feedback))
+        ]
+        for decision in waiting:
+            transaction.write(*dequeue(decision), *drop_label(decision))
+            if oldest < decision.id < newest or (decision.review and decision.review.admitted):
+                transaction.write(index.put(_without_input(decision), labelled=False))
+            else:
+                transaction.write(DECISIONS.drop(decision.id))
+        return len(waiting)
+
+    expired = 0
+    for _ in range(_MOST_PER_PASS):
+        expired += (some := await transact(store, expire_some))
+        if some < _AT_ONCE:
+            break
+    return expired
+
+
+def _without_input(decision: Decision) -> Decision:
+    return replace(
+        decision,
+        input=None,
+        reference=None,
+        raw_answers={key: replace(raw, answers={}) for key, raw in decision.raw_answers.items()},
+        review=decision.review and replace(decision.review, candidates=[], text_key=None),
+        expired=True,
+    )

@@ -1,0 +1,83 @@
+"""The tags that a decision is found by, and the pool that retention keeps it in.
+
+Each classifier has these pools:
+
+- `recent`: ordinary decisions, which make way for newer ones.
+- `sample/<name>:<value>`: a few of each segment's, kept longer so that audits have some.
+- `spot_check` and `unsure`: those in a lane of the review queue, which go only by age.
+- `expired`: what is left of those that aged out of the queue.
+- `labelled`: these stay until they are erased.
+"""
+
+from collections.abc import AsyncIterator, Sequence
+
+from service.domain.decisions import Decision
+from service.store.base import END, Entry, Store
+from service.store.layout import DECISIONS
+
+RECENT, SAMPLE, EXPIRED, LABELLED = "recent", "sample", "expired", "labelled"
+# How many of each segment's decisions join its sample in an hour, and how many outlast the rest.
+SAMPLE_SIZE = 20
+
+_IDS_AT_ONCE = 1000
+
+
+def put(decision: Decision, *, labelled: bool) -> Entry:
+    tags = [pool(decision.classifier, LABELLED if labelled else _kind(decision))]
+    if not decision.expired:
+        tags += (
+            f"classifier={decision.classifier}",
+            f"action={decision.action}",
+            tag("label", decision.label),
+        )
+    return DECISIONS.put(decision.id, decision, (*tags, *personal_tags(decision)))
+
+
+def personal_tags(decision: Decision) -> list[str]:
+    """Those by which decisions can be erased together."""
+    tags = [segment_tag(name, value) for name, value in decision.segments.items()]
+    return tags if decision.reference is None else [*tags, tag("reference", decision.reference)]
+
+
+def tag(field: str, value: str) -> str:
+    return f"{field}={_printable(value)}"
+
+
+def segment_tag(name: str, value: str) -> str:
+    return tag("segment", f"{name}:{value}")
+
+
+def pool(classifier: str, kind: str) -> str:
+    return f"{classifier}/{kind}"
+
+
+def split_pool(name: str) -> tuple[str, str]:
+    """The classifier, and the kind of pool."""
+    classifier, kind, *_ = name.split("/")
+    return classifier, kind
+
+
+async def tagged(
+    store: Store, tags: Sequence[str], after: str = "", before: str = END
+) -> AsyncIterator[str]:
+    """The ids of the decisions that have all of these tags, newest first."""
+    resume: str | None = before
+    while resume:
+        ids, resume = await store.search(tags, after, resume, _IDS_AT_ONCE)
+        for decision_id in ids:
+            yield decision_id
+
+
+def _kind(decision: Decision) -> str:
+    if decision.expired:
+        return EXPIRED
+    if decision.review:
+        return decision.review.lane
+    return f"{SAMPLE}/{_printable(decision.sample_of)}" if decision.sample_of else RECENT
+
+
+def _printable(text: str) -> str:
+    """Control characters are escaped, and so is the escape, so that no two texts share a tag."""
+    return (
+        text if text.isprintable() and "\\" not in text else text.encode("unicode_escape").decode()
+    )

@@ -1,0 +1,151 @@
+"""Deleting the oldest decisions, by age, by count and by bytes, fairly among classifiers."""
+
+import asyncio
+import time
+from collections import Counter
+from math import inf
+
+from service.config.operations import Retention
+from service.domain.decisions import LANES, Lane
+from service.domain.ids import key_at
+from service.domain.retention import Limit
+from service.store import index
+from service.store.base import Eviction, Pool, Store
+from service.store.expiry import expire_queued
+from service.store.layout import EVICTED_BEFORE
+from service.store.retention_clock import RetentionClock
+from service.store.summaries import trim_summaries
+from service.store.usage import Holdings, StoreUsage
+from service.telemetry import logs, metrics
+
+_DAY = 86400
+_EVICTED_AT_ONCE = 200
+# The share of the budget that each lane of the review queue may take, over all classifiers.
+_LANE_SHARES: dict[Lane, float] = {"spot_check": 0.1, "unsure": 0.25}
+# A process makes room each time that it has written this share of the budget.
+_WRITTEN_BETWEEN_PASSES = 0.02
+_LOG_SECONDS = _TRIM_SECONDS = 60
+
+
+class RetentionKeeper:
+    """Applies retention for one serving process. Any number of them may share a store."""
+
+    def __init__(self, store: Store, settings: Retention) -> None:
+        self.usage: StoreUsage | None = None
+        self._store = store
+        self._clock = RetentionClock(store, settings)
+        self._pass = asyncio.Lock()
+        # Bytes since the last pass.
+        self._written = 0
+        self._queued = Counter[tuple[str, Lane]]()
+        self._deleted = Counter[tuple[str, Limit]]()
+        self._logged_at = self._trimmed_at = -inf
+
+    def lane_has_room(self, classifier: str, lane: Lane) -> bool:
+        if not self.usage:
+            return True
+        own = self.usage.holdings.get(classifier, Holdings()).pinned.get(lane)
+        share = self.usage.budget * _LANE_SHARES[lane] / max(len(self.usage.holdings), 1)
+        return (own.size if own else 0) + self._queued[classifier, lane] < share
+
+    def note_queued(self, classifier: str, lane: Lane, size: int) -> None:
+        self._queued[classifier, lane] += size
+
+    async def note_written(self, size: int) -> None:
+        """Long inputs can fill a store well within a second, so their writer makes room itself."""
+        self._written += size
+        if not self.usage or self._written > self.usage.budget * _WRITTEN_BETWEEN_PASSES:
+            await self.apply(most_steps=20)
+
+    async def apply(self, most_steps: int = 50) -> None:
+        """One pass. Each pool gets up to `most_steps` small deletions, and a later pass goes on."""
+        async with self._pass:
+            limits, now = await self._clock.tick()
+            self._written, self._queued = 0, Counter()
+            usage = self.usage = await StoreUsage.read(self._store, limits)
+            caps = usage.caps()._replace(before=key_at(now - limits.days * _DAY))
+            for classifier, own in usage.holdings.items():
+                await self._evict_ordinary(classifier, own, caps, most_steps)
+                await self._expire(
+                    classifier, own, caps.before, key_at(now - limits.summary_days * _DAY)
+                )
+            if time.monotonic() - self._trimmed_at > _TRIM_SECONDS:
+                self._trimmed_at = time.monotonic()
+                await trim_summaries(self._store, now - limits.summary_days * _DAY)
+        self.log_deletions(unless_within=_LOG_SECONDS)
+
+    def log_deletions(self, unless_within: float = 0) -> None:
+        if self._deleted and time.monotonic() - self._logged_at >= unless_within:
+            for (classifier, limit), count in self._deleted.items():
+                cause = f"retention.{limit}"
+                logs.event("decisions_deleted", classifier=classifier, cause=cause, decisions=count)
+            self._deleted, self._logged_at = Counter(), time.monotonic()
+
+    async def _evict_ordinary(
+        self, classifier: str, own: Holdings, caps: Eviction, most_steps: int
+    ) -> None:
+        """The oldest go first, but each segment's sample keeps its newest few until they age."""
+        held = own.evictable
+        documents, size = sum(pool.documents for pool in held), sum(pool.size for pool in held)
+        aged = any(pool.oldest < caps.before for pool in held)
+        if not (aged or documents > caps.documents or size > caps.size):
+            return
+        limit: Limit = "days" if aged else "decisions" if documents > caps.documents else "bytes"
+        recent = index.pool(classifier, index.RECENT)
+        for_samples, for_recent = own.divide(caps)
+        evictions = {recent: for_recent} if own.recent else {}
+        evictions |= dict.fromkeys(own.samples, for_samples)
+        pools = {recent: own.recent, **own.samples}
+        deleted = {
+            name: await self._evict(name, eviction, most_steps)
+            for name, eviction in evictions.items()
+            if (pool := pools[name]) and _exceeds(pool, eviction)
+        }
+        if not (total := sum(deleted.values())):
+            return
+        left, now = await self._store.pools(), key_at(time.time())
+        cuts = [
+            left[name].oldest[:-1] if name in left else now for name in deleted if deleted[name]
+        ]
+        cut = caps.before if limit == "days" else max(cuts)
+        for name in own.samples:
+            if (
+                name in left
+                and left[name].oldest < cut
+                and left[name].documents > index.SAMPLE_SIZE
+            ):
+                total += await self._evict(name, Eviction(cut, spared=index.SAMPLE_SIZE), 1)
+        self._count(classifier, limit, total)
+        if cut > (await EVICTED_BEFORE.get(self._store, classifier) or ""):
+            await self._store.commit([EVICTED_BEFORE.put(classifier, cut)])
+
+    async def _expire(self, classifier: str, own: Holdings, before: str, long_before: str) -> None:
+        for lane in LANES:
+            if lane in own.pinned and own.pinned[lane].oldest < before:
+                self._count(
+                    classifier, "days", await expire_queued(self._store, classifier, lane, before)
+                )
+        if index.EXPIRED in own.pinned and own.pinned[index.EXPIRED].oldest < long_before:
+            await self._evict(index.pool(classifier, index.EXPIRED), Eviction(long_before), 1)
+
+    async def _evict(self, pool: str, eviction: Eviction, most_steps: int) -> int:
+        """A little at a time, so that live writes get their turn."""
+        deleted = 0
+        for _ in range(most_steps):
+            deleted += (step := await self._store.evict(pool, eviction, _EVICTED_AT_ONCE))
+            if step < _EVICTED_AT_ONCE:
+                break
+        return deleted
+
+    def _count(self, classifier: str, limit: Limit, deleted: int) -> None:
+        if deleted:
+            metrics.series(metrics.DELETED, classifier, limit).inc(deleted)
+            self._deleted[classifier, limit] += deleted
+
+
+def _exceeds(pool: Pool, eviction: Eviction) -> bool:
+    return (
+        pool.oldest < eviction.before
+        or pool.documents > eviction.documents
+        or pool.size > eviction.size
+    )

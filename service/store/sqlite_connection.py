@@ -1,0 +1,72 @@
+"""One connection to a SQLite file, on a thread of its own."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+from service.errors import StoreUnavailable
+
+_Result = TypeVar("_Result")
+
+_BUSY_SECONDS = 5
+_ROWS_PER_STATEMENT = 1000
+
+
+class Connection:
+    """Every method but `run` and `close` blocks, and is for use inside `run`."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, name)
+
+    @cached_property
+    def db(self) -> sqlite3.Connection:
+        # SQLite gives its log files the mode of this one.
+        if not self._path.exists():
+            self._path.touch(mode=0o600)
+        return sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+
+    async def run(self, work: Callable[[], _Result]) -> _Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except (sqlite3.Error, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise StoreUnavailable(f"the store failed: {cause}") from None
+
+    async def query(self, query: str, *parameters: object) -> list[Any]:
+        return await self.run(lambda: self.rows(query, *parameters))
+
+    async def close(self) -> None:
+        if "db" in vars(self):
+            await self.run(lambda: self.db.close())
+        self._thread.shutdown()
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        return self.db.execute(query, parameters).fetchall()
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
+        """Many rows go in one statement, since each statement has to win back the GIL."""
+        for first in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[first : first + _ROWS_PER_STATEMENT]
+            values = ",".join([f"({','.join('?' * len(rows[0]))})"] * len(some))
+            statement = f"INSERT INTO {table} VALUES {values} {on_conflict}"
+            self.db.execute(statement, list(chain.from_iterable(some)))
+
+    @contextmanager
+    def transaction(self, *, synced: bool = False) -> Iterator[None]:
+        """Any transaction survives a crash of the process; a synced one, a loss of power too."""
+        if synced:
+            self.db.execute("PRAGMA synchronous = FULL")
+        try:
+            with self.db:
+                self.db.execute("BEGIN IMMEDIATE")
+                yield
+        finally:
+            if synced:
+                self.db.execute("PRAGMA synchronous = NORMAL")

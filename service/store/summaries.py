@@ -1,0 +1,91 @@
+"""Adding to the hourly summaries in the store, and reading them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+
+import msgspec
+import zstandard
+
+from audits.summary import Summary
+from policies.taxonomy import Taxonomy, fingerprint
+from service.domain.decisions import Decision
+from service.domain.ids import key_at, new_id
+from service.domain.summaries import HourlySummaries, Span, StoredSummary, SummaryKey, hour_of
+from service.store.base import Store
+from service.store.documents import Transaction, transact
+from service.store.layout import SUMMARIES
+
+
+class SummaryWriter:
+    """Counts a process's decisions, and adds each to the store exactly once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._id = new_id()
+        self._counting = HourlySummaries()
+        # A write that failed may yet have landed, so it is sent again unchanged, under its number.
+        self._unsaved = HourlySummaries()
+        self._batch = 0
+        self._flushing = asyncio.Lock()
+
+    def add(self, decision: Decision, segments: Mapping[str, str], taxonomy: Taxonomy) -> None:
+        self._counting.add(decision, segments, taxonomy)
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            await self._save()
+            self._unsaved, self._counting = self._counting, HourlySummaries()
+            self._batch += 1
+            await self._save()
+
+    async def _save(self) -> None:
+        for key, span in list(self._unsaved.items()):
+            await transact(
+                self._store, partial(add_once, key, span, self._id, f"{self._batch:012}")
+            )
+            del self._unsaved[key]
+
+
+async def add_once(
+    key: SummaryKey, span: Span, writer: str, batch: str, transaction: Transaction
+) -> None:
+    """A writer's batches must sort in the order that they come."""
+    collection, place = SUMMARIES.under(key.classifier), place_of(key)
+    stored = await transaction.get(collection, place)
+    batches = stored.batches if stored else {}
+    if batches.get(writer, "") < batch:
+        total = unpack(stored) if stored else Span()
+        total.merge(span)
+        packed = zstandard.compress(msgspec.json.encode(total.summary), 1)
+        merged = StoredSummary(
+            key.source, total.first, total.last, packed, batches | {writer: batch}
+        )
+        transaction.write(collection.put(place, merged))
+
+
+async def read_summaries(
+    store: Store, classifier: str, since: float, until: float
+) -> AsyncIterator[StoredSummary]:
+    """Those with a decision in the period, oldest first."""
+    hours = SUMMARIES.under(classifier).stream(store, key_at(hour_of(since)), key_at(until))
+    async for _, stored in hours:
+        if stored.last >= since and stored.first < until:
+            yield stored
+
+
+async def trim_summaries(store: Store, before: float) -> None:
+    for name in await store.collections():
+        if name.startswith(f"{SUMMARIES.name}/"):
+            await SUMMARIES.under(name.partition("/")[2]).trim(
+                store, key_at(hour_of(before)), 2**31
+            )
+
+
+def unpack(stored: StoredSummary) -> Span:
+    summary = msgspec.json.decode(zstandard.decompress(stored.packed), type=Summary)
+    return Span(summary, stored.first, stored.last)
+
+
+def place_of(key: SummaryKey) -> str:
+    return f"{key_at(key.hour)}/{fingerprint(msgspec.to_builtins(key.source))}"

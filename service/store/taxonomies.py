@@ -1,0 +1,79 @@
+"""The taxonomies that decisions were made under."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from policies.questions import Questionnaire
+from policies.taxonomy import Taxonomy
+from policies.wording import Wording
+from service.domain.decisions import RawAnswers
+from service.domain.labels import Record
+from service.errors import StoreUnavailable
+from service.store.base import Store
+from service.store.layout import TAXONOMIES
+
+_TAXONOMIES_REMEMBERED = 16
+# Fields of a stored decision that mean nothing to a caller.
+_INTERNAL = ("raw_answers", "sample_of", "expired")
+
+
+class TaxonomyRegistry:
+    """Present and past taxonomies, so that a decision can be shown and labelled after an edit."""
+
+    def __init__(self, store: Store, present: Iterable[Taxonomy]) -> None:
+        self._store = store
+        self._present = {taxonomy.version: taxonomy for taxonomy in present}
+        self._questionnaires: dict[str, Questionnaire] = {}
+
+    async def register(self) -> None:
+        stored = await self._store.get(TAXONOMIES.name, list(self._present))
+        pairs = zip(self._present.values(), stored, strict=True)
+        missing = [TAXONOMIES.put(one.version, one.spec) for one, found in pairs if not found]
+        if missing:
+            await self._store.commit(missing)
+
+    async def taxonomy(self, version: str) -> Taxonomy:
+        return self._present.get(version) or (await self._questionnaire(version)).taxonomy
+
+    async def show(self, record: Record) -> dict[str, Any]:
+        """As `summary`, and each raw answer under the names of its options."""
+        answers: dict[str, dict[str, float]] = {}
+        for key, raw in record.raw_answers().items():
+            prefix = "" if key == record.decision.classifier else f"{key}/"
+            named = await self._name_options(raw)
+            answers |= {prefix + question: answer for question, answer in named.items()}
+        return summary(record) | {"answers": answers}
+
+    async def _name_options(self, raw: RawAnswers) -> dict[str, dict[str, float]]:
+        if raw.taxonomy is None:
+            return {gate: {"yes": answer[0]} for gate, answer in raw.answers.items()}
+        questionnaire = await self._questionnaire(raw.taxonomy)
+        return {
+            question: {
+                str(option.node): value
+                for option, value in zip(questionnaire.find(question).options, answer, strict=True)
+            }
+            for question, answer in raw.answers.items()
+        }
+
+    async def _questionnaire(self, version: str) -> Questionnaire:
+        """Question ids and the order of options don't depend on the wording, so any will do."""
+        if version not in self._questionnaires:
+            if not (taxonomy := self._present.get(version)):
+                if not (spec := await TAXONOMIES.get(self._store, version)):
+                    raise StoreUnavailable(f"taxonomy {version} is not in the store yet; try again")
+                taxonomy = Taxonomy(spec)
+            if len(self._questionnaires) >= _TAXONOMIES_REMEMBERED:
+                self._questionnaires.clear()
+            self._questionnaires[version] = Questionnaire(taxonomy, Wording("paper"))
+        return self._questionnaires[version]
+
+
+def summary(record: Record) -> dict[str, Any]:
+    """A decision and its label, as callers see them."""
+    fields = msgspec.structs.asdict(record.decision)
+    shown = {name: value for name, value in fields.items() if name not in _INTERNAL}
+    corrected = record.label.corrected if record.label else []
+    return shown | {"feedback": record.feedback, "corrected": corrected}

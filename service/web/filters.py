@@ -1,0 +1,115 @@
+"""The query parameters of `/decisions`. An unknown one would filter nothing, so it is refused."""
+
+import re
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import get_args
+
+from litestar.openapi.spec import OpenAPIType, Operation, Parameter, Schema
+
+from policies.taxonomy import SEPARATOR
+from service.config.values import duration
+from service.domain.decisions import Action
+from service.domain.ids import is_id, key_at
+from service.errors import InvalidRequest
+from service.store import index
+from service.store.base import END
+from service.store.search import Query
+
+ERASING = {
+    "reference": "The caller's own id for the input",
+    "segment": "NAME:VALUE, such as customer:acme",
+}
+SEARCHING = ERASING | {
+    "classifier": "A classifier or a pipeline",
+    "label": "The name of the label that was served",
+    "action": "accept or review",
+    "since": "A time such as 2030-01-31T09:00:00Z, a date, or an age such as 2h",
+    "until": "As since. Decisions at this very time are left out",
+    "limit": "The most on one page: 50 by default, and up to 1000",
+    "cursor": "The `next` of the page before",
+}
+
+_DEFAULT_LIMIT, _MOST_LIMIT = 50, 1000
+_MOST_SEGMENTS = 16
+
+_Parameters = Iterable[tuple[str, str]]
+
+
+def read_query(parameters: _Parameters) -> Query:
+    pairs = _checked(parameters, SEARCHING)
+    given = dict(pairs)
+    if given.get("action", "accept") not in get_args(Action):
+        raise InvalidRequest(f"`action` is one of: {', '.join(get_args(Action))}")
+    if SEPARATOR in given.get("label", ""):
+        raise InvalidRequest("`label` is a label's own name, without the path to it")
+    if "cursor" in given and not is_id(given["cursor"]):
+        raise InvalidRequest("`cursor` must be the `next` of an earlier page")
+    limit = given.get("limit", str(_DEFAULT_LIMIT))
+    if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= _MOST_LIMIT):
+        raise InvalidRequest(f"`limit` is a whole number from 1 to {_MOST_LIMIT}")
+    fields = ("classifier", "reference", "label", "action", "segment")
+    until = key_at(_moment("until", given["until"])) if "until" in given else END
+    return Query(
+        list(dict.fromkeys(_tag(name, value) for name, value in pairs if name in fields)),
+        after=key_at(_moment("since", given["since"])) if "since" in given else "",
+        before=min(until, given.get("cursor", END)),
+        limit=int(limit),
+    )
+
+
+def read_selector(parameters: _Parameters) -> str:
+    """The tag of the decisions to erase."""
+    pairs = _checked(parameters, ERASING)
+    if len(pairs) != 1:
+        raise InvalidRequest("say what to erase, with one `reference` or one `segment=NAME:VALUE`")
+    return _tag(*pairs[0])
+
+
+def with_parameters(described: Mapping[str, str]) -> type[Operation]:
+    """Tell OpenAPI about parameters that the handler reads by itself."""
+
+    @dataclass
+    class OperationWithParameters(Operation):
+        def __post_init__(self) -> None:
+            text = Schema(type=OpenAPIType.STRING)
+            self.parameters = [
+                Parameter(name, "query", text, about) for name, about in described.items()
+            ]
+
+    return OperationWithParameters
+
+
+def _checked(parameters: _Parameters, known: Mapping[str, str]) -> list[tuple[str, str]]:
+    pairs = list(parameters)
+    names = [name for name, _ in pairs]
+    for name, value in pairs:
+        if name not in known:
+            raise InvalidRequest(f"unknown parameter `{name[:64]}`; there are: {', '.join(known)}")
+        if not value:
+            raise InvalidRequest(f"`{name}` is empty; give it a value, or leave it out")
+        if names.count(name) > (_MOST_SEGMENTS if name == "segment" else 1):
+            raise InvalidRequest(f"`{name}` is given too many times")
+    return pairs
+
+
+def _tag(field: str, value: str) -> str:
+    if field == "segment" and not all(value.partition(":")):
+        raise InvalidRequest("write a `segment` as NAME:VALUE, such as customer:acme")
+    return index.tag(field, value)
+
+
+def _moment(name: str, text: str) -> float:
+    """A time without a zone is UTC."""
+    try:
+        if text[-1] in "smhd":
+            return time.time() - duration(text)
+        # An unescaped "+" in a query arrives as a space.
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (?=\d\d:?\d\d$)", r"\1+", text))
+    except ValueError:
+        raise InvalidRequest(
+            f"write `{name}` as 2030-01-31T09:00:00Z, 2030-01-31, or an age such as 2h"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,74 @@
+"""Giving a label, and what the labels have put in force."""
+
+from typing import Annotated
+
+from litestar import Router, get, post
+from litestar.params import FromPath
+from msgspec import Meta, Struct
+
+from policies.pipelines import Verdict
+from service.domain.labels import Feedback
+from service.engine.messages import Short
+from service.engine.runtime import Runtime
+from service.review.labels import Labeller
+from service.review.status import Status, status_of
+from service.serving.sync import StateSync
+from service.web.bodies import AnyRequest, openapi_body, parse, read_body
+from service.web.middleware import KEY_NAME
+from service.web.problems import documented
+
+
+class FeedbackRequest(Struct, forbid_unknown_fields=True):
+    """The true label of a decision."""
+
+    id: Short
+    label: Annotated[
+        str | list[str] | None,
+        Meta(description="A leaf's name or path; null where the input fits none"),
+    ]
+    gates: Annotated[
+        dict[Short, Verdict | bool], Meta(description="For a pipeline: whether each should pass")
+    ] = {}
+    by: Annotated[Short | None, Meta(description="Who gives the label")] = None
+
+
+class FeedbackReply(Struct):
+    """A decision's label, as it was stored."""
+
+    id: str
+    feedback: Feedback
+
+
+def router(runtime: Runtime, labeller: Labeller, sync: StateSync) -> Router:
+    @post(
+        "/feedback",
+        status_code=200,
+        summary="Give or correct a decision's true label",
+        operation_class=openapi_body(
+            FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
+        ),
+        responses=documented(400, 404, 422, 503),
+    )
+    async def feedback(request: AnyRequest) -> FeedbackReply:
+        given = parse(await read_body(request), FeedbackRequest)
+        gates: dict[str, Verdict] = {
+            name: "pass" if verdict in (True, "pass") else "fail"
+            for name, verdict in given.gates.items()
+        }
+        by = labelled_by(request, given.by)
+        return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
+
+    @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
+    async def classifier_status(name: FromPath[str]) -> Status:
+        predictor = runtime.snapshot.predictor(name)
+        state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
+        models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
+        return status_of(runtime.snapshot, predictor, state, models, revision, window)
+
+    return Router("/", route_handlers=[feedback, classifier_status])
+
+
+def labelled_by(request: AnyRequest, name: str | None) -> str:
+    """Who gave a label. Anyone can claim a name, so the key's name is recorded with it."""
+    key = request.scope.get(KEY_NAME)
+    return f"{name} (key {key})" if name and key else str(name or key or "anonymous")
