@@ -1,9 +1,8 @@
 """The settings for running the service: segments, background work, retention and access."""
 
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from service.config.values import Bytes, Name, Period, Seconds, Section, Share, Variable, listed
 
@@ -84,17 +83,3 @@ class Access(Section):
     public: Annotated[tuple[Role, ...], listed] = ()
     # Host names that the service is reached by, where it has no keys or sits behind a proxy.
     hosts: Annotated[tuple[str, ...], listed] = ()
-
-
-def _redis_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.password or "password" in parse_qs(parts.query):
-        raise ValueError("secrets come from the environment only; set BRANCHWISE_STORE_PASSWORD")
-    database = parts.path.strip("/") or "0"
-    if parts.scheme not in ("redis", "rediss") or not parts.hostname or not database.isdigit():
-        raise ValueError("write a URL such as redis://127.0.0.1:6379/0, or leave it out for SQLite")
-    _ = parts.port  # raises if it is not one
-    return url
-
-
-RedisUrl = Annotated[str, AfterValidator(_redis_url)]

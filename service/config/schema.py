@@ -11,13 +11,13 @@ from service.config.operations import (
     Access,
     Audits,
     Dimension,
-    RedisUrl,
     Reports,
     Retention,
     Review,
 )
 from service.config.pipelines import PipelineConfig
 from service.config.policy import ClassifierConfig, Policy
+from service.config.redis_url import RedisUrl
 from service.config.values import Name, Seconds, Section
 
 

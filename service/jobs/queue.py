@@ -10,7 +10,7 @@ from docket import Docket
 from redis.asyncio import Redis
 
 from service.config.schema import Config
-from service.store.opening import with_password
+from service.store.redis_client import with_passwords
 
 # One name for every config, so that a deploy adds no keys.
 _NAME = "branchwise-jobs"
@@ -26,7 +26,8 @@ def new_docket(config: Config) -> Docket:
     """The docket, not yet connected: in the store's Redis, or in memory beside SQLite."""
     url = "memory://"
     if config.store:
-        url = f"{with_password(config.store)}{'&' if '?' in config.store else '?'}{_RECONNECT}"
+        url = with_passwords(config.store)
+        url += f"{'&' if '?' in url else '?'}{_RECONNECT}"
     # Results are in the store, so the docket keeps nothing of a finished job.
     return Docket(_NAME, url, execution_ttl=timedelta(0))
 

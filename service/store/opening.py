@@ -4,7 +4,6 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote, urlsplit
 
 from service.config.schema import Config
 from service.errors import SetupError
@@ -20,7 +19,7 @@ def find_store(config: Config, data_dir: Path, *, must_exist: bool = False) -> S
     if config.store:
         from service.store.redis import RedisStore  # imported lazily: 50 ms
 
-        return RedisStore(with_password(config.store))
+        return RedisStore(config.store)
     if must_exist and not (data_dir / DATABASE).exists():
         raise SetupError(f"{data_dir} holds no store; give the --data-dir that `serve` uses")
     return SqliteStore(private_folder(data_dir) / DATABASE)
@@ -39,15 +38,6 @@ async def opened(store: Store) -> AsyncIterator[Store]:
         yield store
     finally:
         await store.close()
-
-
-def with_password(url: str) -> str:
-    if not (password := os.environ.get("BRANCHWISE_STORE_PASSWORD")):
-        return url
-    parts = urlsplit(url)
-    address = parts.netloc.rpartition("@")[2]
-    login = f"{parts.username or ''}:{quote(password, safe='')}"
-    return parts._replace(netloc=f"{login}@{address}").geturl()
 
 
 def private_folder(path: Path) -> Path:

@@ -1,19 +1,17 @@
 """The store on Redis. A collection is a hash of its documents, and a sorted set of their keys."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 import msgspec
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, ConnectionError, ReadOnlyError, RedisError
+from redis.asyncio.sentinel import MasterNotFoundError
+from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError
 
 from service.errors import SetupError, StoreUnavailable
 from service.store import redis_scripts as scripts
 from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, check_format
+from service.store.redis_client import connect
 
-_TIMEOUT = 5
 _DOCUMENTS, _KEYS = "branchwise:documents:", "branchwise:keys:"
 _COLLECTIONS = "branchwise:collections"
 _FORMAT = "branchwise:format"
@@ -24,35 +22,11 @@ _INDEX_KEYS = [
 ]
 
 
-class _Client(Redis):
-    """Follows a failover. The address then leads to the new primary, while the connections that
-    are open still lead to the old one, which refuses writes and may give stale reads."""
-
-    async def execute_command(self, *args: Any, **options: Any) -> Any:
-        send: Callable[..., Awaitable[Any]] = super().execute_command
-        try:
-            return await send(*args, **options)
-        except ReadOnlyError:
-            await self.connection_pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
-            await self.connection_pool.disconnect(inuse_connections=False)
-            # A replica refuses a script's first write, so nothing is done twice.
-            return await send(*args, **options)
-
-
 class RedisStore:
     """The store of a fleet."""
 
     def __init__(self, url: str) -> None:
-        pool = BlockingConnectionPool.from_url(
-            url,
-            max_connections=64,
-            timeout=_TIMEOUT,
-            socket_timeout=_TIMEOUT,
-            socket_connect_timeout=_TIMEOUT,
-            # Once, for a pooled connection that has outlived its server.
-            retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
-        )
-        self._redis = _Client.from_pool(pool)
+        self._redis = connect(url)
         script = self._redis.register_script
         self._list, self._scan = script(scripts.LIST), script(scripts.SCAN)
         self._commit, self._trim = script(scripts.COMMIT), script(scripts.TRIM)
@@ -155,4 +129,9 @@ def _unavailable(error: Exception) -> StoreUnavailable:
     """Redis's own words can quote the command, and so an input."""
     if isinstance(error, ReadOnlyError):
         return StoreUnavailable("Redis is a read-only replica; the store must be the primary")
+    if isinstance(error, MasterNotFoundError):
+        return StoreUnavailable(
+            "no Sentinel names a working primary: a failover is under way, or the primary's name, "
+            "the Sentinels' addresses or BRANCHWISE_SENTINEL_PASSWORD is wrong"
+        )
     return StoreUnavailable(f"Redis is down, slow or full ({type(error).__name__})")
