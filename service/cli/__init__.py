@@ -83,11 +83,11 @@ def serve(
 
 
 @app.command()
-def check(config: ConfigFile = None) -> None:
-    """Validate the config and its taxonomies, and print what decisions and audits cost."""
+def check(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
+    """Validate the config, and print what decisions cost and for how long they are kept."""
     from service.cli.check import describe
 
-    describe(load_config(config))
+    describe(load_config(config), data_dir)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`branchwise check`."""
 
+import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rich.table import Table
 
 from audits.trials import BOTH
 from service.backends.connection import read_key
+from service.cli.retention import describe_retention
 from service.config.schema import Config
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot, load_snapshot
@@ -17,7 +19,7 @@ from service.offline.auditing import plan_audit
 from service.web.access import Authorizer
 
 
-def describe(config: Config) -> None:
+def describe(config: Config, data_dir: Path) -> None:
     snapshot = load_snapshot(config)
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for predictor in snapshot.predictors.values():
@@ -29,6 +31,10 @@ def describe(config: Config) -> None:
         "Costs are per decision, with coherence, for a model that is sure of its answers.\n"
         "Tokens are a high estimate at Jev's billing, without the input.\n"
     )
+    console.print("retention", style="bold")
+    for line in asyncio.run(describe_retention(config, data_dir, list(snapshot.predictors))):
+        console.print(f"  {line}")
+    console.print()
     for warning in _warnings(snapshot):
         console.print(f"warning: {warning}")
     console.print("The config is valid.")

@@ -123,7 +123,10 @@ def deploy(tmp_path):
 
 def test_the_config_is_valid_with_the_secrets_that_are_made_for_it(deploy):
     secrets = dict(line.split("=") for line in (deploy / ".env").read_text().split())
-    checked = branchwise("check", "--config", deploy / "config/branchwise.yaml", env=secrets)
+    config = deploy / "config/branchwise.yaml"
+    # `check` reads the store, and Compose's host name must not be looked up here.
+    config.write_text(config.read_text().replace("//redis:6379", f"//127.0.0.1:{free_port()}"))
+    checked = branchwise("check", "--config", config, env=secrets)
     assert (checked.returncode, "warning" in checked.stdout) == (0, False)
 
 

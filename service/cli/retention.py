@@ -1,0 +1,80 @@
+"""What `branchwise check` says about retention. It reads the store, and changes nothing."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from service.config.schema import Config
+from service.domain.retention import StoredRetention, Window
+from service.errors import SetupError, StoreUnavailable
+from service.store.allowances import Limits
+from service.store.base import FORMAT, Space
+from service.store.layout import EVICTED_BEFORE
+from service.store.opening import DATABASE, find_store
+from service.store.retention_clock import own_retention
+from service.store.usage import StoreUsage
+
+_WAIT_SECONDS = 2
+# With its index entries, for an input of a sentence or two and some dozens of labels.
+_TYPICAL_BYTES = 2500
+_RATES = (1, 50)
+_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
+
+
+async def describe_retention(config: Config, data_dir: Path, names: list[str]) -> list[str]:
+    if not config.store and not (data_dir / DATABASE).exists():
+        return [*_unread(config, f"{data_dir} holds no store yet")]
+    store = find_store(config, data_dir)
+    try:
+        async with asyncio.timeout(_WAIT_SECONDS):
+            if 0 < await store.format() < FORMAT:
+                return [*_unread(config, "the store has an older format until `serve` opens it")]
+            limits = Limits.of(config.retention, await own_retention(store, config.retention))
+            usage = await StoreUsage.read(store, limits)
+            cuts = await EVICTED_BEFORE.get_all(store, names)
+    except (SetupError, StoreUnavailable, TimeoutError) as error:
+        return [*_unread(config, str(error) or "the store did not answer")]
+    finally:
+        await store.close()
+    windows = {name: usage.window(name, cut) for name, cut in zip(names, cuts, strict=True)}
+    stored = sum(window.decisions for window in windows.values())
+    each = sum(window.bytes for window in windows.values()) / stored if stored else None
+    return [*_limits(limits, usage.budget, each), *map(_window, windows, windows.values())]
+
+
+def _unread(config: Config, cause: str) -> Iterator[str]:
+    limits = Limits.of(config.retention, StoredRetention(time.time()))
+    yield from _limits(limits, limits.budget(Space(0, None)), None)
+    if config.store:
+        yield "on Redis they take at most half of its maxmemory, which may be less"
+    yield f"the real window was not read: {cause}"
+
+
+def _limits(limits: Limits, budget: int, each: float | None) -> Iterator[str]:
+    count = f" and {limits.decisions:,} decisions" if limits.decisions else ""
+    yield (
+        f"decisions are kept for up to {limits.days:g} days, within {decimal(budget)}{count}; "
+        f"hourly summaries for {limits.summary_days:g} days"
+    )
+    fitting = int(budget / (each or _TYPICAL_BYTES))
+    fitting = min(fitting, limits.decisions or fitting)
+    size = "like those stored" if each else f"of {decimal(_TYPICAL_BYTES)}"
+    lasts = [f"{_duration(min(fitting / rate, limits.days * 86400))} at {rate}" for rate in _RATES]
+    yield f"that is about {fitting:,} decisions {size}: {', or '.join(lasts)} a second"
+
+
+def _window(name: str, window: Window) -> str:
+    if window.seconds is None:
+        return f"{name}: nothing is stored"
+    return (
+        f"{name}: the window is {_duration(window.seconds)}, with {window.decisions:,} decisions "
+        f"in {decimal(window.bytes)}; the limit that applies is retention.{window.limited_by}"
+    )
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("seconds", 1))
+    return f"{seconds / size:,.0f} {unit}"
