@@ -41,6 +41,17 @@ groups:
           summary: Decisions are being served with no record
           runbook: docs/runbook.md#branchwiserecordsnotstored
 
+      # Feedback on a decision that has gone gets a 404, and feedback often takes a day.
+      - alert: BranchwiseRetentionShort
+        expr: |
+          max by (classifier, limited_by) (branchwise_retention_window_seconds) < 86400
+          and on (classifier) sum by (classifier) (increase(branchwise_decisions_deleted_total{cause=~"bytes|decisions"}[1h])) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: For lack of room, decisions are kept for less than a day
+          runbook: docs/runbook.md#branchwiseretentionshort
+
       # The second half sees a change that came with a restart.
       - alert: BranchwiseModelChanged
         expr: |

@@ -205,6 +205,25 @@ tests:
               summary: Three scheduled audits have been missed
               runbook: docs/runbook.md#branchwiseauditstale
 
+  - name: Retention is short only where decisions are deleted for lack of room
+    interval: 1m
+    input_series:
+      - {series: 'branchwise_retention_window_seconds{classifier="busy", limited_by="bytes"}', values: 7200x60}
+      - {series: 'branchwise_decisions_deleted_total{classifier="busy", cause="bytes"}', values: 0+100x60}
+      - {series: 'branchwise_retention_window_seconds{classifier="roomy", limited_by="bytes"}', values: 300000x60}
+      - {series: 'branchwise_decisions_deleted_total{classifier="roomy", cause="bytes"}', values: 0+100x60}
+      - {series: 'branchwise_retention_window_seconds{classifier="new", limited_by="days"}', values: 0+60x60}
+      - {series: 'branchwise_decisions_deleted_total{classifier="new", cause="erasure"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: BranchwiseRetentionShort, eval_time: 20m, exp_alerts: []}
+      - alertname: BranchwiseRetentionShort
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: ticket, classifier: busy, limited_by: bytes}
+            exp_annotations:
+              summary: For lack of room, decisions are kept for less than a day
+              runbook: docs/runbook.md#branchwiseretentionshort
+
   - name: A hole needs enough labels
     interval: 1m
     input_series:

@@ -90,6 +90,8 @@ def start_at_zero(classifier: str, lanes: Iterable[str]) -> None:
         series(LOGS_DROPPED, stream)
     for counter in (NOT_STORED, COHERENCE_FAILURES):
         series(counter, classifier)
+    for cause in ("days", "decisions", "bytes", "erasure"):
+        series(DELETED, classifier, cause)
     for lane, counter in product(lanes, (ARRIVALS, COMPLETIONS, TURNED_AWAY)):
         series(counter, classifier, lane)
     for labels in product(("accept", "review"), ("right", "wrong")):
