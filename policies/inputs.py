@@ -5,6 +5,8 @@ import unicodedata
 
 
 def text_key(text: str) -> str:
-    """A hash that letter case, spacing and Unicode form make no difference to."""
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """A hash that letter case, punctuation, spacing and Unicode form make no difference to."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    marks = {ord(one): None for one in set(folded) if unicodedata.category(one).startswith("P")}
+    plain = " ".join(folded.translate(marks).split() or folded.split())
     return hashlib.blake2b(plain.encode(), digest_size=8).hexdigest()

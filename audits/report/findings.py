@@ -107,8 +107,8 @@ def _gaps(report: Report) -> Iterator[str]:
     if report.repeats:
         yield (
             f"The file has {plural(report.repeats, 'repeat')} of an earlier input. A certificate "
-            "counts each input once; the other figures count every row, so their intervals are "
-            "too narrow."
+            "counts each input once; the other figures count every row. If the repeats are "
+            "copies, and not inputs that came again, their intervals are too narrow."
         )
     if report.reused:
         yield f"The answers to {plural(report.reused, 'input')} were saved by an earlier run."

@@ -91,7 +91,9 @@ class Classifier(Predictor):
             # Where the two agree they give one probability, so the hard rule's threshold holds.
             hard = await session.decide(self.plan(rule, "all", False))
             rule = rule if hard.leaf is result.leaf else served
-        prediction = Prediction(self, context, result.leaf, served, None, session.models, result)
+        prediction = Prediction(
+            self, context, result.leaf, served, reason=None, models=session.models, result=result
+        )
         prediction.opened_fully = plan.opens_everything
         prediction.warnings += session.warnings()
         self._accept_or_review(prediction, result, policy, rule)

@@ -39,7 +39,7 @@ def write_rows(path, texts):
 
 def test_evaluate_leaves_out_the_examples_and_counts_a_repeat_once(serve, upstream, tmp_path):
     write_rows(tmp_path / "examples.csv", [f"refund seen {n}" for n in range(100)])
-    seen, copies = [f"Refund  SEEN {n}" for n in range(100)], ["refund a", "refund b"] * 50
+    seen, copies = [f"Refund  SEEN {n}?" for n in range(100)], ["refund a", "refund b"] * 50
     write_rows(tmp_path / "data.csv", seen + copies)
     service = serve("--jobs", policy=POLICY, classifier={"examples": "examples.csv"})
     arguments = ["--config", "config.yaml", "--json", "out.json", "--adopt"]
