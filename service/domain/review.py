@@ -39,6 +39,8 @@ class PolicyState(Struct):
     slices: list[Slice]
     # The last revision of the labels that this takes account of.
     revision: str | None = None
+    # The rule or the certificate waits for labelled decisions to be backfilled.
+    awaits_backfill: bool = False
     refit: Refit = field(default_factory=Refit)
 
 

@@ -64,6 +64,7 @@ def status_of(
 ) -> Status:
     """`models` are the versions that are answering now, and `revision` is the latest label's."""
     pending = revision is not None and revision != (policy_state and policy_state.revision)
+    pending = pending or bool(policy_state and policy_state.awaits_backfill)
     model = name_models(models or (policy_state.models if policy_state else ())) or None
     if policy_state and not same_models(policy_state.models, models):
         policy_state = None

@@ -50,6 +50,7 @@ class LabelBackfill:
         made = [record.prediction.made for record in records if record.prediction]
         recent = sum(moment > time.time() - _HOUR for moment in made)
         ration = max(context.config.audits.completions - recent, 0)
+        self.is_needed = bool(needed)
         self.batch = [*needed, *self._rationed[:ration]][:_BATCH]
 
     async def run(self) -> float | None:

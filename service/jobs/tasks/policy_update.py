@@ -53,6 +53,7 @@ async def run(context: JobContext) -> NextRun:
     # First, since what must be backfilled depends on the rule in force.
     context.runtime.adopt({predictor.name: state})
     backfill = LabelBackfill(context, records)
+    state.awaits_backfill = backfill.is_needed
     # What is backfilled now is only taken in by a refit, so then the next run must be one.
     if not backfill.batch:
         state.refit = refit
