@@ -55,7 +55,7 @@ async def test_documents_are_put_replaced_and_dropped(store):
         None,
     ]
     assert (await store.count("c"), await store.count("absent")) == (2, 0)
-    assert await store.collections() == ["c", "other/é"]
+    assert await store.collections() == ["c", "migrations", "other/é"]
 
 
 async def test_the_last_change_to_a_key_wins(store):
