@@ -72,14 +72,14 @@ def with_parameters(described: Mapping[str, str]) -> type[Operation]:
     """Tell OpenAPI about parameters that the handler reads by itself."""
 
     @dataclass
-    class OperationWithParameters(Operation):
+    class _WithParameters(Operation):
         def __post_init__(self) -> None:
             text = Schema(type=OpenAPIType.STRING)
             self.parameters = [
                 Parameter(name, "query", text, about) for name, about in described.items()
             ]
 
-    return OperationWithParameters
+    return _WithParameters
 
 
 def _checked(parameters: _Parameters, known: Mapping[str, str]) -> list[tuple[str, str]]:
