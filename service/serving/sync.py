@@ -106,6 +106,14 @@ class StateSync:
                     lambda store: store.commit([layout.HEARTBEATS.drop(self._id)])
                 )
 
+    async def label_revision(self, classifier: str) -> str | None:
+        """Read afresh, so that a label which has just been acknowledged is never missed."""
+        with suppress(StoreUnavailable):
+            return await self._resilient_store.with_timeout(
+                lambda store: layout.LABEL_REVISIONS.get(store, classifier)
+            )
+        return self.shared.revisions.get(classifier)
+
     async def _keep_in_sync(self) -> None:
         while not self._stopped:
             await asyncio.sleep(_PERIOD_SECONDS)

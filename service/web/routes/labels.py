@@ -61,7 +61,7 @@ def router(runtime: Runtime, labeller: Labeller, sync: StateSync) -> Router:
     @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
     async def classifier_status(name: FromPath[str]) -> Status:
         predictor = runtime.snapshot.predictor(name)
-        state, revision = sync.shared.policy_state.get(name), sync.shared.revisions.get(name)
+        revision, state = await sync.label_revision(name), sync.shared.policy_state.get(name)
         models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
         return status_of(runtime.snapshot, predictor, state, models, revision, window)
 
