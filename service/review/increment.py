@@ -48,7 +48,7 @@ async def read_for_refit(store: Store, predictor: Predictor) -> tuple[list[Recor
 async def count_new_labels(
     store: Store, predictor: Predictor, classifier: Classifier | None, state: PolicyState
 ) -> bool:
-    """Bring `state` up to date. False where that takes a refit, and `state` is then of no use."""
+    """Bring `state` up to its `revision`. False where that takes a refit, which replaces it."""
     refit, known = state.refit, set(state.refit.revisions)
     if time.time() >= refit.due:
         return False
@@ -56,7 +56,9 @@ async def count_new_labels(
     news = {revision: ref async for revision, ref in log if revision not in known}
     refit.labels_since += len(news)
     refit.revisions += news
-    if not news or not all(news.values()) or refit.labels_since > refit.room:
+    if state.revision not in refit.revisions:
+        return False
+    if not all(news.values()) or refit.labels_since > refit.room:
         return False
     for record in await evidence.read_own(store, predictor, list(news.values())):
         if not record.feedback or not same_models(state.models, [*record.decision.models.values()]):

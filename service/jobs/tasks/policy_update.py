@@ -39,9 +39,11 @@ async def run(context: JobContext) -> NextRun:
     classifier = context.runtime.snapshot.classifiers.get(predictor.name)
     revision, started = await LABEL_REVISIONS.get(store, predictor.name), time.process_time()
     state = await POLICY_STATES.get(store, policy_state_key(predictor))
-    if state and await increment.count_new_labels(store, predictor, classifier, state):
-        await _publish(context, state, revision)
-        return NextRun(not_before=time.time(), retry_at=state.refit.due)
+    if state:
+        state.revision = revision
+        if await increment.count_new_labels(store, predictor, classifier, state):
+            await _publish(context, state)
+            return NextRun(not_before=time.time(), retry_at=state.refit.due)
 
     await transact(store, partial(_claim_unnamed_variant, predictor))
     records, refit = await increment.read_for_refit(store, predictor)
@@ -53,19 +55,18 @@ async def run(context: JobContext) -> NextRun:
     # First, since what must be backfilled depends on the rule in force.
     context.runtime.adopt({predictor.name: state})
     backfill = LabelBackfill(context, records)
-    state.awaits_backfill = backfill.is_needed
+    state.revision, state.awaits_backfill = revision, backfill.is_needed
     # What is backfilled now is only taken in by a refit, so then the next run must be one.
     if not backfill.batch:
         state.refit = refit
-    await _publish(context, state, revision)
+    await _publish(context, state)
 
     rest = (time.process_time() - started) * _REST_PER_SECOND
     retry_at = await backfill.run()
     return NextRun(not_before=time.time() + rest, retry_at=retry_at)
 
 
-async def _publish(context: JobContext, state: PolicyState, revision: str | None) -> None:
-    state.revision = revision
+async def _publish(context: JobContext, state: PolicyState) -> None:
     await context.commit(POLICY_STATES.put(policy_state_key(context.predictor), state))
     context.runtime.adopt({context.predictor.name: state})
 
