@@ -24,7 +24,6 @@ from service.store import index
 from service.store.base import Store
 from service.store.decisions import read_decisions
 from service.store.layout import HEARTBEATS
-from service.store.recent import whole_since
 from service.store.segment_values import CardinalityLimiter
 from service.store.summaries import read_summaries, unpack
 
@@ -51,8 +50,8 @@ class SourceTraffic:
 async def read_period(
     store: Store, predictor: Predictor, limiter: CardinalityLimiter, since: float, until: float
 ) -> dict[Source, SourceTraffic]:
-    """An hour that the period cuts through is split by its stored decisions. Where retention has
-    taken some of those, the whole hour is counted."""
+    """An hour that the period cuts through is split by its stored decisions. Where some of those
+    were never stored, or are gone, the whole hour is counted."""
     await _await_summaries(store, until)
     traffic: dict[Source, SourceTraffic] = defaultdict(SourceTraffic)
     step = HOUR_SECONDS if until - since <= _HOURLY_UP_TO else 86400
@@ -89,12 +88,20 @@ async def _hours(
     for hour, summaries in cut_through.items():
         start, end = max(since, hour), min(until, hour + HOUR_SECONDS)
         spans = {stored.source: unpack(stored) for stored in summaries}
-        few = sum(span.summary.whole.decisions for span in spans.values()) <= _MOST_RECOUNTED
-        if few and await whole_since(store, predictor.name) <= key_at(start):
+        if await _all_are_stored(store, predictor.name, hour, [*spans.values()]):
             recounted = await _recount(store, predictor, limiter, start, end)
             spans = {key.source: span for key, span in recounted.items() if key.source in spans}
         for pair in spans.items():
             yield pair
+
+
+async def _all_are_stored(store: Store, classifier: str, hour: int, spans: list[Span]) -> bool:
+    if (counted := sum(span.summary.whole.decisions for span in spans)) > _MOST_RECOUNTED:
+        return False
+    # A key is rounded down to the microsecond.
+    start, end = key_at(hour), key_at(max(span.last for span in spans) + 2e-6)
+    ids = index.tagged(store, [index.tag("classifier", classifier)], start, end)
+    return len([one async for one in ids]) >= counted
 
 
 async def _recount(

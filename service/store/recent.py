@@ -10,7 +10,7 @@ from service.store.decisions import read_decisions
 from service.store.layout import EVICTED_BEFORE
 
 
-async def whole_since(store: Store, classifier: str) -> str:
+async def _whole_since(store: Store, classifier: str) -> str:
     """The key after which retention has deleted none of the classifier's decisions.
 
     What is older was kept for being labelled, queued or in a segment's sample, so it is no fair
@@ -23,7 +23,7 @@ async def recent_ids(
     store: Store, classifier: str, since: float, before: str = END, most: int = 200_000
 ) -> list[str]:
     """Of the latest `most` decisions of the period that are a fair sample, newest first."""
-    after = max(key_at(since), await whole_since(store, classifier))
+    after = max(key_at(since), await _whole_since(store, classifier))
     ids: list[str] = []
     async for decision_id in index.tagged(
         store, [index.tag("classifier", classifier)], after, before

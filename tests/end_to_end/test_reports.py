@@ -9,12 +9,11 @@ import msgspec
 import pytest
 
 from service.config.loading import load_config
-from service.domain.findings import StoredReport
 from service.engine.snapshot import load_snapshot
-from service.offline import period
 from service.offline.traffic import traffic_report
+from service.store.format_1 import to_report
 from service.store.opening import find_store, opened
-from service.store.reports import page_of, save_report
+from service.store.reports import save_report
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise
 from tests.rig.upstream import answering, favouring_first
@@ -120,20 +119,42 @@ def test_what_is_left_out_is_put_down_to_its_real_cause(serve, upstream, report,
         assert found.left_out_by == {cause: 6}
         assert found.findings[:2] == [
             "No decision of this period was made with the present config and model.",
-            f"Left out: 6 decisions of the period, 6 made with another {cause}.",
+            "The period has 6 decisions in all. Shown apart, and left out of the other figures: "
+            f"6 made with another {cause}.",
         ]
 
 
-def test_a_period_that_is_cut_short_says_why(serve, upstream, report, tmp_path, monkeypatch):
-    send(serve(), 10)
-    assert report().cut_short is None
-    assert report(time.time() - 40 * 86400).cut_short.cause == "retention.days"
-    monkeypatch.setattr(period, "MOST_DECISIONS", 10)
-    assert report().cut_short is None
-    write_config(tmp_path, upstream.url, retention={"decisions": 10})
-    assert "the store is at its limit, retention.decisions" in said(report())
-    monkeypatch.setattr(period, "MOST_DECISIONS", 4)
-    assert "a report reads only the latest 4 decisions" in said(report())
+def test_a_period_is_cut_short_only_by_the_age_of_its_summaries(serve, report):
+    send(serve(retention={"decisions": 1}), 10)
+    whole = report(time.time() - 40 * 86400)
+    assert (whole.cut_short, whole.decisions) == (None, 10)
+    assert "retention.summary_days keeps no more" in said(report(time.time() - 500 * 86400))
+
+
+def test_two_configs_are_shown_side_by_side_and_never_pooled(serve, report):
+    first = serve(segments=SEGMENTS, policy={"min_probability": 0.6})
+    send(first, 3, "hm", customer="acme")
+    first.stop()
+    send(serve(segments=SEGMENTS, policy={"rule": "flat"}), 5, customer="acme")
+    found = report()
+    assert (found.decisions, found.examples, found.segments) == (8, 5, {"customer": {"acme": 8}})
+    assert [(one.difference, one.rules, one.reasons) for one in found.traffic] == [
+        (None, {"flat": 5}, {}),
+        ("policy", {"marginal": 3}, {"low_probability": 3}),
+    ]
+    assert [sum(point.decisions for point in one.trend) for one in found.traffic] == [5, 3]
+
+
+def test_a_period_that_cuts_an_hour_never_drops_what_was_not_stored(serve, report):
+    service = serve()
+    send(service, 2)
+    between = time.time()
+    send(service, 3)
+    assert report(between).decisions == 3
+    service.classify("refund", store=False)
+    found = report(between)
+    # Only an hour that began in between can still be counted exactly.
+    assert found.decisions == (4 if found.covers["decisions"].first.timestamp() > between else 6)
 
 
 def test_a_report_says_which_slice_tests_ran(serve, report):
@@ -181,7 +202,7 @@ def test_the_command_needs_a_unit_and_writes_private_files(serve, tmp_path):
 def test_a_report_that_the_first_release_stored_still_renders():
     stored = (ROOT / "tests/end_to_end/first_release_report.json").read_bytes()
     charts = dict.fromkeys(msgspec.json.decode(stored)["coherence"]["spreads"], "")
-    page = page_of(StoredReport(msgspec.Raw(stored), charts=charts))
+    page = to_report(msgspec.json.encode({"report": msgspec.Raw(stored), "charts": charts})).page
     assert all(heading in page for heading in ("The worst slices", "Since the previous report"))
     assert "pooled over up to seven days" in page
     assert "not tested" not in page
