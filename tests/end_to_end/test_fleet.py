@@ -14,6 +14,7 @@ from aiohttp import web
 from redis import Redis
 
 from tests.rig.processes import eventually
+from tests.rig.sentinel import SentinelGroup
 from tests.rig.upstream import after, answering
 
 
@@ -173,3 +174,17 @@ def test_a_new_model_version_is_logged_and_counted_once(serve, upstream):
     assert [(e["was"], e["now"]) for e in service.events("model_changed")] == [("one", "two")]
     assert service.metric("upstream_model_changes_total") == 1
     assert service.metric("upstream_model_calls_total", model="two") == 4
+
+
+def test_decisions_go_on_while_sentinel_replaces_the_primary(serve, tmp_path):
+    with SentinelGroup(tmp_path / "redis") as group:
+        env = {"BRANCHWISE_SENTINEL_PASSWORD": group.password}
+        service = serve("--jobs", store=group.url, env=env)
+        before = service.classify("refund")["id"]
+        service.label(before, "late").raise_for_status()
+        group.kill_primary()
+        assert service.classify("refund")["stored"] is False
+        eventually(lambda: service.classify("refund")["stored"])
+        assert service.get(f"/decisions/{before}")["feedback"]["label"] == "late"
+        assert service.audit()["status"] == "done"
+        service.stop()
