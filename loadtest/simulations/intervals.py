@@ -15,7 +15,7 @@ from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
 from policies.pipelines import PASS_OR_FAIL, StepResult
 from service.domain.decisions import Decision, ReviewSample
-from service.domain.labels import Feedback
+from service.domain.labels import Feedback, Label, Record
 from service.review.evidence import weigh
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.
@@ -206,18 +206,14 @@ def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5, mo
 def _record(score, right, unsure, spot, rate, answered):
     now, gold = datetime.now(UTC), "pass" if right else "fail"
     blank = dict.fromkeys(Decision.__struct_fields__)
-    return Decision(
+    review = ReviewSample("spot_check" if spot else "unsure", 1 if unsure else rate, [], 1)
+    decision = Decision(
         **blank
-        | {"time": now, "characters": 1, "segments": {}, "path": ("pass",)}
-        | {"probability": score}
-        | {
-            "action": "review" if unsure else "accept",
-            "review": ReviewSample(
-                "spot_check" if spot else "unsure", 1 if unsure else rate, [], 1
-            ),
-            "feedback": Feedback(gold, (gold,), "simulation", now) if answered else None,
-        }
+        | {"time": now, "characters": 1, "segments": {}, "path": ("pass",), "probability": score}
+        | {"action": "review" if unsure else "accept", "review": review}
     )
+    label = Label(Feedback(gold, (gold,), "simulation", now), review.chance)
+    return Record(decision, label if answered else None)
 
 
 def show(coverages):

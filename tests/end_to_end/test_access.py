@@ -11,7 +11,7 @@ from service.web.access import check_exposure
 from tests.rig.processes import BIN, eventually
 from tests.rig.upstream import answering
 
-ROLES = ("classify", "review", "metrics", "admin")
+ROLES = ("classify", "feedback", "review", "metrics", "admin")
 KEYS = {f"KEY_{role.upper()}": f"secret-for-{role}-only" for role in ROLES}
 ACCESS = {"keys": {role: {"env": f"KEY_{role.upper()}", "roles": role} for role in ROLES}}
 ID = "0" * 32
@@ -20,11 +20,13 @@ NEEDS = {
     ("POST", "/classify/batch"): "classify",
     ("POST", "/v1/systemone"): "classify",
     ("GET", "/v1/models"): "classify",
-    ("POST", "/feedback"): "review",
+    ("POST", "/feedback"): "feedback",
     ("GET", "/review"): "review",
     ("POST", "/review/next"): "review",
     ("GET", f"/review/{ID}"): "review",
     ("GET", "/metrics"): "metrics",
+    ("GET", "/decisions"): "admin",
+    ("DELETE", "/decisions"): "admin",
     ("GET", f"/decisions/{ID}"): "admin",
     ("DELETE", f"/decisions/{ID}"): "admin",
     ("GET", "/classifiers/support"): "admin",
@@ -44,7 +46,7 @@ def test_each_route_needs_its_role(serve):
     for (method, path), needed in NEEDS.items():
         assert [status(method, path, key) for key in (None, "secret-for-admin-onl")] == [401, 401]
         allowed = {role for role in ROLES if status(method, path, f"secret-for-{role}-only") != 403}
-        assert allowed == {needed, "admin"}, path
+        assert allowed == {needed, "admin", *(["review"] if needed == "feedback" else [])}, path
     assert [status("GET", path, None) for path in ("/healthz", "/readyz", "/schema")] == [200] * 3
     assert service.http.get("/review").headers["www-authenticate"].startswith("Basic")
     service.http.auth = ("anyone", KEYS["KEY_ADMIN"])

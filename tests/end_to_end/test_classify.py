@@ -53,6 +53,8 @@ def test_a_decision_is_in_the_reply_the_log_and_the_metrics(service):
         "path": ["billing", "refund"],
         "probability": pytest.approx(leaf),
         "path_probabilities": pytest.approx([parent, leaf]),
+        "reason": None,
+        "reference": None,
         "rule": "marginal",
         "exact": True,
         "action": "accept",

@@ -106,4 +106,12 @@ def test_everything_moves_to_redis_and_back(serve, upstream, redis, tmp_path):
     # An import gives the labels a new revision, so that a worker counts them.
     assert [json.loads(line)["collection"] for line in set(again) ^ set(lines)] == ["news"] * 2
     collections = {json.loads(line).get("collection", "").split("/")[0] for line in lines}
-    assert collections >= {"records", "summaries", "queue", "trials", "reports", "slots", "taxonomies"}
+    assert collections >= {
+        "records",
+        "summaries",
+        "queue",
+        "trials",
+        "reports",
+        "slots",
+        "taxonomies",
+    }
