@@ -8,7 +8,7 @@ READY := .venv/.ready
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-litellm bench-memory simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-litellm bench-memory bench-record simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -36,6 +36,9 @@ bench-litellm: $(READY) .venv-litellm/.ready ## Compare with LiteLLM's proxy
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)
+
+bench-record: $(READY) ## Measure the store at production traffic; DATA is the folder with CLINC150
+	$(BIN)/python -m loadtest.record $(DATA) $(ARGS)
 
 simulate: $(READY) ## Run the statistical simulations at full size
 	$(BIN)/python -m loadtest.simulations $(ARGS)

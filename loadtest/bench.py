@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -52,6 +52,7 @@ class Server:
     process: psutil.Popen
     url: str
     folder: Path
+    config: Path | None = None
 
     def cpu(self):
         """Of the whole process tree, the job worker included."""
@@ -120,7 +121,7 @@ class Bench(ExitStack):
         }
         path = self.write(f"{free_port()}.yaml", [config])
         command = [BIN / "branchwise", "serve", "--config", path, "--port", "PORT", "--drain", 0]
-        return self.start(command, cores, TRACING)
+        return replace(self.start(command, cores, TRACING), config=path)
 
     def write(self, name, lines):
         path = self.folder / name
