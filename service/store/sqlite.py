@@ -9,7 +9,7 @@ import msgspec
 
 from service.errors import SetupError, StoreUnavailable
 from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, check_format
-from service.store.sqlite_connection import Connection
+from service.store.sqlite_connection import ROWS_PER_STATEMENT, Connection
 
 # Every statement here must run on SQLite 3.34, which RHEL 9 and Debian 11 have.
 _SCHEMA = f"""
@@ -43,6 +43,15 @@ CREATE TRIGGER IF NOT EXISTS drop_tags AFTER DELETE ON indexed BEGIN
     DELETE FROM pools WHERE pool = old.pool AND documents = 0; END;
 CREATE TRIGGER IF NOT EXISTS unindex AFTER DELETE ON documents WHEN old.collection = '{INDEXED}'
     BEGIN DELETE FROM indexed WHERE key = old.key; END;
+
+-- Any number of changes are then one statement, and each statement has to win back the GIL.
+CREATE VIEW IF NOT EXISTS changes (collection, key, value, size, tags) AS SELECT 0, 0, 0, 0, 0;
+CREATE TRIGGER IF NOT EXISTS change INSTEAD OF INSERT ON changes BEGIN
+    DELETE FROM documents WHERE new.value IS NULL AND collection = new.collection AND key = new.key;
+    INSERT INTO documents SELECT new.collection, new.key, new.value WHERE new.value NOT NULL
+        ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value;
+    INSERT INTO indexed SELECT new.key, json_extract(new.tags, '$[0]'), new.size, new.tags
+        WHERE new.tags NOT NULL; END;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -73,7 +82,8 @@ class SqliteStore:
         def set_up() -> None:
             found = self._format()
             self._writer.db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+                """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                   PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"""
             )
             if found < FORMAT:
                 self._writer.db.executescript(_SCHEMA)
@@ -103,13 +113,17 @@ class SqliteStore:
         return [name for (name,) in await self._reader.query(query)]
 
     async def commit(self, changes: Sequence[Entry], expected: Sequence[Entry] = ()) -> bool:
+        rows = [(*one[:3], one.size, _json(one.tags) if one.tags else None) for one in changes]
+
         def commit() -> bool:
+            if not expected and len(rows) <= ROWS_PER_STATEMENT:
+                self._writer.insert("changes", rows)
+                return True
             # Checked writes, such as labels, must also survive a loss of power.
             with self._writer.transaction(synced=bool(expected)):
-                if not all(map(self._holds, expected)):
-                    return False
-                self._apply(changes)
-                return True
+                if held := all(map(self._holds, expected)):
+                    self._writer.insert("changes", rows)
+                return held
 
         return await self._writer.run(commit)
 
@@ -198,17 +212,6 @@ class SqliteStore:
         query = "SELECT value FROM documents WHERE collection = ? AND key = ?"
         rows = self._writer.rows(query, expected.collection, expected.key)
         return (rows[0][0] if rows else None) == expected.value
-
-    def _apply(self, changes: Sequence[Entry]) -> None:
-        latest = {change[:2]: change for change in changes}
-        if gone := [place for place, change in latest.items() if change.value is None]:
-            query = "DELETE FROM documents WHERE collection = ? AND key = ?"
-            self._writer.db.executemany(query, gone)
-        writes = [change for change in latest.values() if change.value is not None]
-        replacing = "ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value"
-        self._writer.insert("documents", [change[:3] for change in writes], replacing)
-        indexed = [(one.key, one.tags[0], one.size, _json(one.tags)) for one in writes if one.tags]
-        self._writer.insert("indexed", indexed)
 
 
 def _count(connection: Connection, collection: str) -> int:

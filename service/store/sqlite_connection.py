@@ -15,7 +15,7 @@ from service.errors import StoreUnavailable
 _Result = TypeVar("_Result")
 
 _BUSY_SECONDS = 5
-_ROWS_PER_STATEMENT = 1000
+ROWS_PER_STATEMENT = 1000
 
 
 class Connection:
@@ -50,13 +50,11 @@ class Connection:
     def rows(self, query: str, *parameters: object) -> list[Any]:
         return self.db.execute(query, parameters).fetchall()
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
-        """Many rows go in one statement, since each statement has to win back the GIL."""
-        for first in range(0, len(rows), _ROWS_PER_STATEMENT):
-            some = rows[first : first + _ROWS_PER_STATEMENT]
+    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        for first in range(0, len(rows), ROWS_PER_STATEMENT):
+            some = rows[first : first + ROWS_PER_STATEMENT]
             values = ",".join([f"({','.join('?' * len(rows[0]))})"] * len(some))
-            statement = f"INSERT INTO {table} VALUES {values} {on_conflict}"
-            self.db.execute(statement, list(chain.from_iterable(some)))
+            self.db.execute(f"INSERT INTO {table} VALUES {values}", list(chain.from_iterable(some)))
 
     @contextmanager
     def transaction(self, *, synced: bool = False) -> Iterator[None]:
