@@ -15,7 +15,7 @@ _QUEUE_BYTES = 8 * 2**20
 # What a queued record takes beside its line.
 _RECORD_BYTES = 600
 # Waking the thread for every line would cost more than making the line.
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.04
 
 
 class QueuedStream(QueueHandler):
