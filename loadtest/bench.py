@@ -121,7 +121,12 @@ class Bench(ExitStack):
         }
         path = self.write(f"{free_port()}.yaml", [config])
         command = [BIN / "branchwise", "serve", "--config", path, "--port", "PORT", "--drain", 0]
-        return replace(self.start(command, cores, TRACING), config=path)
+        server = replace(self.start(command, cores, TRACING), config=path)
+        # Its job worker takes seconds of CPU to start, which are no decision's.
+        eventually(
+            lambda: "store" in settings or '"working"' in (server.folder / "log").read_text()
+        )
+        return server
 
     def write(self, name, lines):
         path = self.folder / name
