@@ -96,6 +96,8 @@ class ResilientStore:
     async def _write_groups(self) -> None:
         try:
             while self._waiting:
+                # Requests that are one step behind join the group, and each commit has a cost.
+                await asyncio.sleep(0)
                 group, size = self._next_group()
                 stored = await self._commit([change for one in group for change in one.changes])
                 for write in group:
