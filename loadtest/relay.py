@@ -1,4 +1,4 @@
-"""The yardstick: a bare Litestar relay of one upstream call, on httpx with our transport."""
+"""The yardstick: a bare Litestar relay of one upstream call, on httpx over aiohttp."""
 
 import gc
 from dataclasses import dataclass

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Mapping
+from functools import cached_property
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from service import VERSION
 from service.backends.failures import connection_failure, failure
@@ -21,29 +22,23 @@ VIA = "branchwise"
 class Connection:
     """Sends HTTP requests to one upstream, and turns its failures into our errors.
 
-    Requests go straight to the httpx transport. Its client would add cookies, redirects and
-    timeouts that never bound a whole call: we want none, and they cost a tenth of a decision.
+    It uses aiohttp, since httpx's pool collapses under a few hundred connections and wedges on
+    cancellation.
     """
 
     def __init__(self, name: str, config: BackendConfig) -> None:
         self.name = name
-        self.url = httpx.URL(config.url or "")
-        self._headers = httpx.Headers(
-            {
-                "content-type": "application/json",
-                "user-agent": f"branchwise/{VERSION}",
-                "via": f"1.1 {VIA}",
-            }
-        )
+        self._url = URL(config.url or "", encoded=True)
+        self._proxy = proxy_for(httpx.URL(config.url or ""))
+        self._headers = {
+            "content-type": "application/json",
+            "user-agent": f"branchwise/{VERSION}",
+            "via": f"1.1 {VIA}",
+        }
         if key := read_key(name, config):
             self._headers["authorization"] = f"Bearer {key}"
         try:
-            # httpx's own pool collapses under a few hundred connections, and wedges on
-            # cancellation.
-            self._transport: httpx.AsyncBaseTransport = AiohttpTransport(
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
-                proxy=proxy_for(self.url),
-            )
+            self._tls = httpx.create_ssl_context()
         except OSError as error:
             raise SetupError(
                 f"the certificates that SSL_CERT_FILE names can't be read: {error.strerror}"
@@ -53,45 +48,54 @@ class Connection:
         self, body: bytes, headers: Mapping[str, str], expected: Collection[int] = (200,)
     ) -> tuple[int, bytes]:
         """The status and the body. Any status but those expected is an error."""
-        # Given a stream, httpx leaves Host and Content-Length to the transport.
-        request = httpx.Request(
-            "POST", self.url, headers=self._headers, stream=httpx.ByteStream(body)
-        )
-        request.read()
-        if headers:
-            request.headers.update(headers)
-        return await self._send(request, expected)
+        return await self._send("POST", self._url, body, headers, expected)
 
     async def get(self, relative: str) -> bytes:
-        request = httpx.Request("GET", self.url.join(relative), headers=self._headers)
-        return (await self._send(request, (200,)))[1]
+        return (await self._send("GET", self._url.join(URL(relative)), None, {}, (200,)))[1]
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        if "_session" in vars(self):
+            await self._session.close()
 
-    async def _send(self, request: httpx.Request, expected: Collection[int]) -> tuple[int, bytes]:
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """It has no timeout, since the gateway's deadline bounds the whole call."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=self._tls),
+            skip_auto_headers=("Accept", "Accept-Encoding"),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,
+            proxy=self._proxy,
+        )
+
+    async def _send(
+        self,
+        method: str,
+        url: URL,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        expected: Collection[int],
+    ) -> tuple[int, bytes]:
+        # Not the session's default headers, which aiohttp would show to a proxy too.
+        headers = {**self._headers, **headers}
         try:
-            response = await self._transport.handle_async_request(request)
-            assert isinstance(response.stream, httpx.AsyncByteStream)
-            body = await self._read(response.stream)
-        # The transport lets aiohttp's own error through when the reply is not HTTP.
-        except (httpx.HTTPError, aiohttp.ClientError) as error:
-            raise connection_failure(self.name, self.url, error) from None
-        if response.status_code not in expected:
-            raise failure(self.name, response, body)
-        return response.status_code, body
+            async with self._session.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            ) as response:
+                received = await self._read(response.content)
+        except aiohttp.ClientError as error:
+            raise connection_failure(self.name, self._url, error) from None
+        if response.status not in expected:
+            raise failure(self.name, response, received)
+        return response.status, received
 
-    async def _read(self, stream: httpx.AsyncByteStream) -> bytes:
+    async def _read(self, stream: aiohttp.StreamReader) -> bytes:
         body = bytearray()
-        try:
-            async for chunk in stream:
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise UpstreamError(
-                        f'backend "{self.name}" sent over {MAX_REPLY_BYTES >> 20} MiB'
-                    )
-        finally:
-            await stream.aclose()
+        while not stream.at_eof():
+            body += await stream.readany()
+            if len(body) > MAX_REPLY_BYTES:
+                raise UpstreamError(f'backend "{self.name}" sent over {MAX_REPLY_BYTES >> 20} MiB')
         return bytes(body)
 
 

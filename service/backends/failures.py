@@ -2,10 +2,11 @@
 
 import math
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
 import aiohttp
-import httpx
+from yarl import URL
 
 from service.errors import (
     BranchwiseError,
@@ -38,8 +39,8 @@ class BodyTooLarge(UpstreamError):
     """HTTP 413: the backend is well, and takes less than its config says."""
 
 
-def failure(backend: str, response: httpx.Response, body: bytes) -> BranchwiseError:
-    status = response.status_code
+def failure(backend: str, response: aiohttp.ClientResponse, body: bytes) -> BranchwiseError:
+    status = response.status
     said = f'backend "{backend}" answered HTTP {status}'
     # Gateways nest Jev's error inside a string of their own, so look for the word alone.
     if status == 400 and b'max_tokens_exceeded"' in body.replace(b"\\", b""):
@@ -55,10 +56,9 @@ def failure(backend: str, response: httpx.Response, body: bytes) -> BranchwiseEr
     return UpstreamError(f"{said}: check the backend's url")
 
 
-def connection_failure(backend: str, url: httpx.URL, error: Exception) -> UpstreamError:
-    """Why there was no answer. httpx's error says less than aiohttp's, which is its cause."""
-    where = f'backend "{backend}" at {url.netloc.decode()}'
-    match error.__cause__:
+def connection_failure(backend: str, url: URL, error: aiohttp.ClientError) -> UpstreamError:
+    where = f'backend "{backend}" at {url.host_port_subcomponent}'
+    match error:
         case aiohttp.ClientConnectorCertificateError(certificate_error=refusal, host=host):
             return UpstreamError(
                 f"{where}: the TLS certificate of {host} was refused "
@@ -76,7 +76,7 @@ def connection_failure(backend: str, url: httpx.URL, error: Exception) -> Upstre
     )
 
 
-def retry_after(headers: httpx.Headers) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     """Seconds to wait: `retry-after-ms` wins over `retry-after`, which may be a date."""
     parsers = (
         lambda: float(headers["retry-after-ms"]) / 1000,

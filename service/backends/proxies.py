@@ -1,4 +1,4 @@
-"""The proxy that the environment names for a URL. httpx reads it only for its own transport."""
+"""The proxy that the environment names for a URL. aiohttp would read `.netrc` along with it."""
 
 import urllib.request
 from contextlib import suppress
@@ -9,7 +9,7 @@ import httpx
 from service.errors import SetupError
 
 
-def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def proxy_for(url: httpx.URL) -> str | None:
     proxies = urllib.request.getproxies()
     scheme = url.scheme if url.scheme in proxies else "all"
     exempt = ["127.0.0.1", "::1", "localhost", *proxies.get("no", "").split(",")]
@@ -18,7 +18,7 @@ def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     with suppress(httpx.InvalidURL):
         proxy = httpx.URL(address if "://" in address else f"http://{address}")
         if proxy.scheme in ("http", "https") and proxy.host and (proxy.port or 0) <= 65535:
-            return httpx.Proxy(proxy)
+            return str(proxy)
     # The address is not quoted, since it can hold a password.
     raise SetupError(
         f"{scheme.upper()}_PROXY is not the address of an HTTP proxy; write one such as "

@@ -9,6 +9,7 @@ class Relay:
     def __init__(self, target, proxy=False):
         self.target = target
         self.tunnels = []
+        self.heads = []
         self._proxy = proxy
 
     async def __aenter__(self):
@@ -21,7 +22,8 @@ class Relay:
 
     async def _join(self, reader, writer):
         if self._proxy:
-            self.tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[1].decode())
+            self.heads.append(head := (await reader.readuntil(b"\r\n\r\n")).decode())
+            self.tunnels.append(head.split()[1])
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         far_reader, far_writer = await asyncio.open_connection(*self.target)
         with suppress(asyncio.CancelledError):

@@ -3,6 +3,7 @@
 import os
 import ssl
 import subprocess
+from base64 import b64encode
 
 import httpx
 import pytest
@@ -73,6 +74,19 @@ async def test_the_environment_decides_whether_a_call_goes_through_the_proxy(
     monkeypatch.setenv("NO_PROXY", exempt.format(host=HOST, port=secure.port))
     assert (await classify()).label == "refund"
     assert set(proxy.tunnels) == ({f"{HOST}:{secure.port}"} if proxied else set())
+
+
+async def test_a_proxy_gets_its_own_password_and_never_the_key(
+    secure, proxy, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:p%40ss@127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("MODEL_KEY", "for-the-model")
+    config = write_config(tmp_path, secure.url, backend={"api_key_env": "MODEL_KEY"})
+    await decide_once(config, "refund")
+    assert f"Proxy-Authorization: Basic {b64encode(b'me:p@ss').decode()}" in proxy.heads[0]
+    monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.port}")
+    await decide_once(config, "refund")
+    assert "for-the-model" not in "".join(proxy.heads)
 
 
 @pytest.mark.parametrize(
