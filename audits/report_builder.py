@@ -1,6 +1,6 @@
 """Filling a report with everything that its observations can show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
 from audits import coherence, pipelines, slices
@@ -17,13 +17,26 @@ LEAST_TO_COMPARE = 30
 
 
 def add_traffic(
-    report: Report, traffic: Summary, stored: Sequence[Observation], labelled: Sequence[Observation]
+    report: Report,
+    traffic: Summary,
+    stored: Sequence[Observation],
+    labelled: Sequence[Observation],
+    dimensions: Collection[str] = (),
 ) -> None:
-    """`stored` are some or all of the traffic's inputs, for the figures that quote them."""
+    """`stored` are some or all of the traffic's inputs. They are quoted, and give the slices of
+    `dimensions` that `traffic` counts only as `other`."""
+    sample = Summary.of(stored if dimensions else [])
+    sample.slices = {
+        name: {
+            value: own for value, own in values.items() if value not in traffic.slices.get(name, {})
+        }
+        for name, values in sample.slices.items()
+        if name in dimensions
+    }
     report.review_share = slices.review_share(traffic.whole)
     report.quality = slices.quality(labelled) if labelled else None
-    report.slices = slices.slice_up(traffic, labelled, one_look=report.kind != "traffic")
-    report.slices_unlisted = slices.count(traffic, labelled) - len(report.slices)
+    report.slices = slices.slice_up(traffic, labelled, sample, one_look=report.kind != "traffic")
+    report.slices_unlisted = slices.count(traffic, labelled, sample) - len(report.slices)
     report.branches = coherence.least_coherent_branches(stored)
 
 

@@ -1,7 +1,7 @@
 """Every figure by slice, and the underperforming slices that an average hides."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from heapq import nlargest
 
 import numpy as np
@@ -48,15 +48,23 @@ def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Q
 
 
 def slice_up(
-    traffic: Summary, labelled: Sequence[Observation], *, one_look: bool = False
+    traffic: Summary,
+    labelled: Sequence[Observation],
+    sample: Summary | None = None,
+    *,
+    one_look: bool = False,
 ) -> list[Slice]:
     """Every slice of some size, the worst first.
 
     Each is tested against the rest: for accuracy on the uniform labels, and for coherence and the
     share sent to review on the traffic. The tests stay valid when they are repeated as data
     arrives. `one_look` takes fixed-sample tests, which have more power but may run only once.
+
+    `sample` has further slices, known from only some of the traffic. They are tested within it.
     """
-    decided, with_label, scope = dict(traffic.by_slice()), _members(labelled), traffic.scope
+    sample = sample or Summary()
+    sampled, with_label, scope = dict(sample.by_slice()), _members(labelled), traffic.scope
+    decided = dict(traffic.by_slice()) | sampled
     heaviest = max((observation.weight for observation in labelled), default=1.0)
     counts = {key: decided.get(key, Counts()) for key in _large_enough(decided, with_label)}
     slices = {
@@ -64,22 +72,24 @@ def slice_up(
         for key, own in counts.items()
     }
     errors = np.array([not one.right if one.uniform else None for one in labelled], float)
-    tvs = {key: own.parent_tv.get(scope, Moments()) for key, own in counts.items()}
-    reviews = {key: Moments(own.decisions, own.reviewed) for key, own in counts.items()}
-    whole = traffic.whole
+
+    def test(measure: Measure, sums: Callable[[Counts], Moments]) -> dict[_Key, float]:
+        whole = {key: sums(own) for key, own in counts.items() if key not in sampled}
+        partial = {key: sums(own) for key, own in counts.items() if key in sampled}
+        return _compare_sums(measure, sums(traffic.whole), whole, one_look) | _compare_sums(
+            measure, sums(sample.whole), partial, one_look
+        )
+
     p_values: dict[Measure, dict[_Key, float]] = {
         "accuracy": compare(
             "accuracy", errors, {k: with_label.get(k, []) for k in slices}, one_look
         ),
-        "coherence": _compare_sums(
-            "coherence", whole.parent_tv.get(scope, Moments()), tvs, one_look
-        ),
-        "review": _compare_sums(
-            "review", Moments(whole.decisions, whole.reviewed), reviews, one_look
-        ),
+        "coherence": test("coherence", lambda own: own.parent_tv.get(scope, Moments())),
+        "review": test("review", lambda own: Moments(own.decisions, own.reviewed)),
     }
     flagged = {measure: significant(measure, found) for measure, found in p_values.items()}
     for key, one in slices.items():
+        one.from_sample = key in sampled
         one.tested = [measure for measure in p_values if key in p_values[measure]]
         one.worse = [measure for measure in flagged if key in flagged[measure]]
 
@@ -93,9 +103,9 @@ def slice_up(
     return [slices[key] for key in sorted(slices, key=concern)]
 
 
-def count(traffic: Summary, labelled: Sequence[Observation]) -> int:
+def count(traffic: Summary, labelled: Sequence[Observation], sample: Summary) -> int:
     """How many slices there are, whatever their size."""
-    return len(dict(traffic.by_slice()).keys() | _members(labelled).keys())
+    return len({*dict(traffic.by_slice()), *dict(sample.by_slice()), *_members(labelled)})
 
 
 def _members(observations: Sequence[Observation]) -> dict[_Key, list[int]]:

@@ -50,7 +50,7 @@ def _trend(traffic: list[ConfigTraffic], figure: str) -> str:
     for number, one in enumerate(traffic[:_TRENDS_DRAWN], 1):
         values = np.array([getattr(point, figure) for point in one.trend], dtype=float)
         starts = np.array([point.start.replace(tzinfo=None) for point in one.trend])
-        axes.plot(starts, values, marker=".", markersize=4, linewidth=1.2, label=str(number))
+        axes.plot(starts, values, marker=".", markersize=4, linewidth=1.2, label=f"row {number}")
     locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]

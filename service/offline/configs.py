@@ -49,7 +49,7 @@ def group_by_config(
             [model for _, own in source.models for model in own] if difference else latest.values()
         )
         models = tuple(dict.fromkeys(named))
-        key = (versions.edition, versions.variant, models) if difference else None
+        key = (versions, models) if difference else None
         group = groups.setdefault(key, Group(versions.edition, models, difference, SourceTraffic()))
         group.traffic.merge(period[source])
     return list(groups.values()), latest
@@ -100,6 +100,6 @@ def _difference(then: Versions, predictor: Predictor, variants: Collection[str])
         return "wording"
     if then.setup != now.setup:
         return backend
-    if then.edition != now.edition:
+    if (then.edition, then.policy) != (now.edition, now.policy):
         return "policy"
     return None if then.variant in variants else backend

@@ -16,9 +16,8 @@ from audits.report.extents import span
 from audits.report.findings import findings
 from audits.report.page import render
 from audits.results import Cost, CutShort, Extent, Part, Report, ReportSummary
-from audits.summary import Summary
 from policies.models import name_models, same_models
-from service.config.operations import Dimension, Retention
+from service.config.operations import Retention
 from service.domain.ids import key_at, time_of
 from service.domain.labels import Record
 from service.domain.summaries import Span, hour_of
@@ -94,10 +93,7 @@ async def traffic_report(
         edition = predictor.versions.edition
         same_policy = [one for one in evidence if one.decision.versions.edition == edition]
         labelled, report.labels = weigh(same_policy, predictor.taxonomy)
-        sampled = _add_unbounded_values(traffic, stored, snapshot.config.segments)
-        report_builder.add_traffic(report, traffic, stored, labelled)
-        for one in report.slices:
-            one.from_sample = (one.dimension, one.segment) in sampled
+        report_builder.add_traffic(report, traffic, stored, labelled, snapshot.config.segments)
         report_builder.add_completions(report, traffic, completed)
         in_period = [one for one in same_policy if since <= time_of(one.id) < until]
         own, _ = weigh(in_period, predictor.taxonomy)
@@ -163,21 +159,9 @@ async def _stored_sample(
         for decision in decisions
         if is_own(decision, predictor, variants)
         and decision.versions.edition == predictor.versions.edition
+        and decision.versions.policy == predictor.versions.policy
         and decision.was_made_by(models)
     ]
-
-
-def _add_unbounded_values(
-    traffic: Summary, stored: Sequence[Observation], dimensions: Mapping[str, Dimension]
-) -> set[tuple[str, str]]:
-    """Summaries count values beyond `max_values` as `other`, so those get their slices from the
-    stored decisions. Returns which did."""
-    added = set()
-    for (name, value), counts in Summary.of(stored).by_slice():
-        if name in dimensions and value not in traffic.slices.get(name, {}):
-            traffic.counts(name, value).merge(counts)
-            added.add((name, value))
-    return added
 
 
 async def _previous(store: Store, predictor: Predictor, since: float) -> ReportSummary | None:

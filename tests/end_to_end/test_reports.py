@@ -15,7 +15,7 @@ from service.store.format_1 import to_report
 from service.store.opening import find_store, opened
 from service.store.reports import save_report
 from tests.rig.files import ROOT, TREE, write_config
-from tests.rig.processes import branchwise
+from tests.rig.processes import branchwise, eventually
 from tests.rig.upstream import answering, favouring_first
 
 SEGMENTS = {"customer": {"max_values": 9}}
@@ -143,6 +143,29 @@ def test_two_configs_are_shown_side_by_side_and_never_pooled(serve, report):
         ("policy", {"marginal": 3}, {"low_probability": 3}),
     ]
     assert [sum(point.decisions for point in one.trend) for one in found.traffic] == [5, 3]
+
+
+def test_two_thresholds_are_not_pooled_either(serve, report):
+    first = serve(policy={"min_probability": 0.1})
+    send(first, 3)
+    first.stop()
+    send(serve(policy={"min_probability": 0.999}), 5)
+    found = report()
+    assert [one.actions for one in found.traffic] == [{"review": 5}, {"accept": 3}]
+    assert (found.review_share.value, found.left_out_by) == (1, {"policy": 3})
+
+
+def test_a_slice_from_the_stored_sample_is_tested_within_that_sample(serve, report):
+    """Lately all is unsure, for every customer alike, and only what is recent is stored."""
+    settings = {"segments": {"customer": {"max_values": 1}}, "retention": {"decisions": 2}}
+    service = serve(policy={"min_probability": 0.6}, review={"spot_checks": 0}, **settings)
+    for text in ("refund", "refund", "hm"):
+        for customer in ("acme", "apex", "atom"):
+            send(service, 50, text, customer=customer)
+    eventually(lambda: len(service.get("/decisions?action=accept")["decisions"]) <= 2)
+    slices = {one.segment: one for one in report().slices if one.dimension == "customer"}
+    assert (slices["apex"].from_sample, "review" in slices["apex"].tested) == (True, True)
+    assert [name for name, one in slices.items() if one.worse] == []
 
 
 def test_a_period_that_cuts_an_hour_never_drops_what_was_not_stored(serve, report):

@@ -59,9 +59,8 @@ def assert_whole(service, shown):
 def test_a_sqlite_folder_opens_whole(serve, old, tmp_path):
     service = serve("--jobs", "--data-dir", old, **SETTINGS, **KEPT)
     assert_whole(service, shown := shown_by(old, "sqlite"))
-    assert traffic_report(tmp_path, "--data-dir", old)["decisions"] == (
-        shown["report_json"]["examples"] + shown["report_json"]["left_out"]
-    )
+    report = traffic_report(tmp_path, "--data-dir", old)
+    assert report["decisions"] == report["examples"] == shown["report_json"]["examples"]
 
 
 def test_a_redis_opens_whole(serve, old):
