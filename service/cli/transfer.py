@@ -28,6 +28,8 @@ async def import_from(config: Config, data_dir: Path, path: Path) -> None:
     print(f"Added {imported.added:,} documents; {imported.same:,} were there already.")
     if imported.conflicting:
         print(f"{imported.conflicting:,} differ from what the store has, which was kept.")
+    if imported.erased:
+        print(f"{imported.erased:,} stored decisions were erased, as they had been in the export.")
     if imported.superseded:
         print(f"{imported.superseded:,} were left out: erased, or no longer waiting for review.")
 

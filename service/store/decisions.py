@@ -39,8 +39,8 @@ async def find(transaction: Transaction, decision_id: str) -> Record:
     if await ERASURES.get(transaction.store, decision_id):
         raise NotFound(f"decision {decision_id} was erased")
     raise NotFound(
-        f"there is no decision {decision_id}: it has aged out, or was never stored; "
-        '"retention" in the config keeps decisions for longer'
+        f"there is no decision {decision_id}: its reply said `stored: false`, or it has aged "
+        'out, which "retention" in the config can put off'
     )
 
 

@@ -12,7 +12,7 @@ from service.store.base import END, Store
 from service.store.decisions import dequeue, drop_label, find, labels_changed, with_labels
 from service.store.documents import Transaction, transact
 from service.store.layout import DECISIONS, ERASURES
-from service.telemetry import logs, metrics
+from service.telemetry import metrics
 
 # Small, so that live writes get their turn.
 _AT_ONCE = 50
@@ -35,7 +35,16 @@ async def erase_tagged(store: Store, tag: str) -> int:
     while ids := (await store.search([tag], "", before, _AT_ONCE))[0]:
         erased, before = erased + await _erase(store, ids), ids[-1]
     await store.purge_deleted()
-    logs.event("decisions_erased", by=tag.partition("=")[0], decisions=erased)
+    return erased
+
+
+async def erase_marked(store: Store) -> int:
+    """Erase whatever a mark covers, as after marks have been imported. Returns how many went."""
+    erased = 0
+    async for page in DECISIONS.pages(store):
+        if ids := await erased_among(store, [decision for _, decision in page]):
+            erased += await _erase(store, sorted(ids))
+    await store.purge_deleted()
     return erased
 
 

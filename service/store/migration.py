@@ -12,8 +12,9 @@ from msgspec import Raw
 from service.domain.labels import Record
 from service.store import format_1
 from service.store.base import END, Entry, Store
-from service.store.decisions import labels_changed, put_record
+from service.store.decisions import dequeue, labels_changed, put_record
 from service.store.documents import Collection, Transaction
+from service.store.erasure import erased_among
 from service.store.layout import DECISIONS, EVICTED_BEFORE, MIGRATIONS, REPORTS
 from service.telemetry import logs
 
@@ -65,10 +66,15 @@ async def _move(ids: list[str], summariser: format_1.Summariser, transaction: Tr
     for served, latest, known in zip(plain, kept, present, strict=True):
         if (document := latest or served) and not known:
             records.append(record := format_1.to_record(document))
-            transaction.write(*put_record(record))
             # One that is only in `kept` has outlived its neighbours, and would skew its hour.
             if served:
                 traffic.append(record.decision)
+    # An old replica may have stored some that a new one has been told to erase.
+    erased = await erased_among(transaction.store, [record.decision for record in records])
+    for record in records:
+        transaction.write(
+            *(dequeue(record.decision) if record.id in erased else put_record(record))
+        )
     await summariser.count(traffic, transaction)
     for classifier in {record.decision.classifier for record in records if record.label}:
         transaction.write(*labels_changed(classifier))

@@ -14,8 +14,8 @@ from service.store import format_1
 from service.store.base import Entry, Store
 from service.store.decisions import dequeue, labels_changed, put_record
 from service.store.documents import Collection, Transaction, transact
-from service.store.erasure import erased_among
-from service.store.layout import DECISIONS, LABELS
+from service.store.erasure import erase_marked, erased_among
+from service.store.layout import DECISIONS, ERASURES, LABELS
 
 _Fate = Literal["added", "same", "conflicting", "superseded"]
 
@@ -30,6 +30,8 @@ class Imported:
     conflicting: int = 0
     # Decisions that have been erased, and places in the queue for what no longer waits.
     superseded: int = 0
+    # Stored decisions that had been erased where the export was made.
+    erased: int = 0
 
 
 class Restorer:
@@ -40,6 +42,7 @@ class Restorer:
         self._summariser = format_1.Summariser(store)
         self._fates = Counter[_Fate]()
         self._relabelled: set[str] = set()
+        self._has_erasures = False
         # The first and the last id of a format 1 export's traffic.
         self._counted: tuple[str, str] | None = None
 
@@ -47,6 +50,7 @@ class Restorer:
         async def add(transaction: Transaction) -> list[_Fate]:
             return [await _add_missing(entry, transaction) for entry in entries]
 
+        self._has_erasures |= any(entry.collection == ERASURES.name for entry in entries)
         self._fates.update(await transact(self._store, add))
 
     async def add_queue_items(self, entries: Sequence[Entry]) -> None:
@@ -75,7 +79,8 @@ class Restorer:
             await format_1.infer_retention(self._store, *self._counted)
         for classifier in self._relabelled:
             await self._store.commit(labels_changed(classifier))
-        return Imported(**{str(fate): count for fate, count in self._fates.items()})
+        erased = await erase_marked(self._store) if self._has_erasures else 0
+        return Imported(**{str(fate): count for fate, count in self._fates.items()}, erased=erased)
 
     async def _add_records(
         self, records: Sequence[Record], count: bool, transaction: Transaction

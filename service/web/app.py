@@ -73,7 +73,7 @@ async def open_app(
         app = Litestar(
             [
                 classify.router(runtime, decision_service),
-                decisions.router(store, taxonomies),
+                decisions.router(store, taxonomies, runtime.config.segments),
                 labels.router(runtime, labeller, sync),
                 review.router(runtime, store, taxonomies, queue, labeller, sampler),
                 audits.router(runtime, store),

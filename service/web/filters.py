@@ -10,6 +10,7 @@ from typing import get_args
 from litestar.openapi.spec import OpenAPIType, Operation, Parameter, Schema
 
 from policies.taxonomy import SEPARATOR
+from service.config.operations import OTHER, Dimension
 from service.config.values import duration
 from service.domain.decisions import Action
 from service.domain.ids import is_id, key_at
@@ -60,12 +61,25 @@ def read_query(parameters: _Parameters) -> Query:
     )
 
 
-def read_selector(parameters: _Parameters) -> str:
-    """The tag of the decisions to erase."""
+def read_selector(parameters: _Parameters) -> tuple[str, str]:
+    """The field and the value of the decisions to erase."""
     pairs = _checked(parameters, ERASING)
     if len(pairs) != 1:
         raise InvalidRequest("say what to erase, with one `reference` or one `segment=NAME:VALUE`")
-    return _tag(*pairs[0])
+    _tag(*pairs[0])
+    return pairs[0]
+
+
+def check_storable(segment: str, dimensions: Mapping[str, Dimension]) -> None:
+    """Refuse a segment that no decision gets, so that a mistake doesn't pass for an erasure."""
+    name, _, value = segment.partition(":")
+    if name not in dimensions:
+        known = ", ".join(dimensions) or "none"
+        raise InvalidRequest(f"nothing was erased: the config's segments are {known}")
+    if (listed := dimensions[name].values) and value not in (*listed, OTHER):
+        raise InvalidRequest(
+            f'nothing was erased: a value that the config doesn\'t list is stored as "{name}:other"'
+        )
 
 
 def with_parameters(described: Mapping[str, str]) -> type[Operation]:

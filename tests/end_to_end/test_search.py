@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.end_to_end.test_records import NO_REVIEW, files_holding
+from tests.rig.processes import branchwise
 
 UNSURE = {"policy": {"min_probability": 0.6}, "segments": {"customer": {"max_values": 1}}}
 
@@ -49,7 +50,7 @@ def test_filters_combine_and_pages_neither_skip_nor_repeat(serve, store):
 
 
 def test_a_query_that_would_mislead_is_refused(serve):
-    service = serve()
+    service = serve(segments={"tier": ["free", "paid"]})
     for method, query, cause in [
         ("GET", "customer=acme", "unknown parameter `customer`"),
         ("GET", "segment=acme", "NAME:VALUE"),
@@ -57,6 +58,8 @@ def test_a_query_that_would_mislead_is_refused(serve):
         ("GET", "limit=0", "from 1 to 1000"),
         ("GET", "cursor=x", "the `next` of an earlier page"),
         ("DELETE", "", "say what to erase"),
+        ("DELETE", "segment=teir:free", "the config's segments are tier"),
+        ("DELETE", "segment=tier:gold", 'stored as "tier:other"'),
         ("DELETE", "reference=", "is empty"),
         ("DELETE", "reference=a&label=late", "unknown parameter `label`"),
     ]:
@@ -81,6 +84,28 @@ def test_one_customer_or_reference_is_erased_with_its_labels_and_queued_items(
     assert "was erased" in service.label(labelled, "late").json()["detail"]
     assert service.metric("decisions_deleted_total", cause="erasure") == 122
     assert store or files_holding(tmp_path / ".branchwise", "Zebulon") == []
+
+
+def test_exports_that_are_restored_oldest_first_bring_nothing_erased_back(serve, tmp_path):
+    def run(*arguments):
+        done = branchwise(*arguments, "--config", "config.yaml", cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    service = serve(**UNSURE, **NO_REVIEW)
+    kept, by_id = send(service, "late", "acme"), send(service, "Zebulon", "acme")
+    send(service, "Zebulon", "apex")
+    run("export", "older.jsonl")
+    service.http.delete("/decisions?segment=customer:apex")
+    service.http.delete(f"/decisions/{by_id}")
+    run("export", "newer.jsonl")
+    run("import", "older.jsonl", "--data-dir", "restored")
+    assert "2 stored decisions were erased" in run(
+        "import", "newer.jsonl", "--data-dir", "restored"
+    )
+    assert files_holding(tmp_path / "restored", "Zebulon") == []
+    assert files_holding(tmp_path / "restored", kept)
+    assert [event["by"] for event in service.events("decisions_erased")] == ["segment", "id"]
 
 
 def test_a_decision_that_asks_not_to_be_stored_is_not_recorded_or_queued(serve, tmp_path):

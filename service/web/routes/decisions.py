@@ -1,19 +1,31 @@
 """Finding, reading and erasing decisions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from litestar import Router, delete, get
 from litestar.params import FromPath
 from msgspec import Struct
 
+from service.config.operations import Dimension
+from service.store import index
 from service.store.base import Store
 from service.store.decisions import find
 from service.store.documents import Transaction
 from service.store.erasure import erase, erase_tagged
 from service.store.search import search
 from service.store.taxonomies import TaxonomyRegistry, summary
+from service.telemetry import logs
 from service.web.bodies import AnyRequest
-from service.web.filters import ERASING, SEARCHING, read_query, read_selector, with_parameters
+from service.web.filters import (
+    ERASING,
+    SEARCHING,
+    check_storable,
+    read_query,
+    read_selector,
+    with_parameters,
+)
+from service.web.middleware import KEY_NAME
 from service.web.problems import documented
 
 
@@ -31,7 +43,9 @@ class ErasureReply(Struct):
     erased: int
 
 
-def router(store: Store, taxonomies: TaxonomyRegistry) -> Router:
+def router(
+    store: Store, taxonomies: TaxonomyRegistry, dimensions: Mapping[str, Dimension]
+) -> Router:
     @get(
         "/decisions",
         summary="Find decisions",
@@ -50,8 +64,12 @@ def router(store: Store, taxonomies: TaxonomyRegistry) -> Router:
         responses=documented(422, 503),
     )
     async def erase_decisions(request: AnyRequest) -> ErasureReply:
-        tag = read_selector(request.query_params.multi_items())
-        return ErasureReply(await erase_tagged(store, tag))
+        field, value = read_selector(request.query_params.multi_items())
+        erased = await erase_tagged(store, index.tag(field, value))
+        _log_erasure(request, field, erased)
+        if field == "segment" and not erased:
+            check_storable(value, dimensions)
+        return ErasureReply(erased)
 
     @get("/decisions/{decision_id:str}", summary="Read a decision", responses=documented(404, 503))
     async def read_decision(decision_id: FromPath[str]) -> dict[str, Any]:
@@ -60,8 +78,13 @@ def router(store: Store, taxonomies: TaxonomyRegistry) -> Router:
     @delete(
         "/decisions/{decision_id:str}", summary="Erase a decision", responses=documented(404, 503)
     )
-    async def erase_decision(decision_id: FromPath[str]) -> None:
+    async def erase_decision(request: AnyRequest, decision_id: FromPath[str]) -> None:
         await erase(store, decision_id)
+        _log_erasure(request, "id", 1)
 
     handlers = [find_decisions, erase_decisions, read_decision, erase_decision]
     return Router("/", route_handlers=handlers)
+
+
+def _log_erasure(request: AnyRequest, by: str, decisions: int) -> None:
+    logs.event("decisions_erased", by=by, decisions=decisions, key=request.scope.get(KEY_NAME))
