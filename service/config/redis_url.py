@@ -50,7 +50,10 @@ def _check(url: str) -> str:
             raise ValueError(f"secrets come from the environment only; set {variable}")
     database = parts.path.strip("/") or "0"
     if parts.scheme not in ("redis", "rediss") or not parts.hostname or not database.isdigit():
-        raise ValueError("write a URL such as redis://127.0.0.1:6379/0, or leave it out for SQLite")
+        raise ValueError(
+            "write a URL such as redis://127.0.0.1:6379/0 or redis+sentinel://host:26379/NAME/0, "
+            "or leave it out for SQLite"
+        )
     _ = parts.port  # raises if it is not one
     return url
 

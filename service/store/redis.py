@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from redis.asyncio.sentinel import MasterNotFoundError
-from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError
+from redis.exceptions import AuthenticationError, ReadOnlyError, RedisError, ResponseError
 
 from service.errors import SetupError, StoreUnavailable
 from service.store import redis_scripts as scripts
@@ -20,6 +20,11 @@ _INDEX_KEYS = [
     _KEYS + INDEXED,
     *(f"branchwise:index:{name}" for name in ("tags", "entries", "pool-documents", "pool-sizes")),
 ]
+# What Redis says to the first command where `store` is wrong.
+_MISTAKES = {
+    "DB index is out of range": "Redis has no database of the number that `store` ends in",
+    "unknown command": "`store` leads to a Sentinel; write redis+sentinel://host:26379/NAME",
+}
 
 
 class RedisStore:
@@ -42,6 +47,9 @@ class RedisStore:
                 "Redis refused the password; set it in BRANCHWISE_STORE_PASSWORD"
             ) from None
         except RedisError as error:
+            for words, advice in _MISTAKES.items():
+                if isinstance(error, ResponseError) and words in str(error):
+                    raise SetupError(advice) from None
             raise _unavailable(error) from None
         check_format("the Redis store", found)
         return found
@@ -130,8 +138,20 @@ def _unavailable(error: Exception) -> StoreUnavailable:
     if isinstance(error, ReadOnlyError):
         return StoreUnavailable("Redis is a read-only replica; the store must be the primary")
     if isinstance(error, MasterNotFoundError):
-        return StoreUnavailable(
-            "no Sentinel names a working primary: a failover is under way, or the primary's name, "
-            "the Sentinels' addresses or BRANCHWISE_SENTINEL_PASSWORD is wrong"
-        )
+        return StoreUnavailable(_why_no_primary(str(error)))
     return StoreUnavailable(f"Redis is down, slow or full ({type(error).__name__})")
+
+
+def _why_no_primary(errors: str) -> str:
+    """redis-py lists the error of each Sentinel that could not be asked."""
+    if "AuthenticationError" in errors:
+        return "a Sentinel refused the password; set it in BRANCHWISE_SENTINEL_PASSWORD"
+    if "unknown command" in errors:
+        return "an address in `store` is a Redis, and not a Sentinel"
+    unreachable = (
+        " Some can't be reached; check their addresses, and TLS." if "Error" in errors else ""
+    )
+    return (
+        "no Sentinel names a working primary: a failover is under way, or they know it by "
+        f"another name.{unreachable}"
+    )

@@ -10,7 +10,7 @@ import time
 import pytest
 from redis import Redis
 
-from service.errors import SetupError, StoreUnavailable
+from service.errors import BranchwiseError, SetupError, StoreUnavailable
 from service.store.base import END, FORMAT, Entry
 from service.store.documents import Collection, transact
 from service.store.opening import opened
@@ -20,6 +20,7 @@ from service.store.sqlite import SqliteStore
 from tests.rig.files import ROOT
 from tests.rig.processes import RedisServer, eventually
 from tests.rig.relay import Relay
+from tests.rig.sentinel import SentinelGroup
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -135,6 +136,23 @@ async def test_a_newer_redis_format_is_refused_untouched(redis):
         [b"branchwise:format"],
         FORMAT + 1,
     )
+
+
+async def test_a_wrong_address_or_password_is_named(tmp_path, monkeypatch):
+    async def refusal(url):
+        with pytest.raises(BranchwiseError) as error:
+            async with opened(RedisStore(url)):
+                pass
+        return str(error.value)
+
+    with SentinelGroup(tmp_path) as group:
+        sentinel = group.url.split(",")[1].removesuffix("/branchwise/0")
+        assert "BRANCHWISE_SENTINEL_PASSWORD" in await refusal(group.url)
+        monkeypatch.setenv("BRANCHWISE_SENTINEL_PASSWORD", group.password)
+        assert "another name" in await refusal(group.url.replace("branchwise", "other"))
+        assert "no database" in await refusal(group.url.removesuffix("0") + "99")
+        monkeypatch.setenv("BRANCHWISE_STORE_PASSWORD", group.password)
+        assert "leads to a Sentinel" in await refusal(f"redis://{sentinel}")
 
 
 async def test_a_full_redis_refuses_writes_without_quoting_them(redis):
