@@ -71,7 +71,7 @@ def _window(name: str, window: Window) -> str:
         return f"{name}: nothing is stored"
     return (
         f"{name}: the window is {_duration(window.seconds)}, with {window.decisions:,} decisions "
-        f"in {decimal(window.bytes)}; the limit that applies is retention.{window.limited_by}"
+        f"in {decimal(window.bytes)}; the oldest go next by retention.{window.limited_by}"
     )
 
 

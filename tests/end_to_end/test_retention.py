@@ -84,7 +84,7 @@ def test_a_busy_classifier_or_segment_leaves_a_quiet_one_its_decisions(start, up
     assert service.metric("decisions_deleted_total") == 415 - len(stored(service))
     printed = branchwise("check", "--config", "config.yaml", cwd=tmp_path).stdout
     assert "quiet: the window is" in printed
-    assert "the limit that applies is retention.decisions" in printed
+    assert "the oldest go next by retention.decisions" in printed
 
 
 def test_long_inputs_worth_three_times_redis_are_all_stored_and_labels_go_on(serve, tmp_path):
