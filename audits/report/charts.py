@@ -23,6 +23,8 @@ _TITLES = {
 }
 _TRENDS = {"decisions": "Decisions", "review_share": "To review", "parent_tv": "Parent TV"}
 _TRENDS_DRAWN = 8
+# For ticks that are years, months, days, hours, minutes and seconds apart.
+_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M"]
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 10,
@@ -53,7 +55,7 @@ def _trend(traffic: list[ConfigTraffic], figure: str) -> str:
         axes.plot(starts, values, marker=".", markersize=4, linewidth=1.2, label=f"row {number}")
     locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_TICKS, show_offset=False))  # type: ignore[no-untyped-call]
     axes.set_ylim(bottom=0)
     if figure == "review_share":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
