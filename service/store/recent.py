@@ -24,6 +24,13 @@ async def recent_ids(
 ) -> list[str]:
     """Of the latest `most` decisions of the period that are a fair sample, newest first."""
     after = max(key_at(since), await _whole_since(store, classifier))
+    return await stored_ids(store, classifier, after, before, most)
+
+
+async def stored_ids(
+    store: Store, classifier: str, after: str, before: str, most: int
+) -> list[str]:
+    """Of the latest `most` decisions between two keys, whatever they were kept for."""
     ids: list[str] = []
     async for decision_id in index.tagged(
         store, [index.tag("classifier", classifier)], after, before

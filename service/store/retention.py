@@ -10,7 +10,7 @@ from service.domain.decisions import LANES, Lane
 from service.domain.ids import key_at
 from service.domain.retention import Limit
 from service.store import index
-from service.store.base import Eviction, Pool, Store
+from service.store.base import END, Eviction, Pool, Store
 from service.store.expiry import expire_queued
 from service.store.layout import EVICTED_BEFORE
 from service.store.retention_clock import RetentionClock
@@ -96,16 +96,18 @@ class RetentionKeeper:
         evictions = {recent: for_recent} if own.recent else {}
         evictions |= dict.fromkeys(own.samples, for_samples)
         pools = {recent: own.recent, **own.samples}
-        deleted = {
-            name: await self._evict(name, eviction, most_steps)
-            for name, eviction in evictions.items()
-            if (pool := pools[name]) and _exceeds(pool, eviction)
-        }
+        exceeded = [
+            name for name, one in evictions.items() if (pool := pools[name]) and _exceeds(pool, one)
+        ]
+        newest = {name: await self._newest(name) for name in exceeded}
+        deleted = {name: await self._evict(name, evictions[name], most_steps) for name in exceeded}
         if not (total := sum(deleted.values())):
             return
-        left, now = await self._store.pools(), key_at(time.time())
+        left = await self._store.pools()
         cuts = [
-            left[name].oldest[:-1] if name in left else now for name in deleted if deleted[name]
+            left[name].oldest[:-1] if name in left else newest[name]
+            for name in deleted
+            if deleted[name]
         ]
         cut = caps.before if limit == "days" else max(cuts)
         for name in own.samples:
@@ -127,6 +129,9 @@ class RetentionKeeper:
                 )
         if index.EXPIRED in own.pinned and own.pinned[index.EXPIRED].oldest < long_before:
             await self._evict(index.pool(classifier, index.EXPIRED), Eviction(long_before), 1)
+
+    async def _newest(self, pool: str) -> str:
+        return "".join((await self._store.search([pool], "", END, 1))[0])
 
     async def _evict(self, pool: str, eviction: Eviction, most_steps: int) -> int:
         """A little at a time, so that live writes get their turn."""

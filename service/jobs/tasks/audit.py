@@ -24,12 +24,12 @@ from service.offline.auditing import plan_audit, run_trial
 from service.offline.background import BudgetSpent
 from service.offline.quotes import read_probes
 from service.offline.rows import unify_segments
-from service.store.base import Store
+from service.store.base import END, Store
 from service.store.decisions import find
 from service.store.documents import Transaction, transact
 from service.store.index import SAMPLE_SIZE
 from service.store.layout import AUDIT_FINDINGS, TRIALS, edition_key
-from service.store.recent import recent_ids, sampled_ids, with_inputs
+from service.store.recent import recent_ids, sampled_ids, stored_ids, with_inputs
 from service.store.segment_values import CardinalityLimiter
 
 # Audits pool this much of the past, and draw their inputs from it.
@@ -92,6 +92,8 @@ async def _recent_inputs(store: Store, classifier: str) -> list[tuple[str, dict[
     """A uniform sample of them, and the kept sample of each segment that it has too few of."""
     since = time.time() - _POOL_SECONDS
     ids = await recent_ids(store, classifier, since)
+    if len(ids) < SAMPLE_SIZE:
+        ids = await stored_ids(store, classifier, key_at(since), END, _MOST_READ)
     ids = random.sample(ids, min(_MOST_READ, len(ids)))
     pool = {one.id: one.segments async for one in with_inputs(store, ids)}
     found = Counter(pair for segments in pool.values() for pair in segments.items())
