@@ -43,6 +43,8 @@ def capture_libraries() -> None:
     """Send the warnings of libraries through the same lines."""
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # No line shows these, and every record would look them up.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
 
 
 @atexit.register
