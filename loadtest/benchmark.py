@@ -24,7 +24,7 @@ from service.files.taxonomy.loading import load_taxonomy
 ALL = {"expand": "all"}
 # A store that is full within the warm-up, so that each decision also pays for a deletion.
 STEADY = {"retention": {"decisions": 1000}}
-ROUNDS, SECONDS = 7, 2
+ROUNDS, SECONDS = 15, 2
 
 
 class Benchmark:
