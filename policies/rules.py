@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Literal, assert_never, get_args
 
 from policies import coherence
@@ -65,8 +66,9 @@ class RuleResult:
         return self.masses[self.leaf]
 
     def alternatives(self, count: int) -> list[Node]:
-        others = [leaf for leaf in best(self.masses, count + 1) if leaf is not self.leaf]
-        return [leaf for leaf in others[:count] if self.masses[leaf] > 0]
+        possible = compress(self.masses, self.masses.values())
+        ranked = sorted(possible, key=self.masses.__getitem__, reverse=True)
+        return [leaf for leaf in ranked[: count + 1] if leaf is not self.leaf][:count]
 
 
 def advance(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:

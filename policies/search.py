@@ -51,7 +51,9 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
             frontier.unopened[node] = mass
         else:
             frontier.opened[node] = mass
-            masses = zip(node.children, [mass * share for share in answer], strict=True)
+            # With rounded answers, most branches have no mass.
+            shares = [mass * share for share in answer] if mass else [0.0] * len(answer)
+            masses = zip(node.children, shares, strict=True)
             if node.height == 1:
                 frontier.leaves.update(masses)
             else:
