@@ -43,8 +43,6 @@ def capture_libraries() -> None:
     """Send the warnings of libraries through the same lines."""
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    # No line shows these, and every record would look them up.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
 
 
 @atexit.register
@@ -53,6 +51,13 @@ def flush() -> None:
     deadline = time.monotonic() + _FLUSH_SECONDS
     for stream in (_stdout, _stderr):
         stream.drain(deadline)
+
+
+class _Line(logging.LogRecord):
+    """A full record would look up a caller, a thread and a process, which no line shows."""
+
+    def __init__(self, level: int, line: bytes) -> None:
+        self.levelno, self.msg = level, line
 
 
 class _LibraryHandler(logging.Handler):
@@ -70,8 +75,7 @@ class _LibraryHandler(logging.Handler):
 def _log(logger: logging.Logger, level: int, name: str, fields: dict[str, object]) -> None:
     if logger.isEnabledFor(level):
         line = _encode({"event": name, "time": datetime.now(UTC), **fields}) + b"\n"
-        # `logger.log` would also search the stack for a caller that no line shows.
-        logger.handle(logging.LogRecord(logger.name, level, "", 0, line, None, None))
+        logger.handle(_Line(level, line))
 
 
 def _report_dropped(stream: str, lines: int) -> None:
