@@ -16,6 +16,7 @@ Masses = dict[Node, float]
 TIED = 1 - 1e-9
 
 _WORST_SUM_ERROR = 0.25
+_FLOAT_ERROR = 1e-6
 
 
 class BadAnswer(ValueError):
@@ -34,7 +35,8 @@ def check(question: Question, probabilities: Mapping[str, float], decimals: int)
     # A NaN fails on `total`. With nothing negative, no part can be above 1 unless the sum is.
     if not (total >= 0 and min(raw) >= 0 and (total <= 1 or max(raw) <= 1)):
         raise BadAnswer("a probability is not a number from 0 to 1")
-    if abs(total - 1) > min(len(raw) * 0.5 * 10**-decimals + 1e-6, _WORST_SUM_ERROR):
+    error = abs(total - 1) - _FLOAT_ERROR
+    if error > 0 and error > min(len(raw) * 0.5 * 10**-decimals, _WORST_SUM_ERROR):
         raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
     return raw
 

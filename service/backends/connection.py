@@ -81,7 +81,11 @@ class Connection:
         headers = {**self._headers, **headers}
         try:
             async with self._session.request(
-                method, url, data=body, headers=headers, allow_redirects=False
+                method,
+                url,
+                data=body and aiohttp.BytesPayload(body),
+                headers=headers,
+                allow_redirects=False,
             ) as response:
                 received = await self._read(response.content)
         except aiohttp.ClientError as error:
