@@ -25,6 +25,8 @@ ALL = {"expand": "all"}
 # A store that is full within the warm-up, so that each decision also pays for a deletion.
 STEADY = {"retention": {"decisions": 1000}}
 ROUNDS, SECONDS = 15, 2
+# For the parts whose runs are long.
+FEW_ROUNDS = 5
 
 
 class Benchmark:
@@ -141,7 +143,7 @@ class Benchmark:
             time.sleep(2)
             return run.result()
 
-        full, flooded = interleaved([flat_out, flood], ROUNDS)
+        full, flooded = interleaved([flat_out, flood], FEW_ROUNDS)
         offered = ratio(flooded, full, "throughput")
         yield (
             "Twice the load that it can hold: goodput against the peak",
@@ -168,7 +170,7 @@ class Benchmark:
                     process.resume()
                 time.sleep(1)
 
-        quiet, working = interleaved([partial(run, server) for server in servers], ROUNDS)
+        quiet, working = interleaved([partial(run, server) for server in servers], FEW_ROUNDS)
         done = (servers[1].folder / "log").read_text().count('"job_done"')
         yield (
             "p99 at half load, with jobs running against without",
