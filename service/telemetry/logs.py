@@ -54,10 +54,12 @@ def flush() -> None:
 
 
 class _Line(logging.LogRecord):
-    """A full record would look up a caller, a thread and a process, which no line shows."""
+    """Leaves blank the time, caller, thread and process, which each record would look up."""
+
+    _BLANK = vars(logging.makeLogRecord({"name": "branchwise"}))
 
     def __init__(self, level: int, line: bytes) -> None:
-        self.levelno, self.msg = level, line
+        vars(self).update(self._BLANK, levelno=level, msg=line)
 
 
 class _LibraryHandler(logging.Handler):
