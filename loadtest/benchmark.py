@@ -145,11 +145,12 @@ class Benchmark:
 
         full, flooded = interleaved([flat_out, flood], FEW_ROUNDS)
         offered = ratio(flooded, full, "throughput")
+        took = [f"{status} takes {median(own):,.0f} ms" for status, own in waits.items() if own]
         yield (
             "Twice the load that it can hold: goodput against the peak",
             "prompt 503s; above 80%",
-            f"**{ratio(flooded, full, 'goodput'):.0%}** at {offered:.1f}× the peak; a 503 takes "
-            f"{median(waits[503]):.0f} ms and an answer {median(waits[200]):.0f} ms; "
+            f"**{ratio(flooded, full, 'goodput'):.0%}** at {offered:.1f}× the peak; "
+            f"a probe's {' and '.join(took)}; "
             f"{sum(run.broken for run in flooded)} broken connections",
         )
 
