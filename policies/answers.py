@@ -1,6 +1,7 @@
 """Checking what a model answered, and finding the winner of an answer."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress, count
 
 from policies.questions import Question
 from policies.taxonomy import Node, tie_order
@@ -31,9 +32,11 @@ def check(question: Question, probabilities: Mapping[str, float], decimals: int)
         raise BadAnswer(f"option {missing} is missing") from None
     if len(probabilities) > len(raw):
         raise BadAnswer("it has an option that was not offered")
-    total = sum(raw)
+    # Most rounded probabilities are 0, which needs no check.
+    others = [*filter(None, raw)] or [0]
+    total = sum(others)
     # A NaN fails on `total`. With nothing negative, no part can be above 1 unless the sum is.
-    if not (total >= 0 and min(raw) >= 0 and (total <= 1 or max(raw) <= 1)):
+    if not (total >= 0 and min(others) >= 0 and (total <= 1 or max(others) <= 1)):
         raise BadAnswer("a probability is not a number from 0 to 1")
     error = abs(total - 1) - _FLOAT_ERROR
     if error > 0 and error > min(len(raw) * 0.5 * 10**-decimals, _WORST_SUM_ERROR):
@@ -50,16 +53,20 @@ def by_node(question: Question, answer: Answer) -> Masses:
     return dict(zip(question.nodes, answer, strict=True))
 
 
+def possible(masses: Masses) -> Masses:
+    """The nodes that have any mass. With rounded answers they are few."""
+    return dict(compress(masses.items(), masses.values()))
+
+
 def winner(masses: Masses) -> Node:
     bar = max(masses.values()) * TIED
     return min([node for node, mass in masses.items() if mass >= bar], key=tie_order)
 
 
 def winner_among(nodes: Sequence[Node], answer: Answer) -> Node:
-    bar = max(answer) * TIED
-    return min([nodes[at] for at, mass in enumerate(answer) if mass >= bar], key=tie_order)
+    return winner({nodes[at]: answer[at] for at in compress(count(), answer)})
 
 
-def best(masses: Masses, count: int) -> list[Node]:
+def best(masses: Masses, most: int) -> list[Node]:
     """The heaviest nodes, heaviest first."""
-    return sorted(masses, key=masses.__getitem__, reverse=True)[:count]
+    return sorted(masses, key=masses.__getitem__, reverse=True)[:most]

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import Literal, assert_never, get_args
 
 from policies import coherence
-from policies.answers import Answers, Masses, best, by_node, winner
+from policies.answers import Answers, Masses, best, by_node, possible, winner
 from policies.coherence import Coherence
 from policies.questions import Question, Questionnaire
 from policies.search import Budget, Frontier, descend, explore, next_to_open
@@ -66,9 +65,8 @@ class RuleResult:
         return self.masses[self.leaf]
 
     def alternatives(self, count: int) -> list[Node]:
-        possible = compress(self.masses, self.masses.values())
-        ranked = sorted(possible, key=self.masses.__getitem__, reverse=True)
-        return [leaf for leaf in ranked[: count + 1] if leaf is not self.leaf][:count]
+        ranked = best(possible(self.masses), count + 1)
+        return [leaf for leaf in ranked if leaf is not self.leaf][:count]
 
 
 def advance(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
@@ -147,7 +145,7 @@ class _Position:
         """Where the path through the tree leads."""
         if self.plan.rule == "hard":
             return descend(self.questions, self.answers, self.taxonomy.top)
-        return winner(self.frontier.leaves)
+        return winner(self.frontier.possible)
 
     def _needed_by_final(self, missing: list[Question]) -> list[Question]:
         """Finalists all from one branch would say nothing of the coarse choice, so the two best

@@ -1,8 +1,8 @@
 """Walking the tree on the answers so far: what is known of q, and what to ask next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from policies.answers import TIED, Answers, Masses, best, by_node, winner
+from policies.answers import TIED, Answers, Masses, best, by_node, possible, winner
 from policies.questions import Questionnaire
 from policies.taxonomy import Node, skip_only_children
 
@@ -22,15 +22,17 @@ class Budget:
 class Frontier:
     """A cut through the tree. Its masses sum to 1, and no leaf outweighs its ancestor."""
 
-    leaves: Masses
-    unopened: Masses
-    opened: Masses
+    leaves: Masses = field(default_factory=dict)
+    unopened: Masses = field(default_factory=dict)
+    opened: Masses = field(default_factory=dict)
+    # Those of `leaves` that have any mass. With rounded answers they are few.
+    possible: Masses = field(default_factory=dict)
 
     def contenders(self) -> Masses:
         """The unopened nodes that could still hold the marginal label."""
         if not self.unopened:
             return {}
-        bar = max(self.leaves.values(), default=0) * TIED
+        bar = max(self.possible.values(), default=0) * TIED
         return {node: mass for node, mass in self.unopened.items() if mass >= bar and mass > 0}
 
     def mass(self, node: Node) -> float:
@@ -40,7 +42,7 @@ class Frontier:
 
 def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Frontier:
     """Multiply the answers down from `start`, as far as they go."""
-    frontier = Frontier({}, {}, {})
+    frontier = Frontier()
     pending = [(start, 1.0)]
     for node, mass in pending:
         if not node.children:
@@ -58,6 +60,7 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
                 frontier.leaves.update(masses)
             else:
                 pending += masses
+    frontier.possible = possible(frontier.leaves)
     return frontier
 
 
@@ -78,7 +81,7 @@ def next_to_open(frontier: Frontier, levels: int, rounds: int, budget: Budget) -
         return []
     questions_left = budget.questions - len(frontier.opened)
     if questions_left <= 0 or rounds >= budget.rounds:
-        if any(frontier.leaves.values()):
+        if frontier.possible:
             return []
         # A decision needs a leaf, so even past the budget one path is followed to its end.
         return [max(contenders, key=lambda node: (len(node.path), contenders[node]))]
