@@ -5,10 +5,17 @@ import re
 import time
 
 _ID = re.compile(r"[0-9a-f]{32}")
+_RANDOM_DIGITS = 19
+# Drawn many at a time, since each system call hands the GIL to another thread.
+_random_parts: list[str] = []
 
 
 def new_id() -> str:
-    return f"{time.time_ns() // 1000:013x}{os.urandom(10).hex()[1:]}"
+    if not _random_parts:
+        digits = os.urandom(_RANDOM_DIGITS * 64).hex()
+        starts = range(0, len(digits), _RANDOM_DIGITS)
+        _random_parts.extend([digits[start : start + _RANDOM_DIGITS] for start in starts])
+    return f"{time.time_ns() // 1000:013x}{_random_parts.pop()}"
 
 
 def is_id(text: str) -> bool:
