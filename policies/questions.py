@@ -62,20 +62,19 @@ class Question:
         Starting anywhere puts every option in every position equally often, and lets a backend
         encode each shuffle once.
         """
-        served = self._arrange(seed.served // self._salt)
-        if not seed.permutation or len(self.options) < 2:
+        size = len(self.options)
+        served = divmod(seed.served // self._salt % (SHUFFLES * size), size)
+        if not seed.permutation or size < 2:
             return served
         # Two arrangements can give one order, so it is the orders that are compared.
         baseline = self._order(*served)
         draws = (_digest(f"{self.id} {seed.served} {seed.permutation} {n}") for n in count())
-        return next(one for one in map(self._arrange, draws) if self._order(*one) != baseline)
+        others = (divmod(draw % (SHUFFLES * size), size) for draw in draws)
+        return next(one for one in others if self._order(*one) != baseline)
 
     def shuffle(self, number: int) -> list[int]:
         """Positions of the options. Hashing keeps them the same in every process."""
         return sorted(range(len(self.options)), key=lambda at: _digest(f"{self.id} {number} {at}"))
-
-    def _arrange(self, draw: int) -> tuple[int, int]:
-        return divmod(draw % (SHUFFLES * len(self.options)), len(self.options))
 
     def _order(self, number: int, first: int) -> list[int]:
         positions = self.shuffle(number)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
-from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.json import encode
@@ -78,21 +77,15 @@ class SystemOneBackend:
         self.config = config
         self.connection = Connection(name, config)
         self.relay = SystemOneRelay(self.connection)
-        self._model = encode(config.model)
-        self._encoded = WeakKeyDictionary[Question, _Encoded]()
+        self._opening = b'{"model":%b,"state":' % encode(config.model)
+        self._encoded = dict[Question, _Encoded]()
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        for question in questionnaire.by_node.values():
+        for question in questionnaire.first_round(flat=True, tree=True):
             self._encoded[question] = _Encoded(question)
 
     async def answer(self, call: Call) -> Reply:
-        body = b'{"model":%b,"state":%b,"questions":{%b}%b}' % (
-            self._model,
-            call.model_input.json,
-            b",".join([self._encode(question, call.seed) for question in call.questions]),
-            self.extra_fields(call),
-        )
-        _, received = await self.connection.post(body, call.headers)
+        _, received = await self.connection.post(self._body(call), call.headers)
         reply = _decode(self.name, received)
         return Reply(
             await self.model_version(reply),
@@ -118,13 +111,16 @@ class SystemOneBackend:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
-    def _encode(self, question: Question, seed: Seed) -> bytes:
-        if isinstance(question, YesOrNo):
-            asked = {"type": "noul", "instructions": question.instructions}
-            return encode({question.id: asked})[1:-1]
-        if (encoded := self._encoded.get(question)) is None:
-            encoded = self._encoded[question] = _Encoded(question)
-        return encoded.arranged(question, seed)
+    def _body(self, call: Call) -> bytes:
+        parts: list[bytes | memoryview] = [self._opening, call.model_input.json, b',"questions":{']
+        for question in call.questions:
+            if isinstance(question, YesOrNo):
+                asked = {"type": "noul", "instructions": question.instructions}
+                parts += encode({question.id: asked})[1:-1], b","
+            else:
+                parts += (self._encoded.get(question) or _Encoded(question)).arranged(call.seed)
+        parts[-1] = b"}%b}" % self.extra_fields(call)
+        return b"".join(parts)
 
 
 class _Encoded:
@@ -132,22 +128,24 @@ class _Encoded:
 
     def __init__(self, question: Question) -> None:
         head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
+        self._question = question
         self._head = head % (encode(question.id), encode(question.instructions))
         self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
         # By number: the options in that order, twice over, and where each starts.
         self._shuffles: dict[int, tuple[memoryview, list[int]]] = {}
 
-    def arranged(self, question: Question, seed: Seed) -> bytes:
-        number, first = question.arrangement(seed)
+    def arranged(self, seed: Seed) -> tuple[bytes | memoryview, ...]:
+        """The parts of its JSON, and a comma."""
+        number, first = self._question.arrangement(seed)
         if number not in self._shuffles:
-            options = [self._options[position] for position in question.shuffle(number)]
+            options = [self._options[position] for position in self._question.shuffle(number)]
             self._shuffles[number] = (
                 memoryview(b"".join(options) * 2),
                 [0, *accumulate(map(len, options))],
             )
         text, starts = self._shuffles[number]
         start = starts[first]
-        return b"".join([self._head, text[start : start + starts[-1] - 1], b"}}"])
+        return self._head, text[start : start + starts[-1] - 1], b"}}", b","
 
 
 def _decode(backend: str, body: bytes) -> WireReply:
