@@ -62,10 +62,14 @@ class HourlySummaries(dict[SummaryKey, Span]):
     """Decisions, counted in memory."""
 
     def add(
-        self, decision: Decision, segments: Mapping[str, str], taxonomy: Taxonomy | None
+        self,
+        key: SummaryKey,
+        decision: Decision,
+        segments: Mapping[str, str],
+        taxonomy: Taxonomy | None,
     ) -> None:
         """`segments` are the decision's, with their values bounded."""
-        key, moment = SummaryKey.of(decision), decision.time.timestamp()
+        moment = decision.time.timestamp()
         span = self.get(key) or self.setdefault(key, Span())
         label, slices = decision.label, {**segments, LENGTH: length_band(decision.characters)}
         if taxonomy:

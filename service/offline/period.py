@@ -17,6 +17,7 @@ from service.domain.summaries import (
     Source,
     Span,
     StoredSummary,
+    SummaryKey,
     hour_of,
 )
 from service.engine.predictor import Predictor
@@ -112,7 +113,6 @@ async def _recount(
     async for decisions in read_decisions(store, ids):
         for decision in decisions:
             present = decision.versions.taxonomy == predictor.taxonomy.version
-            counts.add(
-                decision, limiter.labels(decision.segments), predictor.taxonomy if present else None
-            )
+            taxonomy, segments = predictor.taxonomy if present else None, decision.segments
+            counts.add(SummaryKey.of(decision), decision, limiter.labels(segments), taxonomy)
     return counts

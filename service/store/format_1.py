@@ -99,7 +99,9 @@ class Summariser:
                     name: value if name not in bounded or value in bounded[name] else OTHER
                     for name, value in decision.segments.items()
                 }
-                counts.add(decision, segments, await self._taxonomy(decision.versions.taxonomy))
+                counts.add(
+                    key, decision, segments, await self._taxonomy(decision.versions.taxonomy)
+                )
                 counted_through[key] = decision.id
         for key, span in counts.items():
             await add_once(key, span, _WRITER, counted_through[key], transaction)
