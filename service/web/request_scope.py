@@ -4,6 +4,7 @@ The work is cancelled if the client disconnects.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -70,7 +71,7 @@ class DisconnectWatcher:
     def __init__(self, request: AnyRequest, deadline: float) -> None:
         self._request = request
         self._deadline = deadline
-        self._has_body = asyncio.Event()
+        self._has_body = False
         self._watcher: asyncio.Task[None] | None = None
         self._error: BranchwiseError | None = None
 
@@ -89,17 +90,19 @@ class DisconnectWatcher:
             raise self._error from None
 
     def body_received(self) -> None:
-        self._has_body.set()
+        self._has_body = True
+        if self._watcher:
+            self._watcher.cancel()
+            self._start_watching()
 
     def _start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
-        try:
-            async with asyncio.timeout_at(self._deadline):
-                await self._has_body.wait()
+        if self._has_body:
             await self._request.receive()  # after the body, the only message is a disconnect
             self._error = HungUp("the caller closed the connection")
-        except TimeoutError:
+        else:
+            await asyncio.sleep(self._deadline - time.monotonic())
             self._error = DeadlineExceeded("the body did not arrive before the deadline")
         self._task.cancel()
