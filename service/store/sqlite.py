@@ -83,7 +83,8 @@ class SqliteStore:
             found = self._format()
             self._writer.db.executescript(
                 """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-                   PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"""
+                   PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
+                   PRAGMA wal_autocheckpoint = 4000"""
             )
             if found < FORMAT:
                 self._writer.db.executescript(_SCHEMA)
