@@ -98,6 +98,7 @@ class JobWorker:
             concurrency=_JOBS_AT_ONCE,
             redelivery_timeout=_REDELIVERY,
             reconnection_delay=timedelta(seconds=1),
+            minimum_check_interval=timedelta(seconds=_POLL_SECONDS),
             scheduling_resolution=timedelta(seconds=_POLL_SECONDS),
         )
         async with self._docket, worker:
