@@ -1,20 +1,19 @@
 """A live decision: predicted, then stored, counted and logged."""
 
 import time
-from collections.abc import Mapping
 
 from service.backends.context import CallContext
 from service.domain.ids import new_id
-from service.engine.context import DecisionContext
 from service.engine.messages import ClassifyRequest, ClassifyResponse
 from service.engine.predictor import Prediction
 from service.engine.results import build_decision, build_response
 from service.engine.runtime import Runtime
 from service.serving.recorder import Recorder
+from service.serving.telemetry import DecisionTelemetry
 from service.store.resilient import ResilientStore
 from service.store.segment_values import CardinalityLimiter
 from service.store.summaries import SummaryWriter
-from service.telemetry import logs, metrics, tracing
+from service.telemetry import metrics
 
 
 class DecisionService:
@@ -27,7 +26,9 @@ class DecisionService:
         recorder: Recorder,
         summaries: SummaryWriter,
         limiter: CardinalityLimiter,
+        telemetry: DecisionTelemetry,
     ) -> None:
+        self._telemetry = telemetry
         self._runtime = runtime
         self._resilient_store = resilient_store
         self._recorder = recorder
@@ -68,61 +69,5 @@ class DecisionService:
         reply = build_response(
             decision.id, prediction, top_k, stored=stored, reference=reference, warnings=warnings
         )
-        seconds = time.perf_counter() - started
-        # A pipeline's backends may be asked concurrently, so their waits can overlap.
-        waited = min(sum([session.waited for session in context.sessions.values()]), seconds)
-        _count(prediction, reply, segments, seconds, waited)
-        _log(context, reply, seconds, waited)
+        self._telemetry.add(prediction, reply, segments, time.perf_counter() - started)
         return reply
-
-
-def _count(
-    prediction: Prediction,
-    reply: ClassifyResponse,
-    segments: Mapping[str, str],
-    seconds: float,
-    waited: float,
-) -> None:
-    context = prediction.context
-    metrics.count_decision(
-        reply.classifier,
-        reply.rule,
-        reply.action,
-        reply.coherence,
-        segments.items(),
-        unbiased=prediction.opened_fully,
-    )
-    metrics.time_decision(reply.classifier, seconds, waited)
-    for session in context.sessions.values():
-        if session.optional_failure:
-            metrics.series(metrics.COHERENCE_FAILURES, reply.classifier).inc()
-    for step in reply.steps or ():
-        metrics.series(metrics.STEPS, reply.classifier, step.name, step.outcome).inc()
-
-
-def _log(context: DecisionContext, reply: ClassifyResponse, seconds: float, waited: float) -> None:
-    call_context = context.call_context
-    tracing.describe_decision(
-        call_context.span, reply.id, reply.classifier, reply.rule, reply.label
-    )
-    logs.decision(
-        id=reply.id,
-        classifier=reply.classifier,
-        rule=reply.rule,
-        label=reply.label,
-        path=reply.path,
-        probability=reply.probability,
-        action=reply.action,
-        reason=reply.reason,
-        reference=reply.reference,
-        segments=context.segments,
-        coherence=reply.coherence,
-        steps=reply.steps,
-        model=reply.model,
-        usage=reply.usage,
-        warnings=reply.warnings,
-        stored=reply.stored,
-        duration_ms=round(seconds * 1000, 2),
-        upstream_ms=round(waited * 1000, 2),
-        trace_id=tracing.trace_id(call_context.span),
-    )

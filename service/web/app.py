@@ -22,6 +22,7 @@ from service.serving.dropin import DropIn
 from service.serving.forwarding import Forwarder
 from service.serving.recorder import Recorder
 from service.serving.sync import StateSync
+from service.serving.telemetry import DecisionTelemetry
 from service.store.opening import find_store
 from service.store.resilient import ResilientStore
 from service.store.retention import RetentionKeeper
@@ -58,7 +59,11 @@ async def open_app(
         queue = ReviewQueue(store, versions, config.review.lease)
         labeller = Labeller(store, taxonomies, queue)
         recorder, summaries = Recorder(resilient_store, sampler, retention), SummaryWriter(store)
-        decision_service = DecisionService(runtime, resilient_store, recorder, summaries, limiter)
+        telemetry = DecisionTelemetry()
+        stack.callback(telemetry.flush)
+        decision_service = DecisionService(
+            runtime, resilient_store, recorder, summaries, limiter, telemetry
+        )
         forwarder = Forwarder(runtime)
         drop_in = DropIn(runtime, decision_service, forwarder)
         sync = StateSync(
@@ -78,7 +83,7 @@ async def open_app(
                 review.router(runtime, store, taxonomies, queue, labeller, sampler),
                 audits.router(runtime, store),
                 dropin.router(runtime, drop_in, forwarder) if config.serves_drop_in else dropin.off,
-                status.router(runtime, resilient_store, sync, is_draining),
+                status.router(runtime, resilient_store, sync, telemetry, is_draining),
                 schema.router(),
             ],
             exception_handlers={Exception: problems.as_page_or_json},

@@ -1,5 +1,6 @@
 """What an operator's tools ask: liveness, readiness and metrics."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from service import VERSION
 from service.engine.runtime import Runtime
 from service.serving.gauges import Gauges
 from service.serving.sync import StateSync
+from service.serving.telemetry import DecisionTelemetry
 from service.store.resilient import ResilientStore
 
 
@@ -18,6 +20,7 @@ def router(
     runtime: Runtime,
     resilient_store: ResilientStore,
     sync: StateSync,
+    telemetry: DecisionTelemetry,
     is_draining: Callable[[], bool],
 ) -> Router:
     @get("/healthz", summary="Liveness")
@@ -44,9 +47,11 @@ def router(
             status_code=503 if draining else 200,
         )
 
-    @get("/metrics", summary="Prometheus metrics", media_type="text/plain", sync_to_thread=True)
-    def scrape() -> Response[bytes]:
+    @get("/metrics", summary="Prometheus metrics", media_type="text/plain")
+    async def scrape() -> Response[bytes]:
+        telemetry.flush()
         gauges = Gauges(runtime, sync.shared, store_up=resilient_store.healthy)
-        return Response(generate_latest(gauges), headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
+        text = await asyncio.to_thread(generate_latest, gauges)
+        return Response(text, headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
 
     return Router("/", route_handlers=[healthz, readyz, scrape])
