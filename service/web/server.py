@@ -30,6 +30,9 @@ from service.web.connections import BoundedProtocol
 
 _BACKLOG = 4096
 _MAX_SOCKETS = 65_536
+# libuv accepts one connection from each listening socket in a turn of its loop. Under overload a
+# turn is long, and with a single socket a new caller would wait many seconds even for a 503.
+_ACCEPTS_PER_TURN = 32
 # Python's default of 700 would collect several times a request, and find nothing.
 _ALLOCATIONS_PER_COLLECTION = 50_000
 # Live requests come first, but on a busy core jobs still get a quarter of it. At 19 they starve.
@@ -80,13 +83,14 @@ class _ServingProcess:
                 gc.freeze()
                 gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
                 self.listener.listen(_BACKLOG)
+                copies = [self.listener.dup() for _ in range(_ACCEPTS_PER_TURN - 1)]
                 logs.event(
                     "serving",
                     url=_url(self.listener),
                     classifiers=list(snapshot.predictors),
                     runs_jobs=self.options.jobs,
                 )
-                await server.serve([self.listener])
+                await server.serve([self.listener, *copies])
 
 
 def serve(config: Config, options: ServeOptions) -> None:
