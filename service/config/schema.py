@@ -1,6 +1,7 @@
 """The whole config, and the references between its sections. Unknown keys are errors."""
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -34,6 +35,8 @@ class Config(Section):
     backends: Annotated[dict[Name, BackendConfig], Field(min_length=1)]
     classifiers: dict[Name, ClassifierConfig] = Field({})
     pipelines: dict[Name, PipelineConfig] = Field({})
+    # For requests and commands that name none.
+    default_classifier: Name | None = None
     segments: dict[Name, Dimension] = Field({}, max_length=16)
     audits: Audits = Audits()
     reports: Reports = Reports()
@@ -49,6 +52,12 @@ class Config(Section):
     def backend_name(self, given: str | None) -> str:
         """A backend may go unnamed where there is only one."""
         return given or next(iter(self.backends))
+
+    @cached_property
+    def default_name(self) -> str | None:
+        """The classifier or pipeline for whoever names none."""
+        names = [*self.classifiers, *self.pipelines]
+        return self.default_classifier or (names[0] if len(names) == 1 else None)
 
     @property
     def serves_drop_in(self) -> bool:
@@ -75,6 +84,9 @@ class Config(Section):
             if name in self.classifiers:
                 raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
             self._check_pipeline(f"pipelines.{name}", pipeline)
+        if self.default_classifier:
+            names = [*self.classifiers, *self.pipelines]
+            _check_one_of("default_classifier", self.default_classifier, "classifiers", names)
         if self.drop_in and self.drop_in.backend:
             self._check_free_questions("drop_in.backend", self.drop_in.backend)
         return self

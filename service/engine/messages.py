@@ -22,7 +22,7 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
         Meta(description="Text, or a JSON object", examples=["I was charged twice"]),
     ]
     classifier: Annotated[
-        Short | None, Meta(description="May be left out where there is only one")
+        Short | None, Meta(description="Left out, it is the only one or `default_classifier`")
     ] = None
     segments: Annotated[
         Segments | None,

@@ -28,15 +28,14 @@ class Snapshot:
     policies: Mapping[str, PolicySet]
 
     def predictor(self, name: str | None) -> Predictor:
-        if name is None and len(self.predictors) == 1:
-            return next(iter(self.predictors.values()))
+        name = self.config.default_name if name is None else name
         if name is not None and name in self.predictors:
             return self.predictors[name]
         choices = ", ".join(self.predictors)
         if name is None:
             raise InvalidRequest(
                 f'there are several classifiers, so set "classifier" (in a command, --classifier) '
-                f"to one of: {choices}"
+                f'to one of: {choices}; or set "default_classifier" in the config'
             )
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
