@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy
+from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy, fingerprint
 from service.errors import SetupError
 from service.files.datasets import read_labelled
 from service.files.documents import read_json, read_yaml
@@ -18,16 +18,22 @@ def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
         taxonomy = Taxonomy(spec)
     except ValueError as error:
         raise SetupError(f"{path}: {error}") from None
-    if examples is None:
-        return taxonomy
-    for example, leaf in read_labelled(examples, taxonomy):
+    for example, leaf in read_labelled(examples, taxonomy) if examples else []:
         if not isinstance(example.input, str):
             raise SetupError(f"{examples}, line {example.line}: an example must be text")
         node = spec
         for name in leaf.path:
             node = node.children[name]
         node.examples.append(example.input)
+    _order_examples(spec)
     return Taxonomy(spec)
+
+
+def _order_examples(spec: NodeSpec) -> None:
+    """By a hash, so that a file's order changes nothing, and the first few are a fair sample."""
+    spec.examples.sort(key=fingerprint)
+    for child in spec.children.values():
+        _order_examples(child)
 
 
 def _read_spec(path: Path) -> NodeSpec:
