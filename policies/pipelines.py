@@ -67,4 +67,6 @@ def merge(taxonomies: Sequence[Taxonomy]) -> Taxonomy:
                     "another; rename one"
                 )
             spec = spec.children.setdefault(name, NodeSpec())
+            former = (one.renames.get(path[: depth + 1], ()) for one in taxonomies)
+            spec.was = list(dict.fromkeys(name for names in former for name in names))
     return Taxonomy(root)

@@ -29,6 +29,8 @@ class NodeSpec:
     description: str | None = None
     examples: list[str] = field(default_factory=list)
     children: dict[str, "NodeSpec"] = field(default_factory=dict)
+    # The names or paths that it had in earlier taxonomies.
+    was: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -44,6 +46,7 @@ class Node:
     stop: int
     # 0 for a leaf, 1 for a parent of leaves alone.
     height: int
+    was: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -89,7 +92,9 @@ class Taxonomy:
         self.branches = self.top.children
         self.branching_nodes = tuple(node for node in self.top.walk() if len(node.children) > 1)
         self.levels = max(len(leaf.path) for leaf in self.leaves) - len(self.top.path)
-        self.version = fingerprint(asdict(spec))
+        # Without `was`, which changes no answer.
+        self.version = fingerprint(asdict(spec, dict_factory=_without_was))
+        self.renames = {node.path: node.was for node in self.nodes if node.was}
 
     def leaf(self, label: str | Sequence[str]) -> Node:
         """Find a leaf by path or by unique name. Letter case counts only where it must."""
@@ -113,6 +118,9 @@ class Taxonomy:
             node for node in self.nodes if node.name == text
         ]
         return found[0] if len(found) == 1 else self.leaf(text)
+
+    def at(self, path: Path) -> Node | None:
+        return self._by_path.get(path) if path else self.root
 
     def label(self, leaf: Node) -> str:
         """The shortest text that stands for this leaf alone."""
@@ -163,6 +171,10 @@ def loosen(text: str) -> str:
     return ">".join(" ".join(part.replace("_", " ").split()) for part in parts)
 
 
+def _without_was(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if name != "was"}
+
+
 def _build(spec: NodeSpec, path: Path, start: int) -> Node:
     children, stop = [], start
     for name in sorted(spec.children):
@@ -171,4 +183,6 @@ def _build(spec: NodeSpec, path: Path, start: int) -> Node:
     stop = stop if children or not path else start + 1
     height = max((child.height + 1 for child in children), default=0)
     examples = tuple(spec.examples)
-    return Node(path, spec.description, examples, tuple(children), start, stop, height)
+    return Node(
+        path, spec.description, examples, tuple(children), start, stop, height, tuple(spec.was)
+    )

@@ -12,7 +12,7 @@ NAME = ("name", "label", "title", "category", "category_name")
 NUMBER_THE_LEVELS = 'head the levels "level 1", "level 2", … from the top down'
 
 _NOT_A_LEVEL = re.compile(
-    r"(?!parent)(?:.*_)?(?:id|code|key)|description|examples?|(?:note|comment|remark)s?(?:_.*)?"
+    r"(?!parent)(?:.*_)?(?:id|code|key)|description|examples?|was|(?:note|comment|remark)s?(?:_.*)?"
 )
 _NUMBERED_LEVEL = re.compile(r"(?:level|tier|lvl|l|category|cat|depth)_?(\d+)")
 _BROAD = ("coarse", "department", "domain", "parent")

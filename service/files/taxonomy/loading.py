@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from policies.renames import check_renames
 from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy, fingerprint
 from service.errors import SetupError
 from service.files.datasets import read_labelled
@@ -16,6 +17,7 @@ def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
     _check_size(path, spec)
     try:
         taxonomy = Taxonomy(spec)
+        check_renames(taxonomy)
     except ValueError as error:
         raise SetupError(f"{path}: {error}") from None
     for example, leaf in read_labelled(examples, taxonomy) if examples else []:

@@ -3,7 +3,9 @@
 import difflib
 import unicodedata
 
-FIELDS = ("description", "children", "examples")
+# Not `was`, which is so short that "wash" would pass for a misspelling of it.
+_MISSPELLED = ("description", "children", "examples")
+FIELDS = (*_MISSPELLED, "was")
 
 _SYNONYMS = {
     "desc": "description",
@@ -26,6 +28,6 @@ def loose_spelling(name: str) -> str:
 def field_resembling(key: str) -> str | None:
     key = key.strip().casefold()
     # Typos rarely hit the first letter, and "prescription" is a likely label.
-    candidates = [field for field in FIELDS if field[0] == key[:1]]
+    candidates = [field for field in _MISSPELLED if field[0] == key[:1]]
     near = difflib.get_close_matches(key, candidates, n=1, cutoff=0.8)
     return near[0] if near else _SYNONYMS.get(key)

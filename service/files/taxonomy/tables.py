@@ -1,5 +1,6 @@
 """A taxonomy written as a table: a row for each node, or a column for each level."""
 
+import re
 from pathlib import Path
 
 from policies.taxonomy import NodeSpec
@@ -52,6 +53,9 @@ def _describe(node: NodeSpec, row: Row) -> NodeSpec:
     node.description = row.cells.get("description") or None
     lines = [line for column in _EXAMPLES for line in row.cells.get(column, "").split("\n")]
     node.examples = [text for line in lines if (text := line.strip())]
+    node.was = [
+        name for part in re.split("[\n;]", row.cells.get("was", "")) if (name := part.strip())
+    ]
     return node
 
 

@@ -123,13 +123,16 @@ class _Tree:
         if len(body) == 1 and (key := next(iter(body))) in ("Children", "CHILDREN"):
             raise self._not_a_label((*trail, key), 'did you mean "children"?')
         body = self._fields(body, trail)
-        examples = body.get("examples") or []
-        texts = examples if isinstance(examples, list) else [examples]
         return NodeSpec(
             self._description(body.get("description"), trail),
-            [text for item in texts if (text := self._text(item, trail).strip())],
+            self._texts(body.get("examples"), trail),
             self.children(body.get("children"), trail),
+            self._texts(body.get("was"), trail),
         )
+
+    def _texts(self, value: Document, trail: tuple[str, ...]) -> list[str]:
+        items = value if isinstance(value, list) else [value] if value else []
+        return [text for item in items if (text := self._text(item, trail).strip())]
 
     def _refuse_joined_lines(self, name: str, body: Document, trail: tuple[str, ...]) -> None:
         if not isinstance(name, Located):
@@ -167,4 +170,5 @@ def _text_keys(mapping: dict[str, Document]) -> set[str]:
 def _holds_fields(body: dict[str, Document]) -> bool:
     """`{description: …}` or `{id: 2, parent: 1}`, as opposed to `{refund: …}`."""
     is_record = bool(_text_keys(body)) and all(column_name(key) in _RECORD_KEYS for key in body)
-    return is_record or any(map(field_resembling, body))
+    only_was = [*map(column_name, body)] == ["was"]
+    return is_record or only_was or any(map(field_resembling, body))

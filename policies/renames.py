@@ -1,0 +1,137 @@
+"""Following a label from the taxonomy that it was given under into a later one."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from policies.taxonomy import SEPARATOR, Node, Path, Taxonomy, loosen
+
+# By a node's path: what its `was` names.
+Renames = Mapping[Path, Sequence[str]]
+
+_ALIKE = 0.6
+
+
+class LabelMap:
+    """Where each node of `old` is in `new`: under its own name, or wherever `was` says.
+
+    `earlier` are the renames of the taxonomies in between, so that one rename can follow another.
+    """
+
+    def __init__(self, old: Taxonomy, new: Taxonomy, earlier: Renames | None = None) -> None:
+        self.old, self.new = old, new
+        self._claims = _by_former_name(new.renames)
+        self._earlier_claims = _by_former_name(earlier or {})
+        self._places: dict[Path, list[Node]] = {(): [new.root]}
+
+    def leaf(self, path: Path) -> Node | None:
+        """The one leaf that it has become. None where it was split or removed."""
+        places = self._follow(path)
+        return places[0] if len(places) == 1 and not places[0].children else None
+
+    def successors(self, path: Path) -> list[Node]:
+        """Every leaf that it may have become."""
+        return [
+            leaf for node in self._follow(path) for leaf in self.new.leaves[node.start : node.stop]
+        ]
+
+    @cached_property
+    def added(self) -> list[Node]:
+        """The leaves that come from no old one. An input that fitted no label may fit these."""
+        known = {leaf for old in self.old.leaves for leaf in self.successors(old.path)}
+        return [leaf for leaf in self.new.leaves if leaf not in known]
+
+    def likely_successor(self, path: Path) -> Node | None:
+        """For a leaf that is gone: the new leaf that it was most likely renamed or moved to."""
+
+        def likeness(leaf: Node) -> float:
+            return difflib.SequenceMatcher(None, loosen(leaf.name), loosen(path[-1])).ratio()
+
+        parents = [parent.path for parent in self._follow(path[:-1])]
+        siblings = [leaf for leaf in self.added if leaf.path[:-1] in parents]
+        alike = [leaf for leaf in self.added if likeness(leaf) >= _ALIKE]
+        return max(alike or (siblings if len(siblings) == 1 else []), key=likeness, default=None)
+
+    def _follow(self, path: Path) -> list[Node]:
+        if path not in self._places:
+            self._places[path] = []  # ends a cycle of earlier renames
+            self._places[path] = list(dict.fromkeys(self._find(path)))
+        return self._places[path]
+
+    def _find(self, path: Path) -> list[Node]:
+        parents = self._follow(path[:-1])
+        children = [child for parent in parents for child in parent.children]
+        same = [child for child in children if child.name == path[-1]] or [
+            child for child in children if loosen(child.name) == loosen(path[-1])
+        ]
+        claimants = self._claimants(self._claims, path, parents)
+        if same:
+            # Whoever could choose between two labels meant the one that they chose.
+            claimants = [one for one in claimants if not self.old.at(one)]
+        merged_into = [parent for parent in parents if parent.was and not parent.children]
+        if found := [*same, *filter(None, map(self.new.at, claimants))] or merged_into:
+            return found
+        for depth in range(len(path), 0, -1):
+            if renamed := self._claimants(self._earlier_claims, path[:depth], parents):
+                return [node for one in renamed for node in self._follow(one + path[depth:])]
+        return []
+
+    def _claimants(
+        self, claims: Mapping[str, list[Path]], path: Path, parents: Sequence[Node]
+    ) -> list[Path]:
+        """A name that several old nodes had stands only for the one under the same parent."""
+        homes = {path[:-1], *(parent.path for parent in parents)}
+        return [
+            claimant
+            for cut, ending in enumerate(_endings(path))
+            for claimant in claims.get(ending, ())
+            if not cut or self._uses[ending] <= 1 or claimant[:-1] in homes
+        ]
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(ending for node in self.old.nodes for ending in _endings(node.path))
+
+
+def formerly_called(taxonomy: Taxonomy, name: str) -> Node | None:
+    """The one leaf whose `was` has this name or path."""
+    wanted = _endings(tuple(name.split(">")))
+    found = [
+        leaf
+        for leaf in taxonomy.leaves
+        for former in leaf.was
+        if loosen(former) in wanted or wanted[0] in _endings(tuple(former.split(">")))
+    ]
+    return found[0] if len(set(found)) == 1 else None
+
+
+def check_renames(taxonomy: Taxonomy) -> None:
+    """Labels of two nodes that swap names would look as if nothing had changed."""
+    claims = _by_former_name(taxonomy.renames)
+    pairs = {
+        (claimant, path)
+        for path in taxonomy.renames
+        for ending in _endings(path)
+        for claimant in claims.get(ending, ())
+        if claimant != path
+    }
+    for first, second in sorted(pairs):
+        if (second, first) in pairs:
+            raise ValueError(
+                f'"{SEPARATOR.join(first)}" and "{SEPARATOR.join(second)}" each say that it was '
+                "the other, so their labels can't be told apart; give one a name that is new"
+            )
+
+
+def _by_former_name(renames: Renames) -> dict[str, list[Path]]:
+    claims = defaultdict(list)
+    for path, names in renames.items():
+        for name in names:
+            claims[loosen(name)].append(path)
+    return dict(claims)
+
+
+def _endings(path: Path) -> list[str]:
+    """The whole path, and each shorter one down to the name."""
+    return [loosen(SEPARATOR.join(path[cut:])) for cut in range(len(path))]
