@@ -17,6 +17,8 @@ QueueReason = Literal["spot_check", "unsure", "uncertified"]
 # Each classifier's review queue has two lanes, and reviewers empty the first before the second.
 Lane = Literal["spot_check", "unsure"]
 LANES: tuple[Lane, ...] = ("spot_check", "unsure")
+# A third lane, for labelled decisions whose label the taxonomy no longer has.
+RELABEL = "relabel"
 
 
 class Usage(Struct):

@@ -20,6 +20,8 @@ class Feedback(Struct):
     by: str
     time: datetime
     gates: dict[str, Verdict] = {}
+    # The version of the taxonomy that `path` is in. Empty where it is the decision's.
+    taxonomy: str = ""
 
 
 class Label(Struct):

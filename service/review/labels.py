@@ -1,14 +1,16 @@
 """Giving, correcting and taking back a label."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
-from policies.taxonomy import UnknownLabel
+from policies.renames import formerly_called
+from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel
 from service.domain.decisions import Decision
 from service.domain.labels import Feedback, Label, Record
 from service.errors import Conflict, InvalidRequest
-from service.review.queue import Reviewer, ReviewQueue, put_queue_item, queue_item_of
+from service.review.queue import Reviewer, ReviewQueue, place_in_queue
 from service.store.base import Entry, Store
 from service.store.decisions import dequeue, find, labels_changed, put_record
 from service.store.documents import Transaction, transact
@@ -40,9 +42,9 @@ class Labeller:
             record = await find(transaction, decision_id)
             decision, old = record.decision, record.feedback
             new = await self._check(decision, label, by, gates)
-            if old and (old.path, old.gates) == (new.path, new.gates):
+            if old and await self._are_same(decision, old, new):
                 return decision, old, False
-            item = await queue_item_of(transaction, decision)
+            _, item = await place_in_queue(transaction, decision)
             if holder and not (holder.may_take(item) if item else old and old.by == by):
                 raise Conflict("another reviewer has taken that item, so your label was not saved")
             transaction.write(*dequeue(decision), *_relabel(record, new))
@@ -50,7 +52,7 @@ class Labeller:
 
         decision, feedback, is_first = await transact(self._store, write)
         if is_first:
-            _count_completion(decision, feedback)
+            await self._count_completion(decision, feedback)
         return feedback
 
     async def undo(self, decision_id: str, reviewer: Reviewer) -> None:
@@ -58,12 +60,16 @@ class Labeller:
 
         async def reopen(transaction: Transaction) -> None:
             record = await find(transaction, decision_id)
-            item, given = await queue_item_of(transaction, record.decision), record.feedback
+            (lane, item), given = (
+                await place_in_queue(transaction, record.decision),
+                record.feedback,
+            )
             own = reviewer.may_take(item) if item else given and given.by == reviewer.name
-            if not (own and record.review):
+            if not own:
                 raise Conflict("another reviewer has taken that item, so it can't be undone")
-            put_queue_item(transaction, record.decision, self._queue.held_by(reviewer))
-            if given:
+            transaction.write(lane.put(decision_id, self._queue.held_by(reviewer)))
+            # One that still waits was skipped, and any label that it has is an earlier one.
+            if given and not item:
                 transaction.write(*_relabel(record, None))
 
         await transact(self._store, reopen)
@@ -75,16 +81,13 @@ class Labeller:
         by: str,
         gates: Mapping[str, Verdict],
     ) -> Feedback:
-        """Against the taxonomy that the decision was made under."""
-        taxonomy = await self._taxonomies.taxonomy(decision.versions.taxonomy)
+        present = (await self._taxonomies.label_maps(decision)).present
+        own = await self._taxonomies.taxonomy(decision.versions.taxonomy)
         names = [step.name for step in decision.steps or [] if decision.rule == "all"]
         if unknown := gates.keys() - names:
             known = f"its gates are: {', '.join(names)}" if names else "it has no gates"
             raise InvalidRequest(f'"{decision.classifier}" has no gate "{min(unknown)}"; {known}')
-        try:
-            leaf = None if label is None else taxonomy.leaf(label)
-        except UnknownLabel as error:
-            raise InvalidRequest(str(error)) from None
+        taxonomy, leaf = (present, None) if label is None else _find_leaf(label, present, own)
         if names and not leaf:
             raise InvalidRequest('the label of gates is "pass" or "fail"')
         if leaf and contradicts(leaf.name, gates, names):
@@ -95,7 +98,41 @@ class Labeller:
             by,
             datetime.now(UTC),
             dict(gates),
+            "" if taxonomy.version == own.version else taxonomy.version,
         )
+
+    async def _are_same(self, decision: Decision, old: Feedback, new: Feedback) -> bool:
+        if old.gates != new.gates or old.taxonomy == new.taxonomy:
+            return (old.path, old.gates) == (new.path, new.gates)
+        maps = await self._taxonomies.label_maps(decision)
+        truth = await maps.truth(decision, old)
+        return truth is not None and truth == await maps.truth(decision, new)
+
+    async def _count_completion(self, decision: Decision, feedback: Feedback) -> None:
+        assert decision.review
+        metrics.series(metrics.COMPLETIONS, decision.classifier, decision.review.lane).inc()
+        if decision.review.reason == "spot_check":
+            right = await (await self._taxonomies.label_maps(decision)).was_right(
+                decision, feedback
+            )
+            outcome = "right" if right else "wrong"
+            metrics.series(metrics.SPOT_CHECKS, decision.classifier, decision.action, outcome).inc()
+
+
+def _find_leaf(
+    label: str | Sequence[str], present: Taxonomy, own: Taxonomy
+) -> tuple[Taxonomy, Node]:
+    """By its present name, by its name in the decision's own taxonomy, or by a `was`."""
+    try:
+        return present, present.leaf(label)
+    except UnknownLabel as error:
+        with suppress(UnknownLabel):
+            return own, own.leaf(label)
+        if leaf := formerly_called(
+            present, label if isinstance(label, str) else SEPARATOR.join(label)
+        ):
+            return present, leaf
+        raise InvalidRequest(str(error)) from None
 
 
 def _relabel(record: Record, feedback: Feedback | None) -> list[Entry]:
@@ -108,11 +145,3 @@ def _relabel(record: Record, feedback: Feedback | None) -> list[Entry]:
         *put_record(Record(record.decision, label)),
         *labels_changed(record.decision.classifier, first_label_of),
     ]
-
-
-def _count_completion(decision: Decision, feedback: Feedback) -> None:
-    assert decision.review
-    metrics.series(metrics.COMPLETIONS, decision.classifier, decision.review.lane).inc()
-    if decision.review.reason == "spot_check":
-        outcome = "right" if feedback.path == decision.path else "wrong"
-        metrics.series(metrics.SPOT_CHECKS, decision.classifier, decision.action, outcome).inc()

@@ -1,11 +1,12 @@
 """Leases on the review queue, so that two reviewers never hold one item."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from service.domain.decisions import LANES, Decision, Versions
+from service.domain.decisions import LANES, RELABEL, Decision
+from service.domain.labels import Record
 from service.domain.review import QueueItem
 from service.errors import NotFound
 from service.store import index, layout
@@ -14,6 +15,7 @@ from service.store.decisions import find
 from service.store.documents import Collection, Transaction, transact
 from service.store.layout import QUEUE
 
+# The lane of everything whose classifier has left the config.
 OUTDATED = "outdated"
 
 _TRIED_AT_ONCE = 8
@@ -34,33 +36,28 @@ class Reviewer:
 class ReviewQueue:
     """Hands out the decisions that wait for a label, each to one reviewer at a time."""
 
-    def __init__(self, store: Store, present: Mapping[str, Versions], lease_seconds: float) -> None:
+    def __init__(self, store: Store, classifiers: Iterable[str], lease_seconds: float) -> None:
         self._store = store
-        self._present = present
+        self._classifiers = list(classifiers)
         self._lease_seconds = lease_seconds
 
     async def lanes(self) -> dict[tuple[str, str], list[Collection[QueueItem]]]:
-        """By classifier and lane, in the order that they are worked. What was decided under
-        another setup comes last, since its labels certify nothing now."""
+        """By classifier and lane. A lane has a collection for each setup that has filled it."""
         lanes: dict[tuple[str, str], list[Collection[QueueItem]]] = {
-            (name, lane): [layout.queue(name, versions, lane)]
-            for lane in LANES
-            for name, versions in self._present.items()
+            (name, lane): [] for lane in LANES for name in self._classifiers
         }
-        present = {collection.name for (collection,) in lanes.values()}
         for collection in await self._store.collections():
-            if collection.startswith(f"{QUEUE.name}/") and collection not in present:
-                classifier = collection.split("/")[1]
-                lanes.setdefault((classifier, OUTDATED), []).append(
-                    Collection(collection, QueueItem)
-                )
+            if collection.startswith(f"{QUEUE.name}/"):
+                _, name, *_, lane = collection.split("/")
+                key = name, lane if name in self._classifiers else OUTDATED
+                lanes.setdefault(key, []).append(Collection(collection, QueueItem))
         return lanes
 
-    async def lease_next(self, only: str | None, reviewer: Reviewer) -> Decision | None:
+    async def lease_next(self, only: str | None, reviewer: Reviewer) -> Record | None:
         """Spot checks come first, the newest of them first, since only they can show drift. Other
-        items come oldest first."""
+        items come oldest first, and those to relabel before the unsure ones."""
         lanes = await self.lanes()
-        for lane in (*LANES, OUTDATED):
+        for lane in ("spot_check", RELABEL, "unsure", OUTDATED):
             own = [
                 collection
                 for (classifier, its_lane), collections in lanes.items()
@@ -71,12 +68,12 @@ class ReviewQueue:
             while free := await self._free(own, reviewer, tried, newest=lane == "spot_check"):
                 for decision_id in free:
                     take = partial(self._lease, decision_id, reviewer, its_turn=True)
-                    if decision := await transact(self._store, take):
-                        return decision
+                    if record := await transact(self._store, take):
+                        return record
                     tried.add(decision_id)
         return None
 
-    async def lease(self, decision_id: str, reviewer: Reviewer) -> Decision | None:
+    async def lease(self, decision_id: str, reviewer: Reviewer) -> Record | None:
         """Take or renew one item. None if it is another's, or is no longer waiting.
 
         The reviewer may have picked it by hand, so this doesn't make it evidence.
@@ -89,10 +86,10 @@ class ReviewQueue:
 
         async def release(transaction: Transaction) -> None:
             decision = (await find(transaction, decision_id)).decision
-            item = await queue_item_of(transaction, decision)
+            lane, item = await place_in_queue(transaction, decision)
             if item and reviewer.may_take(item):
                 skipped_by = [*item.skipped_by, reviewer.name]
-                put_queue_item(transaction, decision, QueueItem(skipped_by=skipped_by))
+                transaction.write(lane.put(decision_id, QueueItem(skipped_by=skipped_by)))
 
         await transact(self._store, release)
 
@@ -102,19 +99,20 @@ class ReviewQueue:
 
     async def _lease(
         self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
-    ) -> Decision | None:
+    ) -> Record | None:
         try:
-            decision = (await find(transaction, decision_id)).decision
+            record = await find(transaction, decision_id)
         except NotFound:
             return None
-        item = await queue_item_of(transaction, decision)
-        if not (decision.review and item and reviewer.may_take(item)):
+        decision = record.decision
+        lane, item = await place_in_queue(transaction, decision)
+        if not (item and reviewer.may_take(item)):
             return None
-        if its_turn and not decision.review.admitted:
+        if its_turn and decision.review and not (decision.review.admitted or record.feedback):
             decision.review.admitted = time.time()
             transaction.write(index.put(decision, labelled=False))
-        put_queue_item(transaction, decision, self.held_by(reviewer, item.skipped_by))
-        return decision
+        transaction.write(lane.put(decision_id, self.held_by(reviewer, item.skipped_by)))
+        return record
 
     async def _free(
         self,
@@ -137,15 +135,12 @@ class ReviewQueue:
         return sorted(free, reverse=newest)[:_TRIED_AT_ONCE]
 
 
-async def queue_item_of(transaction: Transaction, decision: Decision) -> QueueItem | None:
-    if not decision.review:
-        return None
-    return await transaction.get(
-        layout.queue(decision.classifier, decision.versions, decision.review.lane), decision.id
-    )
-
-
-def put_queue_item(transaction: Transaction, decision: Decision, item: QueueItem) -> None:
-    if decision.review:
-        queue = layout.queue(decision.classifier, decision.versions, decision.review.lane)
-        transaction.write(queue.put(decision.id, item))
+async def place_in_queue(
+    transaction: Transaction, decision: Decision
+) -> tuple[Collection[QueueItem], QueueItem | None]:
+    """The lane in which it waits, and its item. If it doesn't wait, the lane in which it would."""
+    lanes = layout.queues_of(decision)
+    for lane in lanes:
+        if item := await transaction.get(lane, decision.id):
+            return lane, item
+    return lanes[0], None

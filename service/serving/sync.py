@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from service.domain.decisions import RELABEL
 from service.domain.findings import AuditFindings, Histogram
 from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
 from service.domain.ids import new_id, time_of
@@ -168,7 +169,7 @@ class StateSync:
             policy_state=await self._read(layout.POLICY_STATES, policy_keys),
             revisions=await self._read(layout.LABEL_REVISIONS, names),
             jsd=await self._read(layout.JSD, names),
-            queues={key: await self._backlog(lane) for key, lane in lanes.items()},
+            queues={key: await self._backlog(key[1], own) for key, own in lanes.items()},
         )
 
     async def _exchange_heartbeats(self, now: float) -> None:
@@ -187,9 +188,12 @@ class StateSync:
         )
         self._resilient_store.set_fleet_size(len((fleet.keys() - gone) | {self._id}))
 
-    async def _backlog(self, lane: list[Collection[QueueItem]]) -> tuple[int, float | None]:
-        size = sum([await self._store.count(collection.name) for collection in lane])
-        firsts = [await collection.first(self._store) for collection in lane if size]
+    async def _backlog(
+        self, lane: str, collections: list[Collection[QueueItem]]
+    ) -> tuple[int, float | None]:
+        size = sum([await self._store.count(collection.name) for collection in collections])
+        # An item to relabel has not been waiting since its decision.
+        firsts = [await one.first(self._store) for one in collections if lane != RELABEL]
         return size, min((time_of(first[0]) for first in firsts if first), default=None)
 
     async def _read(

@@ -94,11 +94,7 @@ def put_record(record: Record) -> list[Entry]:
 
 
 def dequeue(decision: Decision) -> list[Entry]:
-    if not decision.review:
-        return []
-    return [
-        layout.queue(decision.classifier, decision.versions, decision.review.lane).drop(decision.id)
-    ]
+    return [queue.drop(decision.id) for queue in layout.queues_of(decision)]
 
 
 def drop_label(decision: Decision) -> list[Entry]:

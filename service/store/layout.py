@@ -5,8 +5,8 @@ A change here, or in those types, that old documents don't fit needs a new `FORM
 
 from typing import Protocol
 
-from policies.taxonomy import NodeSpec
-from service.domain.decisions import Decision, Lane, Versions
+from policies.taxonomy import NodeSpec, Path
+from service.domain.decisions import RELABEL, Decision, Lane, Versions
 from service.domain.findings import (
     AuditFindings,
     BackfillResult,
@@ -39,11 +39,13 @@ EVICTED_BEFORE = Collection("evicted-before", str)
 MIGRATIONS = Collection("migrations", bool)
 # One document, under the key "own".
 RETENTION = Collection("retention", StoredRetention)
-# Under "<classifier>/<setup>/<lane>", by decision id.
+# Under "<classifier>/<setup>/<lane>" or "<classifier>/relabel", by decision id.
 QUEUE = Collection("queue", QueueItem)
 
 # By version, so that a decision outlives a change of its taxonomy.
 TAXONOMIES = Collection("taxonomies", NodeSpec)
+# By classifier: every `was` that it has been served with, each beside its node's path.
+RENAMES = Collection("renames", list[tuple[Path, str]])
 # By dimension: the values that have a metric series of their own.
 SEGMENT_VALUES = Collection("slots", list[str])
 HEARTBEATS = Collection("members", Heartbeat)
@@ -97,3 +99,13 @@ def policy_state_key(predictor: Versioned) -> str:
 
 def queue(classifier: str, versions: Versions, lane: Lane) -> Collection[QueueItem]:
     return QUEUE.under(f"{classifier}/{versions.setup}/{lane}")
+
+
+def relabel_queue(classifier: str) -> Collection[QueueItem]:
+    return QUEUE.under(f"{classifier}/{RELABEL}")
+
+
+def queues_of(decision: Decision) -> list[Collection[QueueItem]]:
+    """The lanes in which it can wait."""
+    name, review = decision.classifier, decision.review
+    return [*([queue(name, decision.versions, review.lane)] if review else []), relabel_queue(name)]

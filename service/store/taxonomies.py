@@ -1,6 +1,7 @@
 """The taxonomies that decisions were made under."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,10 +9,12 @@ import msgspec
 from policies.questions import Questionnaire
 from policies.taxonomy import Taxonomy
 from policies.wording import Wording
-from service.domain.decisions import RawAnswers
+from service.domain.decisions import Decision, RawAnswers
 from service.domain.labels import Record
 from service.errors import StoreUnavailable
 from service.store.base import Store
+from service.store.documents import transact
+from service.store.label_maps import LabelMaps, remember_renames
 from service.store.layout import TAXONOMIES
 
 _TAXONOMIES_REMEMBERED = 16
@@ -22,9 +25,11 @@ _INTERNAL = ("raw_answers", "sample_of", "expired")
 class TaxonomyRegistry:
     """Present and past taxonomies, so that a decision can be shown and labelled after an edit."""
 
-    def __init__(self, store: Store, present: Iterable[Taxonomy]) -> None:
+    def __init__(self, store: Store, present: Mapping[str, Taxonomy]) -> None:
+        """`present` is by classifier."""
         self._store = store
-        self._present = {taxonomy.version: taxonomy for taxonomy in present}
+        self._present = {taxonomy.version: taxonomy for taxonomy in present.values()}
+        self._maps = {name: LabelMaps(store, name, own) for name, own in present.items()}
         self._questionnaires: dict[str, Questionnaire] = {}
 
     async def register(self) -> None:
@@ -33,6 +38,15 @@ class TaxonomyRegistry:
         missing = [TAXONOMIES.put(one.version, one.spec) for one, found in pairs if not found]
         if missing:
             await self._store.commit(missing)
+        for name, maps in self._maps.items():
+            if maps.present.renames:
+                await transact(self._store, partial(remember_renames, name, maps.present))
+
+    async def label_maps(self, decision: Decision) -> LabelMaps:
+        """Into its classifier's present taxonomy, or its own if that has left the config."""
+        return self._maps.get(decision.classifier) or LabelMaps(
+            self._store, decision.classifier, await self.taxonomy(decision.versions.taxonomy)
+        )
 
     async def taxonomy(self, version: str) -> Taxonomy:
         return self._present.get(version) or (await self._questionnaire(version)).taxonomy

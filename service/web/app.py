@@ -54,9 +54,10 @@ async def open_app(
         sampler = ReviewSampler(
             config.review, retention.lane_has_room, inputs_stored=config.retention.inputs
         )
-        taxonomies = TaxonomyRegistry(store, (one.taxonomy for one in predictors.values()))
-        versions = {name: predictor.versions for name, predictor in predictors.items()}
-        queue = ReviewQueue(store, versions, config.review.lease)
+        taxonomies = TaxonomyRegistry(
+            store, {name: one.taxonomy for name, one in predictors.items()}
+        )
+        queue = ReviewQueue(store, predictors.keys(), config.review.lease)
         labeller = Labeller(store, taxonomies, queue)
         recorder, summaries = Recorder(resilient_store, sampler, retention), SummaryWriter(store)
         telemetry = DecisionTelemetry()

@@ -16,11 +16,13 @@ from msgspec import Struct
 
 from policies.taxonomy import Node
 from service.domain.ids import is_id, new_id
+from service.domain.labels import Record
 from service.engine.messages import Short
 from service.engine.runtime import Runtime
 from service.errors import Conflict, InvalidRequest, NotFound
 from service.review.labels import Labeller
-from service.review.queue import Reviewer, ReviewQueue
+from service.review.queue import Reviewer, ReviewQueue, place_in_queue
+from service.review.relabelling import candidates
 from service.review.sampler import ReviewSampler
 from service.store.base import Store
 from service.store.decisions import as_text, find
@@ -81,12 +83,11 @@ def router(
     async def lease_item(request: AnyRequest) -> LeaseReply:
         asked = parse(await read_body(request) or b"{}", LeaseRequest)
         reviewer = Reviewer(labelled_by(request, asked.by), new_id())
-        decision = await queue.lease_next(checked_name(asked.classifier), reviewer)
-        if not decision or not decision.review:
+        record = await queue.lease_next(checked_name(asked.classifier), reviewer)
+        if not record:
             return LeaseReply(None)
-        return LeaseReply(
-            LeasedItem(decision.id, decision.classifier, decision.input, decision.review.candidates)
-        )
+        decision, offered = record.decision, [str(leaf) for leaf in await candidates_for(record)]
+        return LeaseReply(LeasedItem(decision.id, decision.classifier, decision.input, offered))
 
     @get("/review", include_in_schema=False)
     async def next_item(request: AnyRequest) -> Response[Any]:
@@ -94,8 +95,8 @@ def router(
         if not (reviewer := _reviewer(request)):
             return page("sign_in.html", query_params=params)
         only = checked_name(params.get("classifier"))
-        if decision := await queue.lease_next(only, reviewer):
-            return _redirect(f"/review/{decision.id}", params)
+        if record := await queue.lease_next(only, reviewer):
+            return _redirect(f"/review/{record.id}", params)
         return await render(request, "empty.html", reviewer)
 
     @post("/review", include_in_schema=False)
@@ -115,10 +116,10 @@ def router(
     @get("/review/{decision_id:str}", include_in_schema=False)
     async def show_item(request: AnyRequest, decision_id: FromPath[str]) -> Response[Any]:
         reviewer = _reviewer(request)
-        decision = await queue.lease(decision_id, reviewer) if reviewer else None
-        if not (reviewer and decision and decision.review):
+        record = await queue.lease(decision_id, reviewer) if reviewer else None
+        if not (reviewer and record):
             return _redirect("/review", _query_params(request))
-        taxonomy = await taxonomies.taxonomy(decision.versions.taxonomy)
+        decision = record.decision
         predictor = runtime.snapshot.predictors.get(decision.classifier)
         return await render(
             request,
@@ -127,7 +128,8 @@ def router(
             id=decision.id,
             classifier=decision.classifier,
             input=None if decision.input is None else as_text(decision.input),
-            candidates=[_option(taxonomy.leaf(label)) for label in decision.review.candidates],
+            candidates=[_option(leaf) for leaf in await candidates_for(record)],
+            former=record.feedback,
             is_gates=decision.rule == "all",
             conditions=list(predictor.gates.values()) if predictor else [],
         )
@@ -138,7 +140,7 @@ def router(
     ) -> list[dict[str, str]]:
         words = _normalise(request.query_params.get("q", "")[:200]).split()
         decision = (await find(Transaction(store), decision_id)).decision
-        leaves = (await taxonomies.taxonomy(decision.versions.taxonomy)).leaves
+        leaves = (await taxonomies.label_maps(decision)).present.leaves
 
         def has_words(text: str) -> bool:
             return all(word in _normalise(text) for word in words)
@@ -187,6 +189,9 @@ def router(
             **values,
         )
 
+    async def candidates_for(record: Record) -> list[Node]:
+        return await candidates(record, await taxonomies.label_maps(record.decision))
+
     def checked_name(classifier: str | None) -> str | None:
         """Raises NotFound for an unknown classifier. None stands for all of them."""
         return runtime.snapshot.predictor(classifier).name if classifier else None
@@ -198,10 +203,11 @@ def router(
 
 async def _last_action(store: Store, decision_id: str) -> dict[str, str] | None:
     try:
-        given = (await find(Transaction(store), decision_id)).feedback
+        record = await find(Transaction(store), decision_id)
     except NotFound:
         return None
-    done = f"Labelled {given.label or 'none of these'}" if given else "Skipped"
+    given, (_, waits) = record.feedback, await place_in_queue(Transaction(store), record.decision)
+    done = f"Labelled {given.label or 'none of these'}" if given and not waits else "Skipped"
     return {"id": decision_id, "done": done}
 
 

@@ -1,0 +1,68 @@
+"""Reading a stored label, or a served one, in a classifier's present taxonomy."""
+
+from collections import defaultdict
+
+from policies.renames import LabelMap, Renames
+from policies.taxonomy import Node, Path, Taxonomy
+from service.domain.decisions import Decision
+from service.domain.labels import Feedback
+from service.store.base import Store
+from service.store.documents import Transaction
+from service.store.layout import RENAMES, TAXONOMIES
+
+_REMEMBERED = 32
+
+
+class LabelMaps:
+    """A `LabelMap` from each taxonomy that a classifier has had to the present one."""
+
+    def __init__(self, store: Store, classifier: str, present: Taxonomy) -> None:
+        self.present = present
+        self._store = store
+        self._classifier = classifier
+        self._maps = {present.version: LabelMap(present, present)}
+
+    async def of(self, version: str) -> LabelMap:
+        if found := self._maps.get(version):
+            return found
+        spec = await TAXONOMIES.get(self._store, version)
+        old = Taxonomy(spec) if spec else self.present
+        found = LabelMap(old, self.present, await self._earlier_renames())
+        if len(self._maps) < _REMEMBERED:
+            self._maps[version] = found
+        return found
+
+    async def of_label(self, decision: Decision, feedback: Feedback) -> LabelMap:
+        return await self.of(feedback.taxonomy or decision.versions.taxonomy)
+
+    async def served(self, decision: Decision) -> Node | None:
+        return (await self.of(decision.versions.taxonomy)).leaf(decision.path)
+
+    async def truth(self, decision: Decision, feedback: Feedback) -> Path | None:
+        """Empty where no label fits. None for an orphan, which must be labelled again."""
+        labels = await self.of_label(decision, feedback)
+        if not feedback.path:
+            return None if labels.added else ()
+        leaf = labels.leaf(feedback.path)
+        return leaf.path if leaf else None
+
+    async def was_right(self, decision: Decision, feedback: Feedback) -> bool:
+        """Whether the label that was served leads where the true one does."""
+        if feedback.path == decision.path or not feedback.path:
+            return bool(feedback.path)
+        served, truth = await self.served(decision), await self.truth(decision, feedback)
+        return served is not None and served.path == truth
+
+    async def _earlier_renames(self) -> Renames:
+        renames = defaultdict(list)
+        for path, name in await RENAMES.get(self._store, self._classifier) or []:
+            renames[path].append(name)
+        return renames
+
+
+async def remember_renames(classifier: str, taxonomy: Taxonomy, transaction: Transaction) -> None:
+    """So that a `was` still counts once it has left the file."""
+    stored = await transaction.get(RENAMES, classifier) or []
+    declared = [(path, name) for path, names in taxonomy.renames.items() for name in names]
+    if len(merged := list(dict.fromkeys([*stored, *declared]))) > len(stored):
+        transaction.write(RENAMES.put(classifier, merged))
