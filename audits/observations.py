@@ -14,6 +14,8 @@ from policies.taxonomy import Node, Taxonomy
 
 # The true label of an input that fits no leaf. Every rule is wrong on it.
 NONE_OF_THESE = ""
+# Stands for the label of an input that was not asked about, and is taken to be wrong.
+ASSUMED_WRONG = " "
 COARSE = "coarse"
 
 LENGTH, HOUR, BRANCH = "input length", "hour of day (UTC)", "predicted branch"
@@ -56,6 +58,8 @@ class Observation(Struct, omit_defaults=True):
     # How many decisions this one stands for, and whether it was drawn without regard to them.
     weight: float = 1.0
     uniform: bool = True
+    # The dimensions within whose segment it was drawn so, if not within the whole traffic.
+    within: tuple[str, ...] = ()
 
     @property
     def right(self) -> bool:

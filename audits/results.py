@@ -213,6 +213,12 @@ class Labels(Struct):
     # Labels with no known chance of being given. They stand apart, and certify nothing.
     volunteered: int
     volunteered_accuracy: Estimate | None
+    # Drawn from one small or suspect segment.
+    segment_checks: int = 0
+    # Of a node that has been split or removed. They are in review again, and in no estimate.
+    orphaned: int = 0
+    # Given on decisions of another config or model, and scored by asking this one.
+    replayed: int = 0
 
 
 class Recommendation(Struct):

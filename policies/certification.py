@@ -80,9 +80,10 @@ def absorb(certificate: Certificate, check: Check, max_error: float) -> Certific
     if certificate.threshold is not None:
         if check.probability < certificate.threshold:
             return certificate
-        drift = _drift_after(certificate.drift, check, max_error)
+        right = check.is_right_at(certificate.threshold)
+        drift = _drift_after(certificate.drift, right, max_error)
         # Half way, since checks come in another order here than `certify` puts them in.
-        suspect = not check.right and max(drift) >= log(_ODDS_TO_REVOKE) / 2
+        suspect = not right and max(drift) >= log(_ODDS_TO_REVOKE) / 2
         return None if suspect else replace(certificate, drift=drift)
     if (missing := certificate.labels_missing or 0) <= 1:
         return None
@@ -148,17 +149,18 @@ def _watch(
     """
     drift, last_checked = _NO_DRIFT, passed[-1].time
     for check in by_time:
-        if any(check.time > one.time and check.probability >= one.threshold for one in passed):
-            drift = _drift_after(drift, check, max_error)
+        threshold = min((one.threshold for one in passed if check.time > one.time), default=inf)
+        if check.probability >= threshold:
+            drift = _drift_after(drift, check.is_right_at(threshold), max_error)
             if max(drift) >= log(_ODDS_TO_REVOKE):
                 return check.time, drift
             last_checked = max(last_checked, check.time)
     return last_checked, drift
 
 
-def _drift_after(drift: tuple[float, ...], check: Check, max_error: float) -> tuple[float, ...]:
+def _drift_after(drift: tuple[float, ...], right: bool, max_error: float) -> tuple[float, ...]:
     rates = [min(multiple * max_error, (1 + max_error) / 2) for multiple in _WORSE_RATES]
-    ratios = [(1 - rate) / (1 - max_error) if check.right else rate / max_error for rate in rates]
+    ratios = [(1 - rate) / (1 - max_error) if right else rate / max_error for rate in rates]
     pairs = zip(drift or _NO_DRIFT, ratios, strict=True)
     return tuple(max(odds + log(ratio), 0) for odds, ratio in pairs)
 
@@ -166,7 +168,8 @@ def _drift_after(drift: tuple[float, ...], check: Check, max_error: float) -> tu
 def _granted(passed: list[_Passed], last_checked: float | None) -> Certificate:
     latest = passed[-1]
     basis = distinct(latest.basis)
-    accepted = [check.right for check in basis if check.probability >= latest.threshold]
+    threshold = latest.threshold
+    accepted = [check.is_right_at(threshold) for check in basis if check.probability >= threshold]
     reason = (
         f"certified on {len(basis):,} {latest.source}: {len(accepted):,} reach the threshold, "
         f"{accepted.count(False):,} of them wrong{_repeats(latest.basis)}"

@@ -1,8 +1,10 @@
 """What labels have established about a policy: which rule to serve, and what to accept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
+from policies.models import name_models
 from policies.rules import Rule
 
 # Stands for every value of a segment, where a certificate is not for one value alone.
@@ -62,6 +64,10 @@ class LearnedPolicy:
     passed_over: int = 0
     # Labelled decisions left out because their input is one of the classifier's examples.
     examples_left_out: int = 0
+    # The versions that were answering when this was worked out.
+    models: tuple[str, ...] = ()
 
-    def certificate(self, model: str, group: str) -> Certificate | None:
-        return self.certificates.get(model, {}).get(group)
+    def certificates_for(self, models: Sequence[str]) -> dict[str, Certificate]:
+        """By segment value. A chain's decision names only the steps that it reached."""
+        known = self.models if models and set(models) <= set(self.models) else models
+        return self.certificates.get(name_models(known), {})

@@ -26,6 +26,24 @@ class Check(NamedTuple):
     time: float = 0
     # Reviewers skipped it, so it counts as wrong.
     skipped: bool = False
+    # In a chain: the earlier steps, which are less sure and answer under a lower threshold.
+    earlier: tuple[tuple[float, bool], ...] = ()
+
+    def is_right_at(self, threshold: float) -> bool:
+        return next((right for sure, right in self.earlier if sure >= threshold), self.right)
+
+
+def chain_check(
+    steps: Sequence[tuple[float, bool]], text: Hashable, time: float = 0, skipped: bool = False
+) -> Check:
+    """From each step's probability and whether it is right. The first to reach a threshold answers,
+    so a step matters only if it is surer than all before it."""
+    rising: list[tuple[float, bool]] = []
+    for step in steps:
+        if not rising or step[0] > rising[-1][0]:
+            rising.append(step)
+    *earlier, last = rising or [(0.0, False)]
+    return Check(*last, text, time, skipped, tuple(earlier))
 
 
 def distinct(checks: Sequence[Check]) -> list[Check]:
@@ -88,7 +106,13 @@ def _count_above(checks: Sequence[Check], thresholds: np.ndarray) -> tuple[np.nd
     def count(scores: list[float]) -> np.ndarray:
         return np.asarray(len(scores) - np.searchsorted(np.sort(scores), thresholds))
 
-    return (
-        count([check.probability for check in checks]),
-        count([check.probability for check in checks if not check.right]),
-    )
+    # As the threshold falls, an error comes in with a wrong step, and goes with a right one.
+    wrong = [check.probability for check in checks if not check.right]
+    mended: list[float] = []
+    for check in checks:
+        later = check.right
+        for probability, right in reversed(check.earlier):
+            if right != later:
+                (mended if right else wrong).append(probability)
+            later = right
+    return count([check.probability for check in checks]), count(wrong) - count(mended)

@@ -1,7 +1,6 @@
 """How often a 95% interval holds the truth."""
 
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
 
 import numpy as np
 from scipy.stats import binom
@@ -11,12 +10,10 @@ from audits.observations import Observation, Pick, RuleScores
 from audits.rules import Column, Scoreboard
 from audits.slices import quality
 from audits.stats.estimate import wilson
+from audits.stats.sampling import inverse_chances
 from loadtest.simulations.scores import smooth_scores, tied_scores
 from policies.coherence import Coherence
-from policies.pipelines import PASS_OR_FAIL, StepResult
-from service.domain.decisions import Decision, ReviewSample
-from service.domain.labels import Feedback, Label, Record
-from service.review.evidence import weigh
+from policies.pipelines import StepResult
 
 # Rows, labels, accuracy, and whether the file has the same number of each label.
 SAMPLES = [
@@ -184,36 +181,29 @@ def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5, mo
         scores, chance = model(rng, decisions)
         right, unsure = rng.random(decisions) < chance, scores < 0.5
         spot = rng.random(decisions) < spot_checks
-        records = [
-            _record(
-                scores[at],
-                right[at],
-                unsure[at],
-                spot[at],
-                spot_checks,
-                spot[at] or rng.random() < answered,
-            )
-            for at in np.flatnonzero(unsure | spot)
+        drawn = np.flatnonzero(unsure | spot)
+        labelled = drawn[spot[drawn] | (rng.random(len(drawn)) < answered)]
+        draws = [
+            [(unsure[at], 1 if unsure[at] else spot_checks) for at in own]
+            for own in (drawn, labelled)
         ]
-        found = quality(weigh(records, PASS_OR_FAIL)[0])
+        observations = [
+            Observation(
+                "",
+                Pick("a", scores[at]),
+                not unsure[at],
+                gold="a" if right[at] else "b",
+                weight=weight,
+                uniform=spot[at],
+            )
+            for at, weight in zip(labelled, inverse_chances(*draws), strict=True)
+        ]
+        found = quality(observations)
         coverage.add(
             {"weighted accuracy": found.accuracy, "calibration gap": found.calibration_gap},
             {"weighted accuracy": right.mean(), "calibration gap": scores.mean() - right.mean()},
         )
     return coverage
-
-
-def _record(score, right, unsure, spot, rate, answered):
-    now, gold = datetime.now(UTC), "pass" if right else "fail"
-    blank = dict.fromkeys(Decision.__struct_fields__)
-    review = ReviewSample("spot_check" if spot else "unsure", 1 if unsure else rate, [], 1)
-    decision = Decision(
-        **blank
-        | {"time": now, "characters": 1, "segments": {}, "path": ("pass",), "probability": score}
-        | {"action": "review" if unsure else "accept", "review": review}
-    )
-    label = Label(Feedback(gold, (gold,), "simulation", now), review.chance)
-    return Record(decision, label if answered else None)
 
 
 def show(coverages):

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from pkgutil import resolve_name
 from typing import TypeVar
 
+from policies.taxonomy import fingerprint
 from service.backends.base import Backend, UpstreamRequest, UpstreamResponse
 from service.backends.breaker import Breaker
 from service.backends.context import CallContext
@@ -42,6 +43,8 @@ class Gateway:
     def __init__(self, name: str, config: BackendConfig, fleet: Fleet | None) -> None:
         self.name = name
         self.config = config
+        # Its name in the fleet, where another config may give that name to another model.
+        self.key = f"{name}/{fingerprint([config.kind, config.url, config.model])}"
         self.backend: Backend = resolve_name(config.capabilities.implementation)(name, config)
         self.breaker = Breaker(name)
         # When, and with which model version, it last answered any process of the fleet.

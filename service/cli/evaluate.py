@@ -100,9 +100,11 @@ class Evaluation:
 
     def _predictors(self, runtime: Runtime) -> list[Predictor]:
         predictor = runtime.snapshot.predictor(self.classifier)
-        if predictor.pipeline and (self.wordings or self.adopt or self.max_error):
+        adopts = self.adopt and not predictor.configured_policies.default.max_error
+        if predictor.pipeline and (self.wordings or adopts or self.max_error):
             raise SetupError(
-                "--wordings, --adopt and --max-error are for a classifier, not a pipeline"
+                "--wordings, --adopt and --max-error are for a classifier, not a pipeline; "
+                'a chain with "max_error" in the config can be adopted too'
             )
         if not self.wordings:
             return [predictor]

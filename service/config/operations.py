@@ -68,6 +68,15 @@ class Review(Section):
     unwatched_after: Seconds = 3 * 86400
 
 
+class Replay(Section):
+    """The `replay` section: asking a new variant about the inputs that have labels."""
+
+    # The most that one classifier is asked in a day, for one variant and model version.
+    questions: NonNegativeInt = 25_000
+    # How long a reload waits for it.
+    wait: Seconds = 300
+
+
 class Key(Section):
     """An API key: the variable that holds it, and the roles that it grants."""
 

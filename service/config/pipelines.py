@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from service.config.policy import MaxError, Policy
 from service.config.values import File, Name, Section, Share
 
 _Text = Annotated[str, Field(min_length=1, max_length=4000)]
@@ -60,6 +61,13 @@ class PipelineConfig(Section):
     all: tuple[GateConfig, ...] = Field((), max_length=64)
     first: tuple[Name, ...] = Field((), max_length=16)
     probes: File | None = None
+    # For a chain, as in a classifier's policy.
+    max_error: MaxError | None = None
+    max_error_by: Name | None = None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(max_error=self.max_error, max_error_by=self.max_error_by)
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
@@ -67,6 +75,8 @@ class PipelineConfig(Section):
             raise ValueError(
                 'a pipeline has either "all", with gates, or "first", with classifiers'
             )
+        if self.all and self.max_error:
+            raise ValueError('gates give no probability to certify; "max_error" is for "first"')
         names = [*self.first, *(gate.name for gate in self.all)]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f'step "{repeated}" is repeated; rename or remove one')

@@ -10,6 +10,7 @@ from policies.wording import Style
 from service.config.values import File, Name, OneOrMore, Section, Share
 
 Expand = Literal["needed", "all"]
+MaxError = Annotated[float, Field(ge=0.001, le=0.5)]
 
 
 class Routing(Section):
@@ -19,7 +20,7 @@ class Routing(Section):
     expand: Expand | None = None
     coherence: Share | None = None
     min_probability: Share | None = None
-    max_error: Annotated[float, Field(ge=0.001, le=0.5)] | None = None
+    max_error: MaxError | None = None
 
     @model_validator(mode="after")
     def _check_one_threshold(self) -> Self:

@@ -12,6 +12,7 @@ from service.config.operations import (
     Access,
     Audits,
     Dimension,
+    Replay,
     Reports,
     Retention,
     Review,
@@ -42,6 +43,7 @@ class Config(Section):
     reports: Reports = Reports()
     retention: Retention = Retention()
     review: Review = Review()
+    replay: Replay = Replay()
     access: Access = Access()
     drop_in: DropInConfig | None = None
     store: RedisUrl | None = None
@@ -84,6 +86,7 @@ class Config(Section):
             if name in self.classifiers:
                 raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
             self._check_pipeline(f"pipelines.{name}", pipeline)
+            self._check_policy(f"pipelines.{name}", pipeline.policy)
         if self.default_classifier:
             names = [*self.classifiers, *self.pipelines]
             _check_one_of("default_classifier", self.default_classifier, "classifiers", names)

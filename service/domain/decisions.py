@@ -13,7 +13,8 @@ Input = str | dict[str, Any] | list[Any]
 Action = Literal["accept", "review"]
 # Why a decision was not accepted.
 Reason = Literal["low_probability", "uncertified", "truncated", "gate"]
-QueueReason = Literal["spot_check", "unsure", "uncertified"]
+# A segment check is a spot check among one segment's decisions alone.
+QueueReason = Literal["spot_check", "segment_check", "unsure", "uncertified"]
 # Each classifier's review queue has two lanes, and reviewers empty the first before the second.
 Lane = Literal["spot_check", "unsure"]
 LANES: tuple[Lane, ...] = ("spot_check", "unsure")
@@ -51,8 +52,8 @@ class Versions(Struct, frozen=True):
     setup: str
     # The setup, and the policy without `coherence`, `expand` and `min_probability`.
     edition: str
-    # The setup, the backend's url and rounding, `finalists` and `budget`. Labels count only for
-    # the variant that decided. Empty where it was not recorded: see `layout.FIRST_VARIANTS`.
+    # The setup, the backend's url and rounding, `finalists` and `budget`: all that shapes an
+    # answer. Empty where it was not recorded: see `layout.FIRST_VARIANTS`.
     variant: str = ""
 
 
@@ -69,10 +70,14 @@ class ReviewSample(Struct):
     in_run: bool = False
     # Stands in for the input, where that may not be stored, so that repeats can be told.
     text_key: str | None = None
+    # The dimensions for whose segment it was drawn.
+    within: tuple[str, ...] = ()
+    # If it was uncertified: how the policy divided the traffic among certificates.
+    partition: str = ""
 
     @property
     def lane(self) -> Lane:
-        return "spot_check" if self.reason == "spot_check" else "unsure"
+        return "spot_check" if self.reason in ("spot_check", "segment_check") else "unsure"
 
 
 class Decision(Struct, omit_defaults=True):

@@ -21,5 +21,5 @@ class Heartbeat(Struct):
     seen: float
     # Backends for which live requests are having to wait.
     saturated: list[str] = field(name="strained")
-    # By backend.
+    # By `Gateway.key`.
     models: dict[str, ModelSeen]

@@ -54,6 +54,8 @@ class ScheduleState(Struct):
     job: str | None = None
     # The label revision that the last policy update processed.
     revision: str | None = field(default=None, name="mark")
+    # The model versions that it was for.
+    models: tuple[str, ...] = ()
     # When to update the policy again even if no label has changed.
     retry_at: float | None = None
 

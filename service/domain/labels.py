@@ -1,5 +1,6 @@
 """Labels and predictions, which are stored apart from the decisions that they are about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -35,14 +36,18 @@ class Label(Struct):
     corrected: list[Feedback] = []
 
 
-class StoredPrediction(Struct):
-    """All that one variant says about a labelled input. It can be made again."""
+class StoredPrediction(Struct, omit_defaults=True):
+    """What one variant says about a labelled input. It can be made again."""
 
-    # Only those that the decision itself lacks.
-    raw_answers: dict[str, RawAnswers]
+    variant: str
+    models: tuple[str, ...]
+    # Empty where the backend fails on this input.
     scores: RuleScores
     # The time of the feedback that `scores` were worked out against.
-    scored_against: datetime
+    scored_against: datetime | None = None
+    truncated: bool = False
+    # Only for the variant that made the decision, and only those that the decision lacks.
+    raw_answers: dict[str, RawAnswers] = {}
     # In seconds since 1970.
     made: float = 0
 
@@ -53,8 +58,8 @@ class Record:
 
     decision: Decision
     label: Label | None = None
-    # That of the variant which made the decision.
-    prediction: StoredPrediction | None = None
+    # Newest first.
+    predictions: Sequence[StoredPrediction] = ()
 
     @property
     def id(self) -> str:
@@ -68,19 +73,12 @@ class Record:
     def feedback(self) -> Feedback | None:
         return self.label.feedback if self.label else None
 
-    @property
-    def scores(self) -> RuleScores | None:
-        """Every rule's result, once a job has worked it out against the present label."""
-        feedback, prediction = self.feedback, self.prediction
-        if feedback and prediction and prediction.scored_against == feedback.time:
-            return prediction.scores
-        return None
-
     def raw_answers(self) -> dict[str, RawAnswers]:
         """Those that were served, and those that a job has added."""
         served = self.decision.raw_answers
         merged = dict(served)
-        for key, added in (self.prediction.raw_answers if self.prediction else {}).items():
+        beyond = next((one.raw_answers for one in self.predictions if one.raw_answers), {})
+        for key, added in beyond.items():
             answers = {**served[key].answers, **added.answers} if key in served else added.answers
             merged[key] = replace(added, answers=answers)
         return merged

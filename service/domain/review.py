@@ -27,20 +27,46 @@ class Refit(Struct):
     revisions: list[str] = []
 
 
+class ReplayProgress(Struct):
+    """How far one variant and model version has got through the labels that others gathered."""
+
+    done: int = 0
+    total: int = 0
+    # It has got through once. Until then, nothing is certified.
+    finished: bool = False
+    # Asked in the day that began at `since`, in seconds since 1970.
+    questions: int = 0
+    since: float = 0
+    # By cause: the labels that are not replayed.
+    left_out: dict[str, int] = {}
+
+
+class ReplayState(Struct):
+    """A replay's progress, and which labels it takes."""
+
+    progress: ReplayProgress = field(default_factory=ReplayProgress)
+    # The lowest rank that the budget reaches. It is fixed, so that a test always has one sample.
+    cutoff: str = ""
+    # The budget that `cutoff` was set for.
+    budget: int = -1
+
+
 class PolicyState(Struct):
     """What one predictor's labels say: the rules and thresholds to serve, and its accuracy."""
 
     # For the policy's default, and then for each override.
     learned_policies: list[LearnedPolicy]
-    # The versions behind the latest labelled decision.
+    # The model versions that the figures are of.
     models: tuple[str, ...]
     labels: Labels
     quality: Quality
     slices: list[Slice]
     # The last revision of the labels that this takes account of.
     revision: str | None = None
-    # The rule or the certificate waits for labelled decisions to be backfilled.
-    awaits_backfill: bool = False
+    # Labelled inputs have yet to be asked about.
+    awaits_predictions: bool = False
+    # By model version, the latest last.
+    replays: dict[str, ReplayState] = {}
     refit: Refit = field(default_factory=Refit)
 
 

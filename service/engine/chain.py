@@ -1,22 +1,28 @@
 """The predictor that falls back from one classifier to the next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from audits.observations import Pick, RuleScores
+from policies.answers import TIED
 from policies.pipelines import StepResult, answering_step, merge
 from policies.rules import Rule
-from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
-from service.engine.predictor import Prediction, Predictor
+from service.engine.policy import ResolvedPolicy, resolve
+from service.engine.predictor import Output, Prediction, Predictor
 from service.engine.versions import hash_versions
 from service.errors import BranchwiseError, SetupError
 
 
 class Chain(Predictor):
-    """A pipeline of classifiers, in which the first that accepts gives the answer."""
+    """A pipeline of classifiers, in which the first that accepts gives the answer.
+
+    Under its own `max_error`, one certified threshold holds for every step. The steps' learned
+    rules and certificates then play no part, or their changing would change what was certified.
+    """
 
     pipeline = "first"
 
@@ -31,18 +37,20 @@ class Chain(Predictor):
             self.taxonomy = merge([classifier.taxonomy for classifier in self.classifiers])
         except ValueError as error:
             raise SetupError(f"pipelines.{name}: {error}") from None
+        self.configured_policies = resolve(settings.policy, ResolvedPolicy())
+        variants = [step.versions.variant for step in self.classifiers]
         self.versions = hash_versions(
             self.taxonomy.version,
             "",
             [[step.name, step.versions.setup, step.versions.policy] for step in self.classifiers],
-            [step.versions.variant for step in self.classifiers],
-            Policy(),
+            [*variants, "certified"] if settings.max_error else variants,
+            settings.policy,
         )
 
     async def predict(self, context: DecisionContext, rule: Rule | None = None) -> Prediction:
         """Background work runs every step, so that what the later ones add can be measured."""
         self._refuse(rule)
-        background = context.call_context.background
+        background, policy = context.call_context.background, context.policy(self.name)
         steps: list[StepResult] = []
         predictions: dict[str, Prediction] = {}
         errors: list[BranchwiseError] = []
@@ -54,7 +62,7 @@ class Chain(Predictor):
             try:
                 # A step that hangs must leave time for those after it.
                 session = classifier.session(context, 1 / (len(self.classifiers) - position))
-                found = predictions[name] = await classifier.predict(context)
+                found = predictions[name] = await self._step(classifier, context, policy)
             except BranchwiseError as error:
                 if background:
                     raise
@@ -62,9 +70,10 @@ class Chain(Predictor):
                 steps.append(StepResult(name, "error", error=str(error)))
                 continue
             label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
-            steps.append(
-                StepResult(name, found.action, found.probability, label, session.consulted)
-            )
+            probability = None if policy.max_error and session.truncated else found.probability
+            if errors and policy.max_error:
+                found.reason = found.reason or "uncertified"
+            steps.append(StepResult(name, found.action, probability, label, session.consulted))
         if not (answering := answering_step(steps)):
             raise errors[-1]
         answer = predictions[answering.name]
@@ -73,16 +82,39 @@ class Chain(Predictor):
             answer,
             predictor=self,
             warnings=answer.warnings + failures,
-            uncertified=False,
+            uncertified=bool(policy.max_error) and answer.uncertified and not errors,
             steps=steps,
             answered_by=answering.name,
         )
+
+    def output(
+        self,
+        scores: RuleScores,
+        policy: ResolvedPolicy,
+        segments: Mapping[str, str],
+        models: Sequence[str],
+    ) -> Output | None:
+        steps, contenders = list(scores.steps), []
+        if policy.max_error:
+            threshold = policy.threshold(models, segments)
+            for place, (step, classifier) in enumerate(zip(steps, self.classifiers, strict=False)):
+                least = classifier.configured_policies.for_segments(segments).min_probability
+                if step.label and step.probability and step.probability >= least * TIED:
+                    contenders.append(Pick(step.label, step.probability))
+                    accepts = step.probability >= threshold * TIED
+                    steps[place] = replace(step, outcome="accept" if accepts else "review")
+        if not (answering := answering_step(steps)) or not answering.label:
+            return None
+        pick = Pick(answering.label, answering.probability)
+        return Output(pick, RuleScores(coherence=scores.coherence, steps=steps), contenders)
 
     def audit_questions(self, *, whole_tree: bool) -> int | None:
         return None if whole_tree else sum(one.questions_per_decision() for one in self.classifiers)
 
     def describe(self) -> Iterator[str]:
         yield f"the first that accepts, of: {', '.join(self.steps)}"
+        if max_error := self.configured_policies.default.max_error:
+            yield f"a step accepts above the threshold certified for {max_error * 100:g}% error"
 
     def warnings(self) -> Iterator[str]:
         for first, second in combinations(self.classifiers, 2):
@@ -92,3 +124,14 @@ class Chain(Predictor):
                     "it will mostly fail on the same inputs; another model family or a person "
                     "adds more"
                 )
+
+    async def _step(
+        self, classifier: Classifier, context: DecisionContext, policy: ResolvedPolicy
+    ) -> Prediction:
+        if not policy.max_error:
+            return await classifier.predict(context)
+        own = context.policy(classifier.name)
+        prediction = await classifier.route(context, own.configured_rule, own.expand)
+        threshold = policy.threshold(context.models, context.segments)
+        prediction.hold_to(max(threshold, own.min_probability), self.name)
+        return prediction

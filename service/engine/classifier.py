@@ -3,26 +3,24 @@
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from math import ceil, inf
+from math import ceil
 
 from audits import trials
 from audits.observations import RuleScores, score_rules
-from policies.answers import TIED, Masses, best, by_node
-from policies.learned import EVERYONE
+from policies.answers import Masses, best, by_node
 from policies.questions import Questionnaire
-from policies.rules import RULES, Plan, Rule, RuleResult
+from policies.rules import RULES, Plan, Rule
 from policies.search import Budget
 from policies.taxonomy import Node, Taxonomy
 from policies.wording import Style, Wording
 from service.backends.packing import accepts_question, fits
-from service.config.operations import OTHER
 from service.config.policy import Expand
 from service.config.schema import Config
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing, cost, typical_cost
 from service.engine.limits import check_limits
 from service.engine.policy import ResolvedPolicy, resolve
-from service.engine.predictor import Prediction, Predictor
+from service.engine.predictor import Output, Prediction, Predictor
 from service.engine.session import BackendSession
 from service.engine.versions import hash_versions
 from service.errors import InvalidRequest, SetupError
@@ -53,7 +51,6 @@ class Classifier(Predictor):
         check_limits(self.config.taxonomy, self.questionnaire, self.backend_name, backend.limits)
         self.flat_fits = accepts_question(self.questionnaire.flat, backend.limits)
         self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
-        # Without what labels add. `Snapshot.policies` has those in force.
         self.configured_policies = resolve(self.config.policy, self._backend_default())
         if any(policy.rule not in self.rules for policy in self.configured_policies):
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
@@ -71,33 +68,64 @@ class Classifier(Predictor):
         version = self.taxonomy.version
         return context.session(self.answers_key, self.backend_name, version, time_share)
 
-    def group_of(self, segments: Mapping[str, str]) -> str:
-        """The segment value whose certificate applies to a request."""
-        dimension = self.config.policy.max_error_by
-        return segments.get(dimension, OTHER) if dimension else EVERYONE
-
     async def predict(
         self, context: DecisionContext, rule: Rule | None = None, *, as_distribution: bool = False
     ) -> Prediction:
         """`as_distribution` opens the whole tree, and serves the top of the distribution."""
-        policy, session = context.policy(self.name), self.session(context)
+        policy = context.policy(self.name)
         rule = rule or policy.rule
         # The hard label need not be the most probable one.
         served: Rule = "marginal" if as_distribution and rule == "hard" else rule
-        measured = not context.call_context.background and random.random() < policy.coherence
-        plan = self.plan(served, "all" if as_distribution else policy.expand, measured)
-        result = await session.decide(plan)
+        prediction = await self.route(context, served, "all" if as_distribution else policy.expand)
         if served != rule:
             # Where the two agree they give one probability, so the hard rule's threshold holds.
-            hard = await session.decide(self.plan(rule, "all", False))
-            rule = rule if hard.leaf is result.leaf else served
-        prediction = Prediction(
-            self, context, result.leaf, served, reason=None, models=session.models, result=result
-        )
-        prediction.opened_fully = plan.opens_everything
-        prediction.warnings += session.warnings()
-        self._accept_or_review(prediction, result, policy, rule)
+            hard = await self.session(context).decide(self.plan(rule, "all", False))
+            rule = rule if hard.leaf is prediction.leaf else served
+        if policy.max_error and rule != policy.rule:
+            prediction.warnings.append(f'no threshold is certified for rule "{rule}"')
+            prediction.reason = prediction.reason or "uncertified"
+        else:
+            prediction.hold_to(policy.threshold(prediction.models, context.segments), self.name)
         return prediction
+
+    async def route(self, context: DecisionContext, rule: Rule, expand: Expand) -> Prediction:
+        """The label by this rule, with no threshold applied."""
+        session, measured = self.session(context), context.measure_coherence
+        if measured is None:
+            share = 0 if context.call_context.background else context.policy(self.name).coherence
+            measured = random.random() < share
+        plan = self.plan(rule, expand, measured)
+        result = await session.decide(plan)
+        return Prediction(
+            self,
+            context,
+            result.leaf,
+            rule,
+            reason="truncated" if session.truncated else None,
+            models=session.models,
+            result=result,
+            warnings=[*session.warnings()],
+            opened_fully=plan.opens_everything,
+        )
+
+    def output(
+        self,
+        scores: RuleScores,
+        policy: ResolvedPolicy,
+        segments: Mapping[str, str],
+        models: Sequence[str],
+    ) -> Output | None:
+        pick = scores.picks.get(policy.rule)
+        return Output(pick, scores, [pick]) if pick else None
+
+    def is_complete(self, scores: RuleScores) -> bool:
+        return scores.picks.keys() >= set(self.rules)
+
+    def questions_to_replay(self) -> int:
+        if any(policy.auto for policy in self.configured_policies):
+            lazily = sum(self.typical_cost(rule, "all", True).questions for rule in self.rules)
+            return len(self.questionnaire.by_node) + 2 if self._tree_fits else ceil(lazily)
+        return self.questions_per_decision()
 
     async def score(self, context: DecisionContext, gold: str | None) -> RuleScores:
         session = await self._ask_ahead(context, whole_tree=self._tree_fits)
@@ -198,28 +226,6 @@ class Classifier(Predictor):
         session, flat = self.session(context), self.flat_fits
         await session.ask(self.questionnaire.first_round(flat=flat, tree=whole_tree))
         return session
-
-    def _accept_or_review(
-        self, prediction: Prediction, result: RuleResult, policy: ResolvedPolicy, rule: Rule
-    ) -> None:
-        """A certificate holds for one rule, one model version and one group, and nothing else."""
-        context, threshold = prediction.context, policy.min_probability
-        if policy.max_error and rule != policy.rule:
-            threshold = inf
-            prediction.warnings.append(f'no threshold is certified for rule "{rule}"')
-        elif policy.max_error:
-            group = self.group_of(context.segments)
-            certificate = policy.learned.certificate(prediction.model, group)
-            if certificate and certificate.threshold is not None:
-                threshold = certificate.threshold
-            else:
-                threshold, prediction.uncertified = inf, True
-                warning = f"no threshold is certified yet; see /classifiers/{self.name}"
-                prediction.warnings.append(warning)
-        if self.session(context).truncated:
-            prediction.reason = "truncated"
-        elif result.probability < threshold * TIED:
-            prediction.reason = "uncertified" if threshold == inf else "low_probability"
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
         if rule not in self.rules:

@@ -19,7 +19,7 @@ class DecisionContext:
     """An input, the policies in force when it came, and all that has been asked about it."""
 
     gateways: Mapping[str, Gateway]
-    # By classifier.
+    # By classifier or pipeline.
     policies: Mapping[str, PolicySet]
     model_input: ModelInput
     segments: Mapping[str, str]
@@ -32,6 +32,8 @@ class DecisionContext:
     known: Mapping[str, RawAnswers]
     # Awaited after each call, so that its answers can be saved before any more are paid for.
     on_answers: OnAnswers | None
+    # Replaces the policy's share, where it is not None.
+    measure_coherence: bool | None = None
     usage: Usage = field(default_factory=Usage)
     sessions: dict[str, BackendSession] = field(default_factory=dict)
 
@@ -64,6 +66,10 @@ class DecisionContext:
     def models(self) -> tuple[str, ...]:
         versions = (model for session in self.sessions.values() for model in session.models)
         return tuple(dict.fromkeys(versions))
+
+    @property
+    def truncated(self) -> bool:
+        return any(session.truncated for session in self.sessions.values())
 
     @property
     def spans_versions(self) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 
+from audits.observations import Pick, RuleScores
 from policies.pipelines import PASS_OR_FAIL, verdict
 from policies.questions import Question
 from policies.rules import Rule
@@ -12,7 +13,8 @@ from service.config.schema import Config
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
 from service.engine.gate_kinds import build_gate
-from service.engine.predictor import Prediction, Predictor
+from service.engine.policy import ResolvedPolicy
+from service.engine.predictor import Output, Prediction, Predictor
 from service.engine.session import BackendSession
 from service.engine.versions import hash_versions
 from service.errors import BranchwiseError, TooLarge
@@ -71,6 +73,15 @@ class Gates(Predictor):
             warnings=[f'gate "{step.name}" failed: {step.error}' for step in steps if step.error],
             steps=steps,
         )
+
+    def output(
+        self,
+        scores: RuleScores,
+        policy: ResolvedPolicy,
+        segments: Mapping[str, str],
+        models: Sequence[str],
+    ) -> Output | None:
+        return Output(Pick(verdict(scores.steps), None), scores, []) if scores.steps else None
 
     def audit_questions(self, *, whole_tree: bool) -> int | None:
         return None if whole_tree else sum(gate.most_questions for gate in self._gates)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 
-from policies.learned import LearnedPolicy
+from policies.learned import EVERYONE, LearnedPolicy
 from policies.rules import Rule
+from policies.taxonomy import fingerprint
+from service.config.operations import OTHER
 from service.config.policy import Expand, Override, Policy, Routing
 
 
@@ -12,13 +15,14 @@ from service.config.policy import Expand, Override, Policy, Routing
 class ResolvedPolicy:
     """How one request is routed and accepted: the policy's default, or one of its overrides."""
 
-    # Under `auto`, the rule to serve until labels show a better one.
-    configured_rule: Rule
-    expand: Expand
+    # Under `auto`, the rule to serve until labels show a better one. A pipeline has no use for it.
+    configured_rule: Rule = "marginal"
+    expand: Expand = "needed"
     auto: bool = False
     coherence: float = 1.0
     min_probability: float = 0.0
     max_error: float | None = None
+    max_error_by: str | None = None
     # 0 for the default, and then a number for each override. Metrics call it `route`.
     number: int = 0
     override: Override | None = None
@@ -31,6 +35,17 @@ class ResolvedPolicy:
     @property
     def applies(self) -> str:
         return f"when {self.override}" if self.override else "by default"
+
+    def group_of(self, segments: Mapping[str, str]) -> str:
+        """The segment value whose certificate applies to a request."""
+        return segments.get(self.max_error_by, OTHER) if self.max_error_by else EVERYONE
+
+    def threshold(self, models: Sequence[str], segments: Mapping[str, str]) -> float:
+        """Infinite where none is certified."""
+        if not self.max_error:
+            return self.min_probability
+        certificate = self.learned.certificates_for(models).get(self.group_of(segments))
+        return inf if not certificate or certificate.threshold is None else certificate.threshold
 
     def __str__(self) -> str:
         rule = f"auto, from {self.configured_rule}" if self.auto else self.rule
@@ -49,6 +64,13 @@ class PolicySet:
 
     def __iter__(self) -> Iterator[ResolvedPolicy]:
         return iter((self.default, *self.overrides))
+
+    @property
+    def partition(self) -> str:
+        """Names how the traffic is divided among certificates. Empty where it is not."""
+        cases = [one.override.when for one in self.overrides if one.override]
+        divides = [self.default.max_error_by, cases]
+        return fingerprint(divides) if any(divides) else ""
 
     def for_segments(self, segments: Mapping[str, str]) -> ResolvedPolicy:
         """The first override that matches wins."""
@@ -75,7 +97,7 @@ def resolve(settings: Policy, backend_default: ResolvedPolicy) -> PolicySet:
             given["max_error"] = None
         return replace(base, **given)
 
-    default = apply(settings, backend_default)
+    default = replace(apply(settings, backend_default), max_error_by=settings.max_error_by)
     overrides = (
         replace(apply(override, default), number=number, override=override)
         for number, override in enumerate(settings.overrides, 1)

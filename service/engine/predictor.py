@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from audits.observations import RuleScores
-from policies.answers import Masses, best
+from audits.observations import Pick, RuleScores
+from policies.answers import TIED, Masses, best
 from policies.coherence import Coherence
 from policies.models import name_models
 from policies.pipelines import PipelineKind, StepResult
@@ -16,6 +18,7 @@ from policies.taxonomy import Node, Taxonomy
 from service.domain.decisions import Action, Reason, Versions
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing
+from service.engine.policy import PolicySet, ResolvedPolicy
 from service.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -67,6 +70,31 @@ class Prediction:
     def masses(self) -> Masses:
         return self.result.masses if self.result else {self.leaf: 1.0}
 
+    def hold_to(self, threshold: float, policy_of: str) -> None:
+        """Send it to review unless it reaches the threshold of this predictor's policy."""
+        if threshold == inf:
+            self.uncertified = True
+            self.warnings.append(f"no threshold is certified yet; see /classifiers/{policy_of}")
+        if not self.reason and (self.probability or 0) < threshold * TIED:
+            self.reason = "uncertified" if self.uncertified else "low_probability"
+
+    @property
+    def scores(self) -> RuleScores:
+        """Of the one rule that was applied, or of the steps."""
+        if self.steps is not None:
+            return RuleScores(coherence=self.coherence, steps=self.steps)
+        pick = Pick(self.predictor.taxonomy.label(self.leaf), self.probability)
+        return RuleScores({self.rule: pick}, self.coherence)
+
+
+class Output(NamedTuple):
+    """What a predictor makes of an input's stored scores, under the policy in force."""
+
+    pick: Pick
+    scores: RuleScores
+    # What a threshold chooses among: the first of these to reach it is accepted.
+    contenders: Sequence[Pick]
+
 
 class Predictor(ABC):
     """Whatever `/classify` can be asked for by name. It never changes once it is built.
@@ -83,6 +111,8 @@ class Predictor(ABC):
     classifiers: Sequence["Classifier"]
     # The names of the backends that it asks.
     backends: Sequence[str]
+    # Without what labels add. `Snapshot.policies` has those in force.
+    configured_policies = PolicySet(ResolvedPolicy(), ())
     # None for a classifier.
     pipeline: PipelineKind | None = None
     steps: Sequence[str] = ()
@@ -94,12 +124,36 @@ class Predictor(ABC):
         """`rule` replaces the one that is in force."""
 
     @abstractmethod
+    def output(
+        self,
+        scores: RuleScores,
+        policy: ResolvedPolicy,
+        segments: Mapping[str, str],
+        models: Sequence[str],
+    ) -> Output | None:
+        """None where the scores lack what the policy would serve."""
+
+    @abstractmethod
     def describe(self) -> Iterable[str]:
         """Lines for `branchwise check`."""
 
     @abstractmethod
     def audit_questions(self, *, whole_tree: bool) -> int | None:
         """The most questions that `distributions` asks. None if the whole tree is over budget."""
+
+    @cached_property
+    def example_keys(self) -> frozenset[str]:
+        """The `text_key` of every input that it was given as an example."""
+        return frozenset[str]().union(*(one.taxonomy.example_keys for one in self.classifiers))
+
+    def is_complete(self, scores: RuleScores) -> bool:
+        """Whether they hold all that `score` gives."""
+        ran = [step.name for step in scores.steps if step.outcome not in ("skipped", "error")]
+        return ran == list(self.steps)
+
+    def questions_to_replay(self) -> int:
+        """About how many it takes to ask about one labelled input."""
+        return self.audit_questions(whole_tree=False) or 1
 
     def warnings(self) -> Iterable[str]:
         """What is legal in its config, but probably not meant."""

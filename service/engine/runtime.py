@@ -1,7 +1,7 @@
 """A process's present snapshot, and its open backends."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from service.backends.base import ModelInput
@@ -10,6 +10,7 @@ from service.backends.gateway import Gateway
 from service.backends.rate_limit import Fleet
 from service.config.schema import Config
 from service.domain.decisions import Input, RawAnswers
+from service.domain.fleet import Heartbeat
 from service.domain.review import PolicyState
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext, OnAnswers
@@ -64,6 +65,7 @@ class Runtime:
         permutation: int = 0,
         known: Mapping[str, RawAnswers] | None = None,
         on_answers: OnAnswers | None = None,
+        measure_coherence: bool | None = None,
     ) -> DecisionContext:
         warnings: list[str] = []
         return DecisionContext(
@@ -76,7 +78,14 @@ class Runtime:
             permutation,
             known or {},
             on_answers,
+            measure_coherence,
         )
+
+    def note_fleet(self, heartbeats: Collection[Heartbeat]) -> None:
+        """Take account of when, and with which version, the backends answered other processes."""
+        for gateway in self.gateways.values():
+            key = gateway.key
+            gateway.note_fleet_models(one.models[key] for one in heartbeats if key in one.models)
 
     def latest_models(self, predictor: Predictor) -> list[str]:
         """The versions with which its backends last answered, as far as any has."""

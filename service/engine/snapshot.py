@@ -24,7 +24,7 @@ class Snapshot:
     # Classifiers and pipelines, by name.
     predictors: Mapping[str, Predictor]
     classifiers: Mapping[str, Classifier]
-    # By classifier, with what its labels have established.
+    # By classifier or pipeline, with what its labels have established.
     policies: Mapping[str, PolicySet]
 
     def predictor(self, name: str | None) -> Predictor:
@@ -75,8 +75,9 @@ def load_snapshot(config: Config, taxonomies: Mapping[str, Taxonomy] | None = No
         for name, pipeline in config.pipelines.items()
     }
     _check_drop_ins(classifiers)
-    policies = {name: classifier.configured_policies for name, classifier in classifiers.items()}
-    return Snapshot(config, {**classifiers, **pipelines}, classifiers, policies)
+    predictors = {**classifiers, **pipelines}
+    policies = {name: predictor.configured_policies for name, predictor in predictors.items()}
+    return Snapshot(config, predictors, classifiers, policies)
 
 
 def _check_drop_ins(classifiers: Mapping[str, Classifier]) -> None:

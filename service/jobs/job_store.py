@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from audits.flips import Audit
 from audits.trials import BOTH
+from policies.models import same_models
 from service.domain.ids import key_at, new_id
 from service.domain.jobs import AUDIT, POLICY_UPDATE, Job, NextRun, OpenJob, ScheduleState, Task
 from service.errors import BranchwiseError, Overloaded
@@ -66,15 +67,18 @@ async def request_periodic(store: Store, task: Task, classifier: str, every: flo
     return await transact(store, open_if_due)
 
 
-async def request_policy_update(store: Store, classifier: str, policy_state_key: str) -> None:
-    """Open a policy update if the labels have changed, or if the last one asked for another."""
+async def request_policy_update(
+    store: Store, classifier: str, policy_state_key: str, models: Sequence[str]
+) -> None:
+    """Open one if the labels or the model have changed, or if the last asked for another."""
     if not (revision := await LABEL_REVISIONS.get(store, classifier)):
         return
     key = f"{POLICY_UPDATE}/{policy_state_key}"
 
     async def open_if_due(transaction: Transaction) -> None:
         now, state = time.time(), await transaction.get(SCHEDULE, key) or ScheduleState(0)
-        wanted = revision != state.revision or now >= (state.retry_at or math.inf)
+        changed = revision != state.revision or not same_models(state.models, models)
+        wanted = changed or now >= (state.retry_at or math.inf)
         if wanted and now >= state.last and not await _is_open(transaction, state.job):
             job = new_job(POLICY_UPDATE, classifier)
             _open_scheduled(transaction, key, job, OpenJob(classifier, policy_state_key))
@@ -137,8 +141,8 @@ async def finish(
         if next_run and (key := open_job.policy_state_key):
             # The stored revision, since a slower run of this job may have written the state last.
             stored = await transaction.get(POLICY_STATES, key)
-            revision = stored.revision if stored else None
-            state = ScheduleState(next_run.not_before, job.id, revision, next_run.retry_at)
+            revision, models = (stored.revision, stored.models) if stored else (None, ())
+            state = ScheduleState(next_run.not_before, job.id, revision, models, next_run.retry_at)
             transaction.write(SCHEDULE.put(f"{POLICY_UPDATE}/{key}", state))
 
     await transact(store, close)

@@ -21,7 +21,7 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     `StoreUnavailable` leaves the job open, to be run again.
     """
     config, store = runtime.config, resilient_store.store
-    # A policy update asks only about labelled decisions, so reviewers bound what it spends.
+    # A policy update asks only about labelled decisions, and a replay has a budget of its own.
     budget = math.inf if job.task == POLICY_UPDATE else config.audits.questions
     call_context = BackgroundContext(config.deadline, resilient_store, budget, asked)
     context = JobContext(job, runtime, store, call_context)

@@ -23,7 +23,7 @@ from service.jobs import job_store, queue
 from service.jobs.job_store import JobEnded
 from service.jobs.locks import JobLocks
 from service.jobs.runner import run_job
-from service.store.layout import OPEN_JOBS, policy_state_key
+from service.store.layout import HEARTBEATS, OPEN_JOBS, policy_state_key
 from service.store.opening import find_store, open_store
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
@@ -160,9 +160,11 @@ class JobWorker:
     async def _enqueue_open_jobs(self) -> None:
         """Serving processes write only to the store, so requests and labels are polled for."""
         with self._reporting_outages():
-            for name, predictor in self._runtime.snapshot.predictors.items():
-                key = policy_state_key(predictor)
-                await job_store.request_policy_update(self._store, name, key)
+            runtime = self._runtime
+            runtime.note_fleet([one async for _, one in HEARTBEATS.stream(self._store)])
+            for name, predictor in runtime.snapshot.predictors.items():
+                key, models = policy_state_key(predictor), runtime.latest_models(predictor)
+                await job_store.request_policy_update(self._store, name, key, models)
             async for job_id, open_job in OPEN_JOBS.stream(self._store):
                 if self._fits(open_job) or _is_overdue(job_id):
                     # Pydocket ignores a key that is already queued or running.

@@ -1,6 +1,6 @@
 """Telling a period's decisions apart by the config and the model that made them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import asdict
@@ -14,7 +14,6 @@ from service.domain.decisions import Versions
 from service.domain.summaries import Source
 from service.engine.predictor import Predictor
 from service.offline.period import SourceTraffic, utc
-from service.review.evidence import latest_models
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +52,13 @@ def group_by_config(
         group = groups.setdefault(key, Group(versions.edition, models, difference, SourceTraffic()))
         group.traffic.merge(period[source])
     return list(groups.values()), latest
+
+
+def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    latest: dict[str, str] = {}
+    for models in newest_first:
+        latest = {**models, **latest}
+    return latest
 
 
 def describe(group: Group) -> ConfigTraffic:

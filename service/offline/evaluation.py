@@ -72,8 +72,7 @@ def rows_of(
 
 def unseen(where: str, rows: Sequence[LabelledRow], predictor: Predictor) -> list[LabelledRow]:
     """The rows that are not among the examples, which a model gets right for having seen them."""
-    seen = [classifier.taxonomy.example_keys for classifier in predictor.classifiers]
-    if kept := [row for row in rows if not any(row.text_key in keys for keys in seen)]:
+    if kept := [row for row in rows if row.text_key not in predictor.example_keys]:
         return kept
     raise SetupError(
         f'{where}: every row is among the examples of "{predictor.name}", so none can test it; '

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from audits import report_builder
-from audits.observations import Observation
+from audits.observations import Observation, RuleScores
 from audits.results import FailedRow, Report
 from audits.rules import Scoreboard
 from audits.summary import Summary
 from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
 from policies.models import name_models
-from policies.thresholds import Check
+from policies.thresholds import Check, chain_check
 from policies.wording import Style
 from service.engine.classifier import Classifier
-from service.engine.policy import PolicySet
+from service.engine.policy import PolicySet, ResolvedPolicy
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
 from service.errors import BranchwiseError
@@ -55,10 +55,12 @@ def report_on(
         repeats=len(repeats),
     )
     report_builder.add_traffic(report, Summary.of(observations), observations, observations)
+    policies = snapshot.policies[predictor.name]
     if predictor.pipeline:
         report_builder.add_pipeline(report, predictor.pipeline, observations, observations)
+        report.certificates = _certificates(predictor, policies, observations, repeats, None)
         return report, observations
-    classifier, policies = snapshot.classifiers[predictor.name], snapshot.policies[predictor.name]
+    classifier = snapshot.classifiers[predictor.name]
     report.served_rule = policies.default.rule
     other_observations = [result.observation for result in others[0]] if others else []
     board = report_builder.add_rules(
@@ -84,6 +86,12 @@ def repeats_in(rows: Sequence[LabelledRow]) -> dict[str, str]:
     return {ref: first for ref, first in pairs if ref != first}
 
 
+def check_of(predictor: Predictor, policy: ResolvedPolicy, row: Observation, text: str) -> Check:
+    output = predictor.output(row.rule_scores or RuleScores(), policy, row.slices, ())
+    picks = output.contenders if output else []
+    return chain_check([(pick.probability or 0, pick.label == row.gold) for pick in picks], text)
+
+
 def add_verdict(
     report: Report, board: Scoreboard, classifier: Classifier, policies: PolicySet
 ) -> None:
@@ -99,7 +107,7 @@ def _model(results: list[RowResult]) -> str:
 
 
 def _certificates(
-    classifier: Classifier,
+    predictor: Predictor,
     policies: PolicySet,
     observations: Sequence[Observation],
     repeats: dict[str, str],
@@ -108,15 +116,12 @@ def _certificates(
     """For the rule that is served, which these labels had no part in choosing."""
     checks = defaultdict(list)
     for observation in observations:
-        policy, group = (
-            policies.for_segments(observation.slices),
-            classifier.group_of(observation.slices),
-        )
+        policy = policies.for_segments(observation.slices)
+        group = policy.group_of(observation.slices)
         if error := max_error or policy.max_error:
-            name = f"{error * 100:g}% error under {policy.rule}"
+            name = f"{error * 100:g}% error under {predictor.pipeline or policy.rule}"
             name += f" {policy.applies}" if policy.override else ""
             name += "" if group == EVERYONE else f' for "{group}"'
             text = repeats.get(observation.ref, observation.ref)
-            check = Check(observation.served.probability or 0, observation.right, text)
-            checks[name, error].append(check)
+            checks[name, error].append(check_of(predictor, policy, observation, text))
     return {name: certify_file(own, error) for (name, error), own in checks.items()}

@@ -19,23 +19,17 @@ from audits.results import Cost, CutShort, Extent, Part, Report, ReportSummary
 from policies.models import name_models, same_models
 from service.config.operations import Retention
 from service.domain.ids import key_at, time_of
-from service.domain.labels import Record
 from service.domain.summaries import Span, hour_of
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
 from service.offline.configs import Group, describe, group_by_config
 from service.offline.file_report import add_verdict
 from service.offline.period import read_period, utc
-from service.review.evidence import (
-    is_own,
-    latest_models,
-    observation_of,
-    own_variants,
-    read_evidence,
-    weigh,
-)
+from service.review.evidence import is_own, newest_models, own_variants, read_evidence
+from service.review.observing import observation_of
 from service.review.policy_states import read_policy_states
 from service.review.status import Status, status_of
+from service.review.weighing import weigh
 from service.store import layout
 from service.store.allowances import Limits
 from service.store.base import Store
@@ -53,7 +47,7 @@ _MOST_READ = 20_000
 async def traffic_report(
     snapshot: Snapshot, store: Store, predictor: Predictor, since: float, until: float | None = None
 ) -> tuple[Report, str]:
-    """The report and its page: on the period's decisions, and every label of the same versions."""
+    """The report and its page: on the period's decisions, and on every label."""
     until = until or time.time()
     snapshot = snapshot.with_states(await read_policy_states(store, snapshot))
     limiter = CardinalityLimiter(snapshot.config)
@@ -62,9 +56,8 @@ async def traffic_report(
     variants = await own_variants(store, predictor)
     groups, models = group_by_config(period, predictor, variants)
     evidence = await read_evidence(store, predictor)
-    models = latest_models([models, *(record.decision.models for record in reversed(evidence))])
-    evidence = [record for record in evidence if record.decision.was_made_by(models)]
-    versions = tuple(dict.fromkeys(models.values()))
+    versions = newest_models(evidence, list(models.values()))
+    policies = snapshot.policies[predictor.name]
     present = next((group.traffic.span for group in groups if not group.difference), Span())
     traffic = present.summary
     # An hour that could not be split makes the period longer than was asked for.
@@ -90,13 +83,11 @@ async def traffic_report(
 
     def compute() -> tuple[Report, str]:
         cover = partial(_cover, report, versions)
-        edition = predictor.versions.edition
-        same_policy = [one for one in evidence if one.decision.versions.edition == edition]
-        labelled, report.labels = weigh(same_policy, predictor.taxonomy)
+        labelled, _, report.labels = weigh(evidence, predictor, policies, versions)
         report_builder.add_traffic(report, traffic, stored, labelled, snapshot.config.segments)
         report_builder.add_completions(report, traffic, completed)
-        in_period = [one for one in same_policy if since <= time_of(one.id) < until]
-        own, _ = weigh(in_period, predictor.taxonomy)
+        in_period = [one for one in evidence if since <= time_of(one.id) < until]
+        own = weigh(in_period, predictor, policies, versions).counted
         report.period_accuracy = slices.quality(own).accuracy
         if traffic.whole.decisions:
             moments = utc(present.first), utc(present.last)
@@ -112,7 +103,9 @@ async def traffic_report(
         cover("period_labels", "labelled decision", own)
         cover("completions", "completed decision", completed)
         checked = [
-            one for one in weigh(evidence, predictor.taxonomy)[0] if one.uniform and _is_scored(one)
+            one
+            for one in labelled
+            if one.uniform and one.rule_scores and predictor.is_complete(one.rule_scores)
         ]
         cover("spot_checks", "spot check", checked)
         _compare_rules_or_steps(report, snapshot, predictor, checked, completed)
@@ -154,7 +147,7 @@ async def _stored_sample(
     """The period's latest stored decisions of the present config and model."""
     ids = await recent_ids(store, predictor.name, since, key_at(until), _MOST_READ)
     return [
-        observation_of(Record(decision), predictor.taxonomy)
+        observation_of(decision, predictor.taxonomy)
         async for decisions in read_decisions(store, ids)
         for decision in decisions
         if is_own(decision, predictor, variants)
@@ -214,10 +207,6 @@ async def _completed(
         for observation in observations
         if zlib.crc32(observation.ref.encode()) < 2**32 * observation.weight / heaviest
     ]
-
-
-def _is_scored(observation: Observation) -> bool:
-    return bool((scores := observation.rule_scores) and (scores.picks or scores.steps))
 
 
 def _compare_rules_or_steps(

@@ -7,10 +7,11 @@ it simply be dropped: if people pick out the mistakes, what is left in the queue
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 from math import inf
+from typing import get_args
 
 import numpy as np
 
-from service.domain.decisions import ReviewSample
+from service.domain.decisions import QueueReason, ReviewSample
 from service.domain.labels import Record
 
 _RUN = 20
@@ -43,7 +44,7 @@ def reached_by_queue(records: Sequence[Record]) -> dict[str, float]:
 def in_answered_runs(records: Sequence[Record]) -> list[str]:
     """The ids of draws whose neighbours are nearly all answered, so picking can't matter much."""
     ready = []
-    for reason in ("spot_check", "uncertified", "unsure"):
+    for reason in get_args(QueueReason):
         if drawn := [one for one in records if one.review and one.review.reason == reason]:
             run = np.ones(min(_RUN, len(drawn)))
             answered = np.convolve([one.feedback is not None for one in drawn], run, "valid")

@@ -1,47 +1,113 @@
-"""Which labels count, and for how much."""
+"""Labelled inputs as one variant sees them, whichever variant made their decisions."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from audits.observations import (
-    HOUR,
-    LENGTH,
-    NONE_OF_THESE,
-    Observation,
-    Pick,
-    branch_slice,
-    length_band,
-)
-from audits.results import Labels
-from audits.slices import share
+from msgspec.structs import replace
+
+from audits.observations import NONE_OF_THESE, Pick, RuleScores
 from policies.inputs import text_key
-from policies.taxonomy import Taxonomy
+from policies.models import same_models
 from service.backends.base import text_of
-from service.domain.decisions import LANES, Decision
-from service.domain.labels import Record
+from service.domain.decisions import LANES, Decision, ReviewSample
+from service.domain.labels import Record, StoredPrediction
 from service.engine.predictor import Predictor
 from service.store import index
 from service.store.base import Store
 from service.store.decisions import read_decisions, with_labels
+from service.store.label_maps import LabelMaps
 from service.store.layout import FIRST_VARIANTS, setup_key
 
 
-async def read_evidence(store: Store, predictor: Predictor) -> list[Record]:
-    """What is labelled or was drawn under the present variant, oldest first, without its bulk."""
+@dataclass(slots=True)
+class Evidence:
+    """A decision that is labelled or was drawn for review, without its input and answers."""
+
+    record: Record
+    # Equal for repeats of one input.
+    text: str
+    has_input: bool
+    is_example: bool
+    # Its label in the variant's taxonomy. None if it has none, or if that is an orphan.
+    gold: str | None
+    # Whether the label that was served, by whichever variant, is right.
+    was_right: bool
+    # The decision itself, if this variant made it.
+    served: StoredPrediction | None
+    # What jobs have asked this variant, newest first.
+    asked: list[StoredPrediction]
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def review(self) -> ReviewSample | None:
+        return self.record.decision.review
+
+    @property
+    def segments(self) -> dict[str, str]:
+        return self.record.decision.segments
+
+    @property
+    def is_orphan(self) -> bool:
+        return self.gold is None and self.record.feedback is not None
+
+    @property
+    def is_admitted(self) -> bool:
+        return bool(self.review and self.review.admitted)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it has a label that was not picked by hand."""
+        return self.gold is not None and self.is_admitted
+
+    @property
+    def is_spot_check(self) -> bool:
+        return bool(self.review and self.review.reason == "spot_check")
+
+    @property
+    def predictions(self) -> list[StoredPrediction]:
+        return [*self.asked, self.served] if self.served else self.asked
+
+    def was_served_by(self, models: Sequence[str]) -> bool:
+        return bool(self.served and same_models(self.served.models, models))
+
+    def prediction(self, models: Sequence[str]) -> StoredPrediction | None:
+        """The fullest by these model versions. One that a backend failed on has no scores."""
+        own = [one for one in self.predictions if same_models(one.models, models)]
+        if len(own) > 1 and own[-1] is self.served:
+            asked, served = own[0].scores, own[-1].scores
+            picks, steps = served.picks | asked.picks, asked.steps or served.steps
+            return replace(own[0], scores=replace(asked, picks=picks, steps=steps))
+        return own[0] if own else None
+
+    def is_scored_against_label(self, prediction: StoredPrediction) -> bool:
+        feedback = self.record.feedback
+        return feedback is not None and prediction.scored_against == feedback.time
+
+
+async def read_evidence(store: Store, predictor: Predictor, source: str = "") -> list[Evidence]:
+    """Oldest first. `source` names another classifier whose decisions to read, for a shadow."""
     # In this order, one that is labelled meanwhile is not missed.
-    pools = [index.pool(predictor.name, kind) for kind in (*LANES, index.EXPIRED, index.LABELLED)]
+    kinds = (*LANES, index.EXPIRED, index.LABELLED)
+    pools = [index.pool(source or predictor.name, kind) for kind in kinds]
     ids = {one for pool in pools async for one in index.tagged(store, [pool])}
-    return await read_own(store, predictor, sorted(ids))
+    return await evidence_of(store, predictor, sorted(ids), source)
 
 
-async def read_own(store: Store, predictor: Predictor, ids: Sequence[str]) -> list[Record]:
-    """Those of these decisions that the present variant made, without their bulk."""
+async def evidence_of(
+    store: Store, predictor: Predictor, ids: Sequence[str], source: str = ""
+) -> list[Evidence]:
     variants = await own_variants(store, predictor)
-    records: list[Record] = []
+    maps = LabelMaps(store, source or predictor.name, predictor.taxonomy)
+    found = []
     async for decisions in read_decisions(store, ids):
-        own = [one for one in decisions if is_own(one, predictor, variants)]
-        records += map(without_bulk, await with_labels(store, own))
-    return records
+        comparable = [one for one in decisions if _has_same_gates(one, predictor)]
+        for record in await with_labels(store, comparable):
+            own = is_own(record.decision, predictor, variants)
+            found.append(await _evidence(record, predictor, maps, own=own))
+    return found
 
 
 async def own_variants(store: Store, predictor: Predictor) -> set[str]:
@@ -56,82 +122,67 @@ def is_own(decision: Decision, predictor: Predictor, variants: set[str]) -> bool
     return versions.setup == predictor.versions.setup and versions.variant in variants
 
 
-def without_bulk(record: Record) -> Record:
-    decision = record.decision
-    if decision.review and decision.input is not None:
-        decision.review.text_key = text_key(text_of(decision.input))
-    decision.input = None
-    for raw in decision.raw_answers.values():
-        raw.answers = {}
-    if record.prediction:
-        record.prediction.raw_answers = {}
-    return record
+def newest_models(evidence: Sequence[Evidence], heard: Sequence[str] = ()) -> tuple[str, ...]:
+    """The versions that are answering, from those `heard` and, if that is not all, the evidence."""
+    dated = [
+        (prediction.made, prediction.models)
+        for one in evidence
+        for prediction in one.predictions
+        if same_models(prediction.models, heard)
+    ]
+    _, newest = max(dated, default=(0, ()))
+    # A chain's decision names only the steps that it reached.
+    fuller = [pair for pair in dated if set(newest) <= set(pair[1])]
+    _, fullest = max(fuller, key=lambda pair: (len(pair[1]), pair[0]), default=(0, ()))
+    return max(tuple(dict.fromkeys(heard)), fullest, key=len)
 
 
-def gold_of(record: Record, taxonomy: Taxonomy) -> str | None:
-    if not record.feedback:
-        return None
-    path = record.feedback.path
-    return taxonomy.label(taxonomy.leaf(path)) if path else NONE_OF_THESE
+def _has_same_gates(decision: Decision, predictor: Predictor) -> bool:
+    """Under other gates, a label of pass would mean something else."""
+    gates = {step.name for step in decision.steps or () if decision.rule == "all"}
+    return gates == predictor.gates.keys()
 
 
-def observation_of(record: Record, taxonomy: Taxonomy) -> Observation:
-    decision = record.decision
-    leaf = taxonomy.leaf(decision.path)
-    slices = {LENGTH: length_band(decision.characters), HOUR: f"{decision.time.hour:02}:00"}
-    return Observation(
-        decision.id,
-        Pick(taxonomy.label(leaf), decision.probability),
-        decision.action == "accept",
-        decision.segments | slices | branch_slice(taxonomy, leaf),
-        decision.coherence,
-        record.scores,
-        gold_of(record, taxonomy),
-        record.feedback.gates if record.feedback else {},
+async def _evidence(
+    record: Record, predictor: Predictor, maps: LabelMaps, *, own: bool
+) -> Evidence:
+    decision, feedback = record.decision, record.feedback
+    text = decision.review and decision.review.text_key
+    # The rest stand only for how many were drawn, and there can be very many.
+    if decision.input is not None and (feedback or (decision.review and decision.review.admitted)):
+        text = text_key(text_of(decision.input))
+    truth = await maps.truth(decision, feedback) if feedback else None
+    variants = {predictor.versions.variant, *([decision.versions.variant] if own else [])}
+    evidence = Evidence(
+        record,
+        text or decision.id,
+        has_input=decision.input is not None,
+        is_example=text in predictor.example_keys,
+        gold=None if truth is None else _label(predictor, truth) if truth else NONE_OF_THESE,
+        was_right=feedback is not None and await maps.was_right(decision, feedback),
+        served=_as_prediction(decision, predictor) if own else None,
+        asked=[
+            replace(one, raw_answers={}) for one in record.predictions if one.variant in variants
+        ],
     )
+    decision.input, decision.raw_answers, record.predictions = None, {}, ()
+    return evidence
 
 
-def latest_models(newest_first: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    latest: dict[str, str] = {}
-    for models in newest_first:
-        latest = {**models, **latest}
-    return latest
+def _label(predictor: Predictor, path: Sequence[str]) -> str:
+    return predictor.taxonomy.label(predictor.taxonomy.leaf(path))
 
 
-def counts(record: Record) -> bool:
-    return bool(record.feedback and record.review and record.review.admitted)
-
-
-def is_spot_check(record: Record) -> bool:
-    return bool(record.review and record.review.reason == "spot_check")
-
-
-def is_right(record: Record) -> bool:
-    return bool(record.feedback and record.feedback.path == record.decision.path)
-
-
-def weigh(records: Sequence[Record], taxonomy: Taxonomy) -> tuple[list[Observation], Labels]:
-    """Each label stands for the decisions that had its action and its chance of review, the
-    unanswered among them included."""
-    strata = [(one, (one.decision.action, one.review.chance)) for one in records if one.review]
-    drawn = Counter(stratum for _, stratum in strata)
-    answered = Counter(stratum for record, stratum in strata if counts(record))
-    observations = []
-    for record, stratum in strata:
-        if counts(record):
-            _, chance = stratum
-            observation = observation_of(record, taxonomy)
-            observation.weight = drawn[stratum] / answered[stratum] / chance
-            observation.uniform = is_spot_check(record)
-            observations.append(observation)
-    volunteered = [is_right(one) for one in records if one.feedback and not counts(one)]
-    spot_checks = sum(observation.uniform for observation in observations)
-    unanswered = sum(not record.feedback for record, _ in strata)
-    return observations, Labels(
-        spot_checks,
-        len(observations) - spot_checks,
-        unanswered,
-        unanswered / len(strata) if strata else None,
-        len(volunteered),
-        share(volunteered),
+def _as_prediction(decision: Decision, predictor: Predictor) -> StoredPrediction | None:
+    """None where the model changed on the way, or a step failed: no certificate covers that."""
+    raw_answers, steps = decision.raw_answers.values(), decision.steps or []
+    if any(raw.later_models for raw in raw_answers) or any(step.error for step in steps):
+        return None
+    pick = Pick(_label(predictor, decision.path), decision.probability)
+    return StoredPrediction(
+        predictor.versions.variant,
+        tuple(dict.fromkeys(raw.model for raw in raw_answers)),
+        RuleScores({} if steps else {decision.rule: pick}, decision.coherence, steps=steps),
+        truncated=any(raw.truncated for raw in raw_answers),
+        made=decision.time.timestamp(),
     )

@@ -4,171 +4,104 @@ A refit works it all out afresh from the labels, in the order that they came. A 
 therefore takes effect everywhere, and any worker reaches the same result.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from operator import itemgetter
+from dataclasses import replace
 
-from audits.observations import Observation, Pick
 from policies.auto import choose
 from policies.certification import absorb, certify
-from policies.learned import Certificate, LearnedPolicy, RuleChoice
+from policies.learned import EVERYONE, Certificate, LearnedPolicy, RuleChoice
+from policies.models import name_models
 from policies.rules import Rule
-from policies.thresholds import Check
-from service.domain.decisions import QueueReason, ReviewSample
-from service.domain.labels import Record
 from service.domain.review import AdoptedFile
 from service.engine.classifier import Classifier
 from service.engine.policy import ResolvedPolicy
-from service.review.evidence import observation_of
+from service.engine.predictor import Predictor
+from service.review.evidence import Evidence
+from service.review.samples import Sample, file_samples, is_uniform, reviewed_samples, sample_of
 
 _MODELS_CERTIFIED = 4
-_ANSWERS_TO_PASS_OVER = 50
-
-
-@dataclass(frozen=True, slots=True)
-class _LabelledSample:
-    """A reviewed decision, or a row of an adopted file."""
-
-    observation: Observation
-    model: str
-    # None for a row of a file.
-    reason: QueueReason | None
-    picks: dict[str, Pick]
-    # Equal for repeats of one input.
-    text: str
-    time: float
-    # True if no earlier item is still pending with a reviewer.
-    settled: bool = True
-
-    def check(self, rule: Rule) -> Check:
-        pick = self.picks.get(rule, self.observation.served)
-        gold = self.observation.gold
-        return Check(pick.probability or 0, pick.label == gold, self.text, self.time, gold is None)
-
-    @property
-    def selects_rule(self) -> bool:
-        """Where labels both choose a rule and certify its threshold, each does only one."""
-        return zlib.crc32(self.text.encode()) % 2 == 0
 
 
 def fit_policies(
-    classifier: Classifier, records: Sequence[Record], adopted: AdoptedFile | None
+    predictor: Predictor,
+    evidence: Sequence[Evidence],
+    adopted: AdoptedFile | None,
+    models: tuple[str, ...],
+    *,
+    replaying: bool = False,
 ) -> list[LearnedPolicy]:
-    from_file = [
-        _LabelledSample(
-            observation,
-            adopted.model,
-            None,
-            observation.rule_scores.picks,
-            adopted.repeats.get(observation.ref, observation.ref),
-            adopted.adopted,
-        )
-        for observation in (adopted.observations if adopted else [])
-        if adopted and observation.rule_scores
-    ]
-    policies, by_policy = classifier.configured_policies, defaultdict(list)
-    for sample in [*from_file, *_samples(classifier, records)]:
-        by_policy[policies.for_segments(sample.observation.slices).number].append(sample)
-    return [_fit(classifier, policy, by_policy[policy.number]) for policy in policies]
+    """`models` are the versions that are answering. While they are `replaying`, they are neither
+    certified nor given a rule: a test on some labels, and then on all, would be two tries."""
+    policies, by_policy = predictor.configured_policies, defaultdict(list)
+    for sample in [*file_samples(adopted), *reviewed_samples(predictor, evidence, models)]:
+        if not (replaying and sample.reason and sample.model == name_models(models)):
+            by_policy[policies.for_segments(sample.segments).number].append(sample)
+    fitted = [_fit(predictor, policy, by_policy[policy.number], models) for policy in policies]
+    for policy, learned in zip(policies, fitted, strict=True):
+        if replaying and policy.max_error and not learned.certificates_for(models):
+            waiting = Certificate(None, 0, 0, 0.0, "the stored labels are being replayed")
+            learned.certificates[name_models(models)] = {EVERYONE: waiting}
+    return fitted
 
 
-def update_policies(classifier: Classifier, learned: list[LearnedPolicy], record: Record) -> bool:
+def update_policies(
+    predictor: Predictor, learned: list[LearnedPolicy], one: Evidence, models: tuple[str, ...]
+) -> bool:
     """Take one new label into `learned`. False where that takes `fit_policies`."""
-    if not (record.review and can_certify(record)):
+    policy = predictor.configured_policies.for_segments(one.segments)
+    if not (policy.max_error and one.served and is_uniform(one, predictor)):
         return True
-    sample = _sample(classifier, record, record.review)
-    policy = classifier.configured_policies.for_segments(sample.observation.slices)
-    if not policy.max_error or not _certifies(classifier, policy, sample):
+    sample = sample_of(one, one.served, name_models(models))
+    if one.served.truncated or one.is_example or not _certifies(policy, sample):
         return True
-    own, group = learned[policy.number], classifier.group_of(sample.observation.slices)
-    rule = own.choice.rule if own.choice else policy.rule
-    if not (certificate := own.certificate(sample.model, group)) or rule not in sample.picks:
+    certificates = learned[policy.number].certificates_for(models)
+    group = policy.group_of(one.segments)
+    check = sample.check(predictor, replace(policy, learned=learned[policy.number]))
+    if not (check and (certificate := certificates.get(group))):
         return False
     # A label given out of turn may yet count. It can raise a suspicion, but brings no test nearer.
-    if certificate.threshold is None and not record.review.admitted:
+    if certificate.threshold is None and not one.is_admitted:
         return True
-    if updated := absorb(certificate, sample.check(rule), policy.max_error):
-        own.certificates[sample.model][group] = updated
+    if updated := absorb(certificate, check, policy.max_error):
+        certificates[group] = updated
     return updated is not None
 
 
-def _samples(classifier: Classifier, records: Sequence[Record]) -> list[_LabelledSample]:
-    """In the order that they were admitted, without those that a reviewer may still be on.
-
-    The hard items are those that get skipped, so one that was passed over stays in, with no
-    true label. It counts against a certificate until it is answered.
-    """
-    admitted = [
-        (review.admitted, review, record)
-        for record in records
-        if (review := record.review) and review.admitted and can_certify(record)
-    ]
-    answered_later = sum(record.feedback is not None for *_, record in admitted)
-    samples, settled = [], True
-    for _, review, record in sorted(admitted, key=itemgetter(0)):
-        if not record.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
-            settled = False
-            continue
-        answered_later -= record.feedback is not None
-        samples.append(_sample(classifier, record, review, settled=settled))
-    return samples
-
-
-def _sample(
-    classifier: Classifier, record: Record, review: ReviewSample, *, settled: bool = True
-) -> _LabelledSample:
-    decision, observation = record.decision, observation_of(record, classifier.taxonomy)
-    picks = {**(record.scores.picks if record.scores else {}), decision.rule: observation.served}
-    text, time = review.text_key or decision.id, decision.time.timestamp()
-    return _LabelledSample(observation, decision.model, review.reason, picks, text, time, settled)
-
-
-def can_certify(record: Record) -> bool:
-    """It must be drawn without regard to its probability, and be one that could be accepted."""
-    truncated = any(raw.truncated for raw in record.decision.raw_answers.values())
-    return bool(record.review and record.review.reason != "unsure" and not truncated)
-
-
 def _fit(
-    classifier: Classifier, policy: ResolvedPolicy, samples: list[_LabelledSample]
+    predictor: Predictor, policy: ResolvedPolicy, samples: list[Sample], models: tuple[str, ...]
 ) -> LearnedPolicy:
-    examples = classifier.taxonomy.example_keys
-    left_out = sum(one.text in examples and one.observation.gold is not None for one in samples)
-    samples = [one for one in samples if one.text not in examples]
-    split = policy.auto and policy.max_error is not None
-    choice = None
+    examples, present = predictor.example_keys, name_models(models)
+    labelled = [one for one in samples if one.gold is not None and one.model == present]
+    left_out = sum(one.text in examples for one in labelled)
+    samples = [one for one in samples if one.text not in examples or one.assumed_wrong]
+    # The present model goes last, so that its evidence has the last word.
+    samples.sort(key=lambda one: one.model == present)
+    learned = LearnedPolicy(examples_left_out=left_out, models=models)
     if policy.auto:
         # Uncertified traffic is all reviewed, so it would outweigh the groups that are certified.
-        uniform = [one for one in samples if one.reason != "uncertified"]
-        choice = _choose(
-            classifier, policy, [one for one in uniform if one.selects_rule or not split]
-        )
+        uniform = [one for one in samples if one.reason in (None, "spot_check")]
+        choosing = [one for one in uniform if one.selects_rule or not policy.max_error]
+        learned = replace(learned, choice=_choose(predictor.classifiers[0], policy, choosing))
     if not policy.max_error:
-        return LearnedPolicy(choice, examples_left_out=left_out)
-    certifying = [one for one in samples if _certifies(classifier, policy, one)]
-    rule = choice.rule if choice else policy.rule
-    certificates = _certify(classifier, rule, policy.max_error, certifying)
-    return LearnedPolicy(
-        choice, certificates, sum(one.observation.gold is None for one in certifying), left_out
-    )
+        return learned
+    certifying = [one for one in samples if _certifies(policy, one)]
+    certificates = _certify(predictor, replace(policy, learned=learned), certifying)
+    passed_over = sum(one.skipped and one.model == present for one in certifying)
+    return replace(learned, certificates=certificates, passed_over=passed_over)
 
 
-def _certifies(classifier: Classifier, policy: ResolvedPolicy, sample: _LabelledSample) -> bool:
-    chooses = policy.auto and sample.selects_rule and sample.reason != "uncertified"
-    return not chooses and sample.text not in classifier.taxonomy.example_keys
+def _certifies(policy: ResolvedPolicy, sample: Sample) -> bool:
+    return not (policy.auto and sample.selects_rule and sample.reason in (None, "spot_check"))
 
 
-def _choose(
-    classifier: Classifier, policy: ResolvedPolicy, samples: list[_LabelledSample]
-) -> RuleChoice:
-    """A new model version starts with no evidence, from the rule that the last one ended on."""
+def _choose(classifier: Classifier, policy: ResolvedPolicy, samples: list[Sample]) -> RuleChoice:
+    """A new model version starts from the rule that the last one ended on."""
     costs = classifier.token_costs(policy)
     by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
     for sample in samples:
-        if sample.observation.gold is not None and sample.picks.keys() >= costs.keys():
-            outcome = {rule: sample.picks[rule].label == sample.observation.gold for rule in costs}
+        if sample.gold is not None and sample.scores.picks.keys() >= costs.keys():
+            outcome = {rule: sample.scores.picks[rule].label == sample.gold for rule in costs}
             by_model[sample.model].setdefault(sample.text, outcome)
     choice = choose(policy.rule, [], costs, 0)
     for model, outcomes in by_model.items():
@@ -178,19 +111,31 @@ def _choose(
 
 
 def _certify(
-    classifier: Classifier, rule: Rule, max_error: float, samples: list[_LabelledSample]
+    predictor: Predictor, policy: ResolvedPolicy, samples: list[Sample]
 ) -> dict[str, dict[str, Certificate]]:
+    assert policy.max_error
     recent = list(dict.fromkeys(one.model for one in reversed(samples)))[:_MODELS_CERTIFIED]
     groups = defaultdict(list)
     for sample in samples:
-        if sample.model in recent and (sample.observation.gold is None or rule in sample.picks):
-            groups[sample.model, classifier.group_of(sample.observation.slices)].append(sample)
+        if sample.model in recent and (check := sample.check(predictor, policy)):
+            groups[sample.model, policy.group_of(sample.segments)].append((sample, check))
     certificates: dict[str, dict[str, Certificate]] = {model: {} for model in recent}
     for (model, group), own in groups.items():
-        certificates[model][group] = certify(
-            [one.check(rule) for one in own if one.reason and one.settled],
-            max_error,
-            from_file=[one.check(rule) for one in own if not one.reason],
-            unsettled=[one.check(rule) for one in own if not one.settled],
+        certificate = certify(
+            [check for one, check in own if one.reason and one.settled],
+            policy.max_error,
+            from_file=[check for one, check in own if not one.reason],
+            unsettled=[check for one, check in own if not one.settled],
         )
+        notes = _notes([one for one, _ in own])
+        certificates[model][group] = replace(certificate, reason=certificate.reason + notes)
     return certificates
+
+
+def _notes(samples: Sequence[Sample]) -> str:
+    notes = ""
+    if orphans := sum(one.gold is None and not one.skipped for one in samples):
+        notes += f"; {orphans:,} labels count as wrong until they have been reviewed again"
+    if mistakes := sum(one.assumed_wrong and one.gold is not None for one in samples):
+        notes += f"; {mistakes:,} earlier mistakes that are examples now still count as wrong"
+    return notes

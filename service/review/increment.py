@@ -10,14 +10,12 @@ import time
 from msgspec.structs import replace
 
 from audits.results import Labels
-from policies.models import same_models
 from service.domain.ids import key_at
-from service.domain.labels import Record
 from service.domain.review import PolicyState, Refit
-from service.engine.classifier import Classifier
 from service.engine.predictor import Predictor
-from service.review import evidence
+from service.review.evidence import Evidence, evidence_of, read_evidence
 from service.review.fit_policy import update_policies
+from service.review.weighing import output_of
 from service.store.base import Store
 from service.store.layout import LABEL_LOG
 
@@ -30,24 +28,22 @@ _LATE_SECONDS = 60
 _MOST_LOGGED = 100_000
 
 
-async def read_for_refit(store: Store, predictor: Predictor) -> tuple[list[Record], Refit]:
+async def read_for_refit(store: Store, predictor: Predictor) -> tuple[list[Evidence], Refit]:
     """All of the evidence, and a note of which revisions it takes in."""
     log, now = LABEL_LOG.under(predictor.name), time.time()
     await log.trim(store, key_at(now - 2 * _SECONDS_PER_REFIT), _MOST_LOGGED)
     until = key_at(now - _LATE_SECONDS)
     revisions = {revision async for revision, _ in log.stream(store, until)}
-    records = await evidence.read_evidence(store, predictor)
-    labelled = {record.id for record in records if record.feedback}
+    evidence = await read_evidence(store, predictor)
+    labelled = {one.id for one in evidence if one.record.feedback}
     revisions |= {revision async for revision, ref in log.stream(store, until) if ref in labelled}
     if len(labelled) <= _FEW_LABELS:
-        return records, Refit()
+        return evidence, Refit()
     room = int(len(labelled) * _GROWTH_PER_REFIT)
-    return records, Refit(now + _SECONDS_PER_REFIT, room, 0, until, sorted(revisions))
+    return evidence, Refit(now + _SECONDS_PER_REFIT, room, 0, until, sorted(revisions))
 
 
-async def count_new_labels(
-    store: Store, predictor: Predictor, classifier: Classifier | None, state: PolicyState
-) -> bool:
+async def count_new_labels(store: Store, predictor: Predictor, state: PolicyState) -> bool:
     """Bring `state` up to its `revision`. False where that takes a refit, which replaces it."""
     refit, known = state.refit, set(state.refit.revisions)
     if time.time() >= refit.due:
@@ -60,21 +56,22 @@ async def count_new_labels(
         return False
     if not all(news.values()) or refit.labels_since > refit.room:
         return False
-    for record in await evidence.read_own(store, predictor, list(news.values())):
-        if not record.feedback or not same_models(state.models, [*record.decision.models.values()]):
+    policies = predictor.configured_policies.with_learned(state.learned_policies)
+    for one in await evidence_of(store, predictor, list(news.values())):
+        if one.gold is None or not output_of(one, predictor, policies, state.models):
             return False
-        if classifier and not update_policies(classifier, state.learned_policies, record):
+        if not update_policies(predictor, state.learned_policies, one, state.models):
             return False
-        if record.decision.versions.edition == predictor.versions.edition:
-            state.labels = _count(state.labels, record)
+        state.labels = _count(state.labels, one)
     return True
 
 
-def _count(labels: Labels, record: Record) -> Labels:
-    counted, spot_check = evidence.counts(record), evidence.is_spot_check(record)
+def _count(labels: Labels, one: Evidence) -> Labels:
+    reason = one.review.reason if one.review and one.counts else None
     return replace(
         labels,
-        spot_checks=labels.spot_checks + (counted and spot_check),
-        reviewed=labels.reviewed + (counted and not spot_check),
-        volunteered=labels.volunteered + (not counted),
+        spot_checks=labels.spot_checks + (reason == "spot_check"),
+        segment_checks=labels.segment_checks + (reason == "segment_check"),
+        reviewed=labels.reviewed + (reason in ("unsure", "uncertified")),
+        volunteered=labels.volunteered + (reason is None),
     )

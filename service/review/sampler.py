@@ -48,6 +48,8 @@ class ReviewSampler:
         certain = not prediction.accepted and self._has_room(name, "unsure")
         candidates = prediction.predictor.candidates(prediction, _CANDIDATES)
         sample = ReviewSample(reason, 1.0 if certain else rate, list(map(str, candidates)))
+        if reason == "uncertified":
+            sample.partition = prediction.context.policies[name].partition
         if not self._inputs_stored:
             sample.text_key = text_key(prediction.context.model_input.text)
         self._backlog[name, sample.lane] += 1

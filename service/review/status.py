@@ -11,7 +11,7 @@ from policies.learned import EVERYONE, Certificate, RuleChoice, not_yet
 from policies.models import name_models, same_models
 from service.domain.decisions import Versions
 from service.domain.retention import Window
-from service.domain.review import PolicyState
+from service.domain.review import PolicyState, ReplayProgress
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
@@ -50,6 +50,8 @@ class Status(PolicyStatus, kw_only=True):
     quality: Quality | None
     # The latest labels. They are counted and checked for drift, but are in no other figure yet.
     labels_since_refit: int
+    # Null unless it has labels that another config or model version gathered.
+    replay: ReplayProgress | None
     # Null until the store has been read.
     retention: Window | None
 
@@ -64,23 +66,27 @@ def status_of(
 ) -> Status:
     """`models` are the versions that are answering now, and `revision` is the latest label's."""
     pending = revision is not None and revision != (policy_state and policy_state.revision)
-    pending = pending or bool(policy_state and policy_state.awaits_backfill)
-    model = name_models(models or (policy_state.models if policy_state else ())) or None
+    pending = pending or bool(policy_state and policy_state.awaits_predictions)
+    models = models or (policy_state.models if policy_state else ())
     if policy_state and not same_models(policy_state.models, models):
-        policy_state = None
+        policy_state, pending = None, True
+    replay = policy_state.replays.get(name_models(policy_state.models)) if policy_state else None
     default, *overrides = [
-        _policy_status(policy, model, pending, snapshot.config.review.unwatched_after)
-        for policy in snapshot.policies.get(predictor.name, ())
-    ] or [PolicyStatus(rule=str(predictor.pipeline))]
+        _policy_status(predictor, policy, models, pending, snapshot.config.review.unwatched_after)
+        for policy in snapshot.policies[predictor.name]
+    ]
     return Status(
         **structs.asdict(default),
         name=predictor.name,
         versions=predictor.versions,
-        model=model,
+        model=name_models(models) or None,
         overrides=overrides,
         steps=list(predictor.steps),
         labels_pending=pending,
         labels_since_refit=policy_state.refit.labels_since if policy_state else 0,
+        replay=replay.progress
+        if replay and (replay.progress.total or replay.progress.left_out)
+        else None,
         retention=window,
         labels=policy_state.labels if policy_state else None,
         quality=policy_state.quality if policy_state else None,
@@ -88,12 +94,16 @@ def status_of(
 
 
 def _policy_status(
-    policy: ResolvedPolicy, model: str | None, pending: bool, unwatched_after: float
+    predictor: Predictor,
+    policy: ResolvedPolicy,
+    models: Sequence[str],
+    pending: bool,
+    unwatched_after: float,
 ) -> PolicyStatus:
     learned = policy.learned
     status = PolicyStatus(
         applies=policy.applies,
-        rule=policy.rule,
+        rule=predictor.pipeline or policy.rule,
         choice=learned.choice,
         max_error=policy.max_error,
         passed_over=learned.passed_over,
@@ -102,9 +112,9 @@ def _policy_status(
     if policy.auto:
         status.reason = learned.choice.reason if learned.choice else "auto, with no labels yet"
     if not policy.max_error:
-        status.threshold = policy.min_probability
+        status.threshold = None if predictor.pipeline else policy.min_probability
         return status
-    certificates = learned.certificates.get(model or "") or {EVERYONE: not_yet(policy.max_error)}
+    certificates = learned.certificates_for(models) or {EVERYONE: not_yet(policy.max_error)}
     status.certificates = {
         group: _as_of_now(certificate, unwatched_after, pending)
         for group, certificate in certificates.items()
@@ -116,7 +126,7 @@ def _policy_status(
 
 
 def _as_of_now(certificate: Certificate, unwatched_after: float, pending: bool) -> Certificate:
-    if certificate.threshold is None and pending:
+    if certificate.threshold is None and pending and certificate.labels_missing != 0:
         reason = f"a worker has yet to count the latest labels; before them, {certificate.reason}"
         return replace(certificate, reason=reason)
     checked = certificate.last_checked

@@ -36,6 +36,7 @@ _MEANINGS = {
     "review_capacity": "Items that one lane of the queue can hold",
     "review_oldest_seconds": "Age of the oldest item that is waiting",
     "policy_info": "The rule in force for each route, and the classifier's edition",
+    "replay_pending": "Labelled inputs that the present variant has yet to be asked about",
     "certified": "How many thresholds are certified for max_error",
     "certificates_unwatched": "How many of those no recent decision has been checked against",
     "stored_decisions": "Decisions in the store",
@@ -78,9 +79,13 @@ class Gauges(Collector):
             audited = snapshot.config.retention.inputs or predictor.probes
             if audited and (every := snapshot.config.audits.every):
                 self._set("schedule_interval_seconds", every, classifier=name, task="audit")
-        for name, predictor in snapshot.classifiers.items():
+        for name, predictor in snapshot.predictors.items():
             state = self._shared.policy_state.get(name)
             status = status_of(snapshot, predictor, state, runtime.latest_models(predictor))
+            if replay := status.replay:
+                self._set("replay_pending", max(replay.total - replay.done, 0), classifier=name)
+            if predictor.pipeline and not status.max_error:
+                continue
             for number, policy in enumerate([status, *status.overrides]):
                 own = {"classifier": name, "route": str(number)}
                 self._set(

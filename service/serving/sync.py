@@ -177,12 +177,10 @@ class StateSync:
         gateways = self._runtime.gateways
         fleet = {key: one async for key, one in layout.HEARTBEATS.stream(self._store)}
         gone = {key for key, one in fleet.items() if now - one.seen > _GONE_AFTER_SECONDS}
-        for name, gateway in gateways.items():
-            models = [one.models[name] for one in fleet.values() if name in one.models]
-            gateway.note_fleet_models(models)
+        self._runtime.note_fleet(fleet.values())
         recently = now - 2 * _PERIOD_SECONDS
         saturated = [name for name, one in gateways.items() if one.saturated_at > recently]
-        own = Heartbeat(now, saturated, {name: one.latest for name, one in gateways.items()})
+        own = Heartbeat(now, saturated, {one.key: one.latest for one in gateways.values()})
         await self._store.commit(
             [*map(layout.HEARTBEATS.drop, gone), layout.HEARTBEATS.put(self._id, own)]
         )

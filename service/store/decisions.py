@@ -7,7 +7,7 @@ import msgspec
 
 from service.domain.decisions import Decision
 from service.domain.ids import is_id, new_id
-from service.domain.labels import Label, Record
+from service.domain.labels import Label, Record, StoredPrediction
 from service.errors import NotFound
 from service.store import index, layout
 from service.store.base import Entry, Store
@@ -23,6 +23,8 @@ from service.store.layout import (
 
 # An input can be 100,000 characters, so this bounds the memory of a read.
 _AT_ONCE = 100
+# Enough for the served variant, a shadow, and a few to roll back to.
+_PREDICTIONS_KEPT = 6
 
 
 async def find(transaction: Transaction, decision_id: str) -> Record:
@@ -32,10 +34,8 @@ async def find(transaction: Transaction, decision_id: str) -> Record:
     decision = await transaction.get(DECISIONS, decision_id)
     if decision and not decision.expired:
         label = await transaction.get(LABELS.under(decision.classifier), decision_id)
-        if not label:
-            return Record(decision)
-        prediction = await PREDICTIONS.get(transaction.store, prediction_key(decision))
-        return Record(decision, label, prediction)
+        predictions = await PREDICTIONS.get(transaction.store, decision_id) if label else None
+        return Record(decision, label, predictions or ())
     if await ERASURES.get(transaction.store, decision_id):
         raise NotFound(f"decision {decision_id} was erased")
     raise NotFound(
@@ -56,9 +56,9 @@ async def with_labels(store: Store, decisions: Sequence[Decision]) -> list[Recor
     for classifier, own in groupby(by_classifier, lambda decision: decision.classifier):
         ids = [decision.id for decision in own]
         labels.update(zip(ids, await LABELS.under(classifier).get_all(store, ids), strict=True))
-    keys = [prediction_key(decision) for decision in decisions if labels[decision.id]]
+    keys = [one.id for one in decisions if labels[one.id] or (one.review and one.review.admitted)]
     predictions = dict(zip(keys, await PREDICTIONS.get_all(store, keys), strict=True))
-    return [Record(one, labels[one.id], predictions.get(prediction_key(one))) for one in decisions]
+    return [Record(one, labels[one.id], predictions.get(one.id) or ()) for one in decisions]
 
 
 async def inputs_of(store: Store, refs: Iterable[str]) -> dict[str, str]:
@@ -79,8 +79,20 @@ def as_text(value: object, indent: str = "") -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def prediction_key(decision: Decision) -> str:
-    return f"{decision.id}/{decision.versions.variant}"
+async def add_prediction(
+    decision_id: str, prediction: StoredPrediction, transaction: Transaction
+) -> None:
+    """Unless the decision has been erased. The oldest go, but not the one with its answers."""
+    decision = await transaction.get(DECISIONS, decision_id)
+    if not decision or decision.expired:
+        return
+    others = [
+        one
+        for one in await transaction.get(PREDICTIONS, decision_id) or []
+        if (one.variant, one.models) != (prediction.variant, prediction.models)
+    ]
+    kept = [one for age, one in enumerate(others, 1) if age < _PREDICTIONS_KEPT or one.raw_answers]
+    transaction.write(PREDICTIONS.put(decision_id, [prediction, *kept]))
 
 
 def put_record(record: Record) -> list[Entry]:
@@ -88,8 +100,8 @@ def put_record(record: Record) -> list[Entry]:
     changes = [index.put(decision, labelled=record.feedback is not None)]
     if record.label:
         changes.append(LABELS.under(decision.classifier).put(decision.id, record.label))
-    if record.prediction:
-        changes.append(PREDICTIONS.put(prediction_key(decision), record.prediction))
+    if record.predictions:
+        changes.append(PREDICTIONS.put(decision.id, list(record.predictions)))
     return changes
 
 
@@ -98,9 +110,9 @@ def dequeue(decision: Decision) -> list[Entry]:
 
 
 def drop_label(decision: Decision) -> list[Entry]:
-    """And the prediction that was made for it."""
+    """And the predictions that were made for it."""
     label = LABELS.under(decision.classifier).drop(decision.id)
-    return [label, PREDICTIONS.drop(prediction_key(decision))]
+    return [label, PREDICTIONS.drop(decision.id)]
 
 
 def labels_changed(classifier: str, first_label_of: str = "") -> list[Entry]:

@@ -58,7 +58,8 @@ def to_record(document: bytes | Raw) -> Record:
         chance = decision.review.chance if decision.review else None
         record.label = Label(added.feedback, chance, added.corrected)
     if added.feedback and added.reading:
-        record.prediction = StoredPrediction({}, added.reading, added.feedback.time)
+        models = tuple(dict.fromkeys(decision.models.values()))
+        record.predictions = [StoredPrediction("", models, added.reading, added.feedback.time)]
     return record
 
 

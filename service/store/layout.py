@@ -5,7 +5,7 @@ A change here, or in those types, that old documents don't fit needs a new `FORM
 
 from typing import Protocol
 
-from policies.taxonomy import NodeSpec, Path
+from policies.taxonomy import NodeSpec, Path, Taxonomy, fingerprint
 from service.domain.decisions import RELABEL, Decision, Lane, Versions
 from service.domain.findings import (
     AuditFindings,
@@ -27,8 +27,8 @@ from service.store.documents import Collection
 DECISIONS = Collection(INDEXED, Decision)
 # Under the classifier, by decision id.
 LABELS = Collection("labels", Label)
-# By "<decision id>/<variant>".
-PREDICTIONS = Collection("predictions", StoredPrediction)
+# By decision id: those of the last few variants and model versions, newest first.
+PREDICTIONS = Collection("predictions", list[StoredPrediction])
 # Under the classifier, by "<hour>/<hash of the source>".
 SUMMARIES = Collection("summaries", StoredSummary)
 # When each was erased, by decision id, or by the hash of a tag whose decisions all were.
@@ -53,7 +53,7 @@ HEARTBEATS = Collection("members", Heartbeat)
 # By job id. A job is in OPEN_JOBS too until it ends.
 JOBS = Collection("jobs", Job)
 OPEN_JOBS = Collection("leases", OpenJob)
-# By "<task>/<classifier>", and for a policy update "/<edition>/<variant>" too.
+# By "<task>/<classifier>", or for a policy update "<task>/<policy_state_key>".
 SCHEDULE = Collection("schedule", ScheduleState)
 # Under the classifier, by "<job id>/<place in its sample>".
 TRIALS = Collection("trials", TrialResult)
@@ -74,7 +74,7 @@ ADOPTED_FILES = Collection("seeds", AdoptedFile)
 FIRST_VARIANTS = Collection("first-variants", str)
 # By "<classifier>/<edition>".
 AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
-# By "<classifier>/<edition>/<variant>".
+# By `policy_state_key`.
 POLICY_STATES = Collection("policy-states", PolicyState)
 
 
@@ -82,6 +82,7 @@ class Versioned(Protocol):
     """As much of a predictor as its keys depend on."""
 
     name: str
+    taxonomy: Taxonomy
     versions: Versions
 
 
@@ -94,7 +95,9 @@ def edition_key(predictor: Versioned) -> str:
 
 
 def policy_state_key(predictor: Versioned) -> str:
-    return f"{edition_key(predictor)}/{predictor.versions.variant}"
+    """With the renames, since they decide what a label means."""
+    renames = fingerprint(list(predictor.taxonomy.renames.items()))
+    return f"{edition_key(predictor)}/{predictor.versions.variant}/{renames}"
 
 
 def queue(classifier: str, versions: Versions, lane: Lane) -> Collection[QueueItem]:

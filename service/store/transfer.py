@@ -1,6 +1,6 @@
 """`export` and `import`: a whole store as JSON Lines, between a header and a count."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -48,7 +48,7 @@ class _Line(Struct, omit_defaults=True):
     document: Raw
     # On a decision's line, so that it never arrives without them.
     label: Label | None = None
-    prediction: StoredPrediction | None = None
+    predictions: Sequence[StoredPrediction] = ()
 
     @property
     def kind(self) -> str:
@@ -78,7 +78,7 @@ async def _lines_of(store: Store) -> AsyncIterator[_Line]:
             async for page in DECISIONS.pages(store):
                 for record in await with_labels(store, [decision for _, decision in page]):
                     document = Raw(msgspec.json.encode(record.decision))
-                    yield _Line(name, record.id, document, record.label, record.prediction)
+                    yield _Line(name, record.id, document, record.label, record.predictions)
         else:
             async for key, document in Collection(name, Raw).stream(store):
                 yield _Line(name, key, document)
@@ -140,7 +140,7 @@ def _check(line: _Line) -> tuple[_Line, Record | None]:
     if line.kind in (format_1.DECISIONS.name, format_1.KEPT.name):
         return line, format_1.to_record(line.document)
     if line.kind == DECISIONS.name:
-        return line, Record(DECISIONS.decode(bytes(line.document)), line.label, line.prediction)
+        return line, Record(DECISIONS.decode(bytes(line.document)), line.label, line.predictions)
     if line.kind == REPORTS.name:
         line.document = Raw(msgspec.json.encode(format_1.to_report(line.document)))
     elif line.kind != format_1.LEARNED.name:

@@ -70,6 +70,8 @@ def test_live_examples_and_repeats_certify_nothing(serve, tmp_path, inputs):
 def test_a_certificate_is_for_one_address_and_one_size_of_search(serve, upstream, start, tmp_path):
     certified(serve).stop()
     elsewhere = upstream.url.replace("127.0.0.1", "localhost")
+    # With no budget to replay the labels, another variant has none.
+    settings = {"replay": {"questions": 0}}
     for url, policy, action in [
         (elsewhere, {}, "review"),
         (upstream.url, {"finalists": 5}, "review"),
@@ -77,7 +79,8 @@ def test_a_certificate_is_for_one_address_and_one_size_of_search(serve, upstream
         (upstream.url, {"margin": 0.02}, "accept"),
         (upstream.url, {}, "accept"),
     ]:
-        service = start("--jobs", "--config", write_config(tmp_path, url, policy=POLICY | policy))
+        config = write_config(tmp_path, url, policy=POLICY | policy, **settings)
+        service = start("--jobs", "--config", config)
         counted(service)
         assert service.classify("refund")["action"] == action, (url, policy)
         service.stop()

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.end_to_end.test_evaluate import LEAVES, MARKUP, bad_at_coarse
 from tests.rig.files import TREE
 from tests.rig.processes import branchwise, eventually
-from tests.rig.upstream import answering
+from tests.rig.upstream import answering, noisy
 
 ALL_CHECKED = {"review": {"spot_checks": 1}}
 UNSURE_ONLY = {"review": {"spot_checks": 0}, "policy": {"min_probability": 0.6}}
@@ -149,7 +149,7 @@ def test_max_error_accepts_nothing_until_certified_and_is_revoked_and_voided(ser
     status_when(service, lambda status: status["threshold"])
     assert [service.classify(text)["action"] for text in ("refund", "hm")] == ["accept", "review"]
     assert service.classify("refund", rule="flat")["action"] == "review"
-    upstream.respond = answering(version="fake-2")
+    upstream.respond = answering(noisy, version="fake-2")
     assert service.classify("refund")["action"] == "review"
     assert service.get("/classifiers/support")["threshold"] is None
 
@@ -180,7 +180,8 @@ def test_items_that_reviewers_pass_over_count_against_a_certificate(serve):
 def test_an_outdated_backlog_takes_no_room_comes_last_and_stays_visible(serve):
     settings = UNSURE_ONLY | {"review": {"spot_checks": 0, "capacity": 1}}
     old = serve(**settings).classify("hm")["id"]
-    service = serve(tree={"a": ["b", "c"], "d": ["e", "f"]}, **settings)
+    renamed = {"helpdesk": {"taxonomy": "tree.json", "policy": settings["policy"]}}
+    service = serve(classifiers=renamed, **settings)
     new = service.classify("hm")["id"]
     assert [service.http.post("/review/next").json()["item"]["id"] for _ in range(2)] == [new, old]
     assert service.metric("review_backlog", lane="outdated") == 1

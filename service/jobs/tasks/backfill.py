@@ -6,15 +6,15 @@ from bisect import bisect_left
 from contextlib import suppress
 from functools import partial
 
+from audits.observations import RuleScores
 from policies.coherence import Coherence
+from service.domain.decisions import Decision
 from service.domain.findings import BackfillResult, Histogram, SampledInput
 from service.domain.ids import key_at
-from service.domain.labels import Record
-from service.errors import BranchwiseError, StoreUnavailable
+from service.errors import BranchwiseError, Conflict, NotFound, StoreUnavailable
 from service.jobs.context import JobContext
-from service.offline.backfill import backfill
-from service.offline.background import BudgetSpent
-from service.review.evidence import observation_of
+from service.offline.background import BudgetSpent, retry_on_overload
+from service.review.observing import observation_of
 from service.store.documents import Transaction
 from service.store.layout import BACKFILLS, DECISIONS, JSD
 from service.store.recent import recent_ids, with_inputs
@@ -37,20 +37,31 @@ async def run(context: JobContext) -> None:
                 continue
             await context.runtime.prepare(predictor)
             try:
-                scores, _ = await backfill(
-                    context.runtime, predictor, Record(decision), None, context.call_context
-                )
+                scores = await _complete(context, decision)
             except (BudgetSpent, StoreUnavailable):
                 raise
             except BranchwiseError as error:
                 logs.event("completion_failed", "warning", id=decision.id, detail=str(error))
                 continue
-            observation = observation_of(Record(decision), predictor.taxonomy)
+            observation = observation_of(decision, predictor.taxonomy)
             observation.rule_scores = scores
             observation.weight, observation.slices = sampled.weight, {}
             result = BackfillResult(predictor.versions.edition, decision.models, observation)
             count_jsd = partial(_count_jsd, predictor.name, scores.coherence)
             await context.save_result(collection, decision.id, result, also=count_jsd)
+
+
+async def _complete(context: JobContext, decision: Decision) -> RuleScores:
+    """Carry on from the decision's own answers, which stay as they were served."""
+    if decision.input is None:
+        raise NotFound("the input is no longer stored")
+    asking = context.runtime.context(
+        decision.input, decision.segments, context.call_context, known=decision.raw_answers
+    )
+    scores = await retry_on_overload(partial(context.predictor.score, asking, None))
+    if asking.spans_versions:
+        raise Conflict("the model has changed since the decision")
+    return scores
 
 
 async def _draw(context: JobContext) -> list[SampledInput]:

@@ -1,20 +1,26 @@
-"""Policy update: after new labels, bring the policy state up to date, and backfill them."""
+"""Policy update: after new labels or a new variant, bring the policy state up to date."""
 
 import asyncio
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from audits import slices
 from audits.summary import Summary
+from policies.learned import LearnedPolicy
+from policies.models import name_models, same_models
 from service.domain.jobs import NextRun
 from service.domain.labels import Record
 from service.domain.review import AdoptedFile, PolicyState
-from service.engine.classifier import Classifier
 from service.engine.predictor import Predictor
 from service.jobs.context import JobContext
-from service.jobs.tasks.label_backfill import LabelBackfill
-from service.review import admission, evidence, increment
+from service.jobs.tasks.replay import Replayer
+from service.review import admission, increment
+from service.review.evidence import Evidence, newest_models, own_variants
 from service.review.fit_policy import fit_policies
+from service.review.relabelling import requeue
+from service.review.replay_plan import ReplayPlan, plan_replay
+from service.review.weighing import weigh
 from service.store import index
 from service.store.base import Store
 from service.store.documents import Transaction, transact
@@ -31,39 +37,49 @@ from service.store.layout import (
 
 # Seconds of rest for each of CPU, so that refitting takes at most a fifth of a worker's time.
 _REST_PER_SECOND = 4
+_MODELS_REMEMBERED = 8
 
 
 async def run(context: JobContext) -> NextRun:
     """The labels are counted before any question is asked, so a slow backend can't delay that."""
     store, predictor = context.store, context.predictor
-    classifier = context.runtime.snapshot.classifiers.get(predictor.name)
     revision, started = await LABEL_REVISIONS.get(store, predictor.name), time.process_time()
     state = await POLICY_STATES.get(store, policy_state_key(predictor))
-    if state:
+    if state and same_models(state.models, context.runtime.latest_models(predictor)):
         state.revision = revision
-        if await increment.count_new_labels(store, predictor, classifier, state):
+        if await increment.count_new_labels(store, predictor, state):
             await _publish(context, state)
             return NextRun(not_before=time.time(), retry_at=state.refit.due)
 
     await transact(store, partial(_claim_unnamed_variant, predictor))
-    records, refit = await increment.read_for_refit(store, predictor)
-    await _admit_what_counts(store, records)
+    evidence, refit = await increment.read_for_refit(store, predictor)
+    await _admit_what_counts(store, [one.record for one in evidence])
+    orphans = [one.record for one in evidence if one.is_orphan]
+    placed = [one.record for one in evidence if one.gold is not None]
+    await requeue(store, predictor.name, orphans, placed)
     adopted = await ADOPTED_FILES.get(store, setup_key(predictor))
-    if adopted and adopted.variant not in await evidence.own_variants(store, predictor):
+    if adopted and adopted.variant not in await own_variants(store, predictor):
         adopted = None
-    state = await asyncio.to_thread(_conclude, predictor, classifier, records, adopted)
-    # First, since what must be backfilled depends on the rule in force.
-    context.runtime.adopt({predictor.name: state})
-    backfill = LabelBackfill(context, records)
-    state.revision, state.awaits_backfill = revision, backfill.is_needed
-    # What is backfilled now is only taken in by a refit, so then the next run must be one.
-    if not backfill.batch:
-        state.refit = refit
-    await _publish(context, state)
 
+    async def conclude(before: PolicyState | None) -> tuple[PolicyState, ReplayPlan]:
+        state, plan = await asyncio.to_thread(_conclude, context, evidence, adopted, before)
+        state.revision = revision
+        # What is still to be asked is only taken in by a refit, so then the next run must be one.
+        if not plan.has_work:
+            state.refit = refit
+        await _publish(context, state)
+        return state, plan
+
+    state, plan = await conclude(state)
     rest = (time.process_time() - started) * _REST_PER_SECOND
-    retry_at = await backfill.run()
-    return NextRun(not_before=time.time() + rest, retry_at=retry_at)
+    retry_at = None
+    if plan.has_work:
+        replayer = Replayer(context, predictor, plan, state.models)
+        retry_at = await replayer.run(evidence, partial(_publish, context, state))
+        state, plan = await conclude(state)
+    if not plan.has_work:
+        retry_at = plan.resume_at
+    return NextRun(time.time() + (rest if plan.finished else 0), retry_at)
 
 
 async def _publish(context: JobContext, state: PolicyState) -> None:
@@ -97,24 +113,37 @@ async def _admit(record: Record, moment: float, in_run: bool, transaction: Trans
 
 
 def _conclude(
-    predictor: Predictor,
-    classifier: Classifier | None,
-    records: list[Record],
+    context: JobContext,
+    evidence: Sequence[Evidence],
     adopted: AdoptedFile | None,
-) -> PolicyState:
-    labelled = [record.decision for record in reversed(records) if record.feedback]
-    models = evidence.latest_models(decision.models for decision in labelled)
-    current = [
-        record
-        for record in records
-        if record.decision.versions.edition == predictor.versions.edition
-        and (not labelled or record.decision.was_made_by(models))
-    ]
-    observations, labels = evidence.weigh(current, predictor.taxonomy)
-    return PolicyState(
-        fit_policies(classifier, records, adopted) if classifier else [],
-        tuple(dict.fromkeys(models.values())) or ((adopted.model,) if adopted else ()),
+    before: PolicyState | None,
+) -> tuple[PolicyState, ReplayPlan]:
+    predictor, replays = context.predictor, dict(before.replays if before else {})
+    models = newest_models(evidence, context.runtime.latest_models(predictor))
+    models = models or ((adopted.model,) if adopted else ())
+    # A replay begins before any answer has named the model.
+    replay = replays.pop(name_models(models), None) or replays.pop("", None)
+
+    def plan_for(learned: list[LearnedPolicy]) -> ReplayPlan:
+        policies = predictor.configured_policies.with_learned(learned)
+        return plan_replay(context.config, predictor, policies, evidence, models, replay)
+
+    unlearned = [LearnedPolicy() for _ in predictor.configured_policies]
+    replaying = not plan_for(before.learned_policies if before else unlearned).finished
+    learned = fit_policies(predictor, evidence, adopted, models, replaying=replaying)
+    # Again, since what must be asked depends on the rule that has just been chosen.
+    plan = plan_for(learned)
+    plan.state.progress.finished = not replaying
+    replays[name_models(models)] = plan.state
+    policies = predictor.configured_policies.with_learned(learned)
+    counted, _, labels = weigh(evidence, predictor, policies, models)
+    state = PolicyState(
+        learned,
+        models,
         labels,
-        slices.quality(observations),
-        slices.slice_up(Summary(), observations),
+        slices.quality(counted),
+        slices.slice_up(Summary(), counted),
+        awaits_predictions=bool(plan.replays or plan.backfills),
+        replays=dict([*replays.items()][-_MODELS_REMEMBERED:]),
     )
+    return state, plan
