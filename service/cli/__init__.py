@@ -84,7 +84,7 @@ def serve(
 
 @app.command()
 def check(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
-    """Validate the config, and print what decisions cost and for how long they are kept."""
+    """Validate the config, and print what it costs and what becomes of the stored labels."""
     from service.cli.check import describe
 
     describe(load_config(config), data_dir)

@@ -11,6 +11,7 @@ from rich.table import Table
 from audits.trials import BOTH
 from service.backends.connection import read_key
 from service.cli.retention import describe_retention
+from service.cli.stored_labels import describe_budget, describe_labels
 from service.config.schema import Config
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot, load_snapshot
@@ -24,7 +25,11 @@ def describe(config: Config, data_dir: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for predictor in snapshot.predictors.values():
         console.print(predictor.name, style="bold")
-        for line in (*predictor.describe(), _audits(config, predictor)):
+        for line in (
+            *predictor.describe(),
+            _audits(config, predictor),
+            describe_budget(snapshot, predictor),
+        ):
             console.print(f"  {line}")
         console.print(_costs(predictor))
     console.print(
@@ -35,7 +40,10 @@ def describe(config: Config, data_dir: Path) -> None:
     for line in asyncio.run(describe_retention(config, data_dir, list(snapshot.predictors))):
         console.print(f"  {line}")
     console.print()
-    for warning in _warnings(snapshot):
+    lines, orphans = asyncio.run(describe_labels(snapshot, data_dir))
+    console.print("labels", style="bold")
+    console.print(*(f"  {line}" for line in lines), "", sep="\n")
+    for warning in (*orphans, *_warnings(snapshot)):
         console.print(f"warning: {warning}")
     console.print("The config is valid.")
 

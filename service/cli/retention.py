@@ -1,23 +1,21 @@
 """What `branchwise check` says about retention. It reads the store, and changes nothing."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from rich.filesize import decimal
 
+from service.cli.reading import untouched_store
 from service.config.schema import Config
 from service.domain.retention import StoredRetention, Window
-from service.errors import SetupError, StoreUnavailable
+from service.errors import StoreUnavailable
 from service.store.allowances import Limits
-from service.store.base import FORMAT, Space
+from service.store.base import Space
 from service.store.layout import EVICTED_BEFORE
-from service.store.opening import DATABASE, find_store
 from service.store.retention_clock import own_retention
 from service.store.usage import StoreUsage
 
-_WAIT_SECONDS = 2
 # With its index entries, for an input of a sentence or two and some dozens of labels.
 _TYPICAL_BYTES = 2500
 _RATES = (1, 50)
@@ -25,20 +23,13 @@ _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 
 
 async def describe_retention(config: Config, data_dir: Path, names: list[str]) -> list[str]:
-    if not config.store and not (data_dir / DATABASE).exists():
-        return [*_unread(config, f"{data_dir} holds no store yet")]
-    store = find_store(config, data_dir)
     try:
-        async with asyncio.timeout(_WAIT_SECONDS):
-            if 0 < await store.format() < FORMAT:
-                return [*_unread(config, "the store has an older format until `serve` opens it")]
+        async with untouched_store(config, data_dir) as store:
             limits = Limits.of(config.retention, await own_retention(store, config.retention))
             usage = await StoreUsage.read(store, limits)
             cuts = await EVICTED_BEFORE.get_all(store, names)
-    except (SetupError, StoreUnavailable, TimeoutError) as error:
-        return [*_unread(config, str(error) or "the store did not answer")]
-    finally:
-        await store.close()
+    except StoreUnavailable as error:
+        return [*_unread(config, str(error))]
     windows = {name: usage.window(name, cut) for name, cut in zip(names, cuts, strict=True)}
     stored = sum(window.decisions for window in windows.values())
     each = sum(window.bytes for window in windows.values()) / stored if stored else None

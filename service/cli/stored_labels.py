@@ -1,0 +1,93 @@
+"""What `branchwise check` says about the stored labels under this config. It changes nothing."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from audits.report.words import plural
+from policies.models import name_models
+from policies.renames import LabelMap
+from policies.taxonomy import SEPARATOR
+from service.cli.reading import untouched_store
+from service.engine.predictor import Predictor
+from service.engine.snapshot import Snapshot
+from service.errors import StoreUnavailable
+from service.review.evidence import Evidence, newest_models, read_evidence
+from service.review.policy_states import read_policy_states
+from service.review.replay_plan import ReplayPlan, inputs_within_budget, plan_replay
+from service.store.base import Store
+from service.store.label_maps import LabelMaps
+
+_LEFT_OUT = {
+    "example": "among the examples",
+    "no_input": "with no stored input",
+    "over_budget": "beyond the budget",
+    "failed": "that the backend fails on",
+}
+
+
+def describe_budget(snapshot: Snapshot, predictor: Predictor) -> str:
+    config = snapshot.config
+    return (
+        f"replay, after a change: up to {inputs_within_budget(config, predictor):,} labelled "
+        f"inputs at about {predictor.questions_to_replay()} questions each, within a budget of "
+        f"{config.replay.questions:,} questions a day"
+    )
+
+
+async def describe_labels(snapshot: Snapshot, data_dir: Path) -> tuple[list[str], list[str]]:
+    """Lines about each classifier's labels, and warnings of those that would be orphaned."""
+    lines, warnings = [], []
+    try:
+        async with untouched_store(snapshot.config, data_dir) as store:
+            states = await read_policy_states(store, snapshot)
+            policies = snapshot.with_states(states).policies
+            for name, predictor in snapshot.predictors.items():
+                evidence = await read_evidence(store, predictor)
+                models, state = newest_models(evidence), states.get(name)
+                replay = state.replays.get(name_models(models)) if state else None
+                plan = plan_replay(
+                    snapshot.config, predictor, policies[name], evidence, models, replay
+                )
+                lines.append(f"{name}: {_replay(predictor, evidence, plan)}")
+                warnings += [
+                    f'in "{name}", {one}' for one in await _orphans(store, predictor, evidence)
+                ]
+    except StoreUnavailable as error:
+        return [f"not read, so orphaned labels were not looked for: {error}"], []
+    return lines, warnings
+
+
+def _replay(predictor: Predictor, evidence: Sequence[Evidence], plan: ReplayPlan) -> str:
+    progress = plan.state.progress
+    line = f"{plural(sum(one.record.feedback is not None for one in evidence), 'label')} stored"
+    if waiting := progress.total - progress.done:
+        questions = waiting * predictor.questions_to_replay()
+        line += f"; {plural(waiting, 'labelled input')} to replay, in about {questions:,} questions"
+    causes = [f"{count:,} {_LEFT_OUT[cause]}" for cause, count in progress.left_out.items()]
+    return f"{line}; not replayed: {', '.join(causes)}" if causes else line
+
+
+async def _orphans(store: Store, predictor: Predictor, evidence: Sequence[Evidence]) -> list[str]:
+    maps = LabelMaps(store, predictor.name, predictor.taxonomy)
+    counts, labels = Counter[tuple[str, ...]](), {}
+    for one in evidence:
+        if one.is_orphan and (feedback := one.record.feedback):
+            counts[path := feedback.path or ()] += 1
+            labels[path] = await maps.of_label(one.record.decision, feedback)
+    return ["".join(_orphaned(path, count, labels[path])) for path, count in counts.most_common()]
+
+
+def _orphaned(path: tuple[str, ...], count: int, labels: LabelMap) -> Iterator[str]:
+    name = SEPARATOR.join(path)
+    yield f'{plural(count, "label")} of "{name or "none of these"}" would go back to review'
+    if not path:
+        yield f', since new labels such as "{labels.added[0]}" may fit'
+    elif labels.successors(path):
+        yield ", since it is split"
+    else:
+        successor = labels.likely_successor(path)
+        where = f'"{successor}"' if successor else "the label that replaces it"
+        names = json.dumps([*(successor.was if successor else ()), name], ensure_ascii=False)
+        yield f"; to keep them, add to {where}: was: {names}"
