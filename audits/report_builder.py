@@ -36,7 +36,13 @@ def add_traffic(
     report.review_share = slices.review_share(traffic.whole)
     report.quality = slices.quality(labelled) if labelled else None
     report.slices = slices.slice_up(traffic, labelled, sample, one_look=report.kind != "traffic")
-    report.slices_unlisted = slices.count(traffic, labelled, sample) - len(report.slices)
+    cells = [one for one in report.slices if one.cell]
+    for one in cells:
+        one.decisions = sum(one.cell.items() <= row.slices.items() for row in stored)
+        one.from_sample = report.kind == "traffic"
+    report.cells_tested = slices.cells_tested(labelled)
+    listed = len(report.slices) - len(cells)
+    report.slices_unlisted = slices.count(traffic, labelled, sample) - listed
     report.branches = coherence.least_coherent_branches(stored)
 
 

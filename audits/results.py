@@ -162,6 +162,8 @@ class Slice(Struct):
     coherence_measured: int | None = None
     # Its value is beyond `max_values`, so only stored decisions could be counted.
     from_sample: bool = False
+    # For a pair of dimensions: the value of each.
+    cell: dict[str, str] = {}
 
 
 class StepFigures(Struct):
@@ -344,6 +346,8 @@ class Report(Struct, kw_only=True):
     slices: list[Slice] = []
     # Too small, or beyond the largest of their dimension, and so not tested.
     slices_unlisted: int = 0
+    # The cells of pairs of dimensions that were tested. Only the flagged ones are among `slices`.
+    cells_tested: int = 0
     headline: dict[str, Estimate] = {}
     headline_covers: dict[str, Extent] = {}
     previous: datetime | None = None

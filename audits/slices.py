@@ -1,28 +1,26 @@
 """Every figure by slice, and the underperforming slices that an average hides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from heapq import nlargest
 
 import numpy as np
-import scipy  # loads `stats` on first use, which most reports never reach
+from msgspec.structs import replace
 
+from audits import pairs
 from audits.observations import COARSE, Observation
 from audits.results import Measure, Quality, Slice
 from audits.rules import BINS
-from audits.sequential import anytime_p_value
+from audits.slice_tests import LEAST_OBSERVATIONS, compare_accuracy, compare_sums, significant
 from audits.stats.estimate import Estimate, wilson
-from audits.stats.intervals import Array, mean_of_sums, weighted_share
+from audits.stats.intervals import mean_of_sums, weighted_share
 from audits.stats.scores import bin_of
 from audits.summary import Counts, Moments, Summary
 from policies.coherence import Scope
 
-# One 5% risk in all. Most of it goes to accuracy, since labels are scarcer than decisions.
-_RISKS: dict[Measure, float] = {"accuracy": 0.04, "coherence": 0.005, "review": 0.005}
-_LEAST_OBSERVATIONS = 5
 _MOST_PER_DIMENSION = 500
-# With enough traffic, any two slices differ; a smaller excess than this is not worth a flag.
-_MATERIAL: dict[Measure, float] = {"accuracy": 0.0, "coherence": 0.05, "review": 0.1}
+# The part of accuracy's risk that goes to cells, where any is tested.
+_CELLS_SHARE = 0.25
 
 _Key = tuple[str, str]
 
@@ -30,7 +28,7 @@ _Key = tuple[str, str]
 def quality(labelled: Sequence[Observation], heaviest: float | None = None) -> Quality:
     """Reviewed decisions alone misstate accuracy, so there is no estimate without uniform ones."""
     if sum(observation.uniform for observation in labelled) < min(
-        _LEAST_OBSERVATIONS, len(labelled) or 1
+        LEAST_OBSERVATIONS, len(labelled) or 1
     ):
         return Quality(len(labelled), None, None, None)
     right = np.array([observation.right for observation in labelled])
@@ -56,11 +54,12 @@ def slice_up(
 ) -> list[Slice]:
     """Every slice of some size, the worst first.
 
-    Each is tested against the rest: for accuracy on the uniform labels, and for coherence and the
+    Each is tested against the rest: for accuracy on uniform labels, and for coherence and the
     share sent to review on the traffic. The tests stay valid when they are repeated as data
     arrives. `one_look` takes fixed-sample tests, which have more power but may run only once.
 
     `sample` has further slices, known from only some of the traffic. They are tested within it.
+    Of the cells that pairs of dimensions make, only the flagged ones are given.
     """
     sample = sample or Summary()
     sampled, with_label, scope = dict(sample.by_slice()), _members(labelled), traffic.scope
@@ -71,23 +70,32 @@ def slice_up(
         key: _describe(key, own, scope, [labelled[at] for at in with_label.get(key, [])], heaviest)
         for key, own in counts.items()
     }
-    errors = np.array([not one.right if one.uniform else None for one in labelled], float)
 
     def test(measure: Measure, sums: Callable[[Counts], Moments]) -> dict[_Key, float]:
         whole = {key: sums(own) for key, own in counts.items() if key not in sampled}
         partial = {key: sums(own) for key, own in counts.items() if key in sampled}
-        return _compare_sums(measure, sums(traffic.whole), whole, one_look) | _compare_sums(
+        return compare_sums(measure, sums(traffic.whole), whole, one_look) | compare_sums(
             measure, sums(sample.whole), partial, one_look
         )
 
+    of_slices = compare_accuracy(labelled, {(k,): with_label.get(k, []) for k in slices}, one_look)
     p_values: dict[Measure, dict[_Key, float]] = {
-        "accuracy": compare(
-            "accuracy", errors, {k: with_label.get(k, []) for k in slices}, one_look
-        ),
+        "accuracy": {key: p_value for (key,), p_value in of_slices.items()},
         "coherence": test("coherence", lambda own: own.parent_tv.get(scope, Moments())),
         "review": test("review", lambda own: Moments(own.decisions, own.reviewed)),
     }
+    cells = pairs.cells_of(labelled)
+    of_cells = compare_accuracy(labelled, cells, one_look)
     flagged = {measure: significant(measure, found) for measure, found in p_values.items()}
+    if of_cells:
+        flagged["accuracy"] = significant("accuracy", p_values["accuracy"], 1 - _CELLS_SHARE)
+    for cell in significant("accuracy", of_cells, _CELLS_SHARE):
+        if pairs.stands_out(cell, labelled):
+            members = [labelled[at] for at in cells[cell]]
+            key = pairs.name(cell)
+            slices[key] = _describe(key, Counts(), scope, members, heaviest)
+            slices[key].cell, p_values["accuracy"][key] = dict(cell), of_cells[cell]
+            flagged["accuracy"].add(key)
     for key, one in slices.items():
         one.from_sample = key in sampled
         one.tested = [measure for measure in p_values if key in p_values[measure]]
@@ -101,6 +109,10 @@ def slice_up(
         return "accuracy" not in worse, not worse, p_values["accuracy"].get(key, 1), least, *bounds
 
     return [slices[key] for key in sorted(slices, key=concern)]
+
+
+def cells_tested(labelled: Sequence[Observation]) -> int:
+    return len(compare_accuracy(labelled, pairs.cells_of(labelled), False))
 
 
 def count(traffic: Summary, labelled: Sequence[Observation], sample: Summary) -> int:
@@ -120,7 +132,7 @@ def _large_enough(decided: dict[_Key, Counts], with_label: dict[_Key, list[int]]
     sizes = defaultdict(list)
     for key in [*decided, *(key for key in with_label if key not in decided)]:
         size = max(decided.get(key, Counts()).decisions, len(with_label.get(key, [])))
-        if size >= _LEAST_OBSERVATIONS:
+        if size >= LEAST_OBSERVATIONS:
             sizes[key[0]].append((size, key))
     return [key for found in sizes.values() for _, key in nlargest(_MOST_PER_DIMENSION, found)]
 
@@ -138,7 +150,7 @@ def _describe(
         decisions=traffic.decisions,
         review_share=review_share(traffic),
         parent_tv=parent_tv(traffic, scope),
-        quality=quality(labelled, heaviest),
+        quality=quality(*_even_out(key[0], labelled, heaviest)),
         rules={
             rule: found
             for rule, right in by_rule.items()
@@ -147,6 +159,25 @@ def _describe(
         worse=[],
         coherence_measured=traffic.parent_tv.get(scope, Moments()).count,
     )
+
+
+def _even_out(
+    dimension: str, labelled: list[Observation], heaviest: float
+) -> tuple[list[Observation], float]:
+    """A slice's labels, and the heaviest weight that one could have.
+
+    Its own checks are a uniform sample of it, whatever their chance was at the time. Were they
+    weighted by that, the first few, drawn when it was low, would outweigh all the others.
+    """
+    if not any(dimension in one.within for one in labelled):
+        return labelled, heaviest
+    accepted = [one for one in labelled if one.accepted]
+    fair = [one for one in accepted if one.uniform or dimension in one.within]
+    each = sum(one.weight for one in accepted) / len(fair) if fair else 1
+    evened = [replace(one, weight=each) for one in fair]
+    evened += [one for one in labelled if not one.accepted]
+    evened = [replace(one, uniform=one.uniform or dimension in one.within) for one in evened]
+    return evened, max(one.weight for one in evened)
 
 
 def review_share(counts: Counts) -> Estimate | None:
@@ -162,53 +193,3 @@ def parent_tv(counts: Counts, scope: Scope) -> Estimate | None:
 
 def share(flags: Sequence[bool]) -> Estimate | None:
     return wilson(sum(flags) / len(flags), len(flags)) if flags else None
-
-
-def compare(
-    measure: Measure, values: Array, members: Mapping[_Key, Sequence[int]], one_look: bool = False
-) -> dict[_Key, float]:
-    """A p-value for each slice that can be tested. Higher values are worse; NaN is unmeasured."""
-    known, filled = ~np.isnan(values), np.nan_to_num(values)
-    sums = {
-        key: Moments(int(known[at].sum()), float(filled[at].sum())) for key, at in members.items()
-    }
-    return _compare_sums(measure, Moments(int(known.sum()), float(filled.sum())), sums, one_look)
-
-
-def _compare_sums(
-    measure: Measure, traffic: Moments, slices: Mapping[_Key, Moments], one_look: bool
-) -> dict[_Key, float]:
-    total, whole = traffic.count, traffic.total
-    p_values = {}
-    for key, one in slices.items():
-        size, own = one.count, one.total
-        if min(size, total - size) < _LEAST_OBSERVATIONS:
-            continue
-        if own / size - (whole - own) / (total - size) <= _MATERIAL[measure]:
-            p_values[key] = 1.0
-        elif not one_look:
-            p_values[key] = anytime_p_value(own, size, whole - own, total - size)
-        elif measure == "coherence":
-            p_values[key] = _p_value_of_mean(own / size, size, traffic)
-        else:  # Fisher's exact test
-            p_values[key] = float(
-                scipy.stats.hypergeom.sf(round(own) - 1, total, round(whole), size)
-            )
-    return p_values
-
-
-def significant(measure: Measure, p_values: Mapping[_Key, float]) -> set[_Key]:
-    """The measure's risk is divided among its tests (Bonferroni)."""
-    return {key for key, p_value in p_values.items() if p_value * len(p_values) <= _RISKS[measure]}
-
-
-def _p_value_of_mean(mean: float, size: int, values: Moments) -> float:
-    """How likely a random slice of the same size is to have as high a mean, by the first three
-    moments of that mean: parent TV is too skewed for two."""
-    total, centre = values.count, values.total / values.count
-    variance = values.squares / total - centre**2
-    skew = (values.cubes / total - 3 * centre * variance - centre**3) / variance**1.5
-    rest = (total - size) / (total - 1)
-    own_skew = skew * (total - 2 * size) / (total - 2) / np.sqrt(size * rest)
-    z = (mean - centre) / np.sqrt(variance / size * rest)
-    return float(scipy.stats.pearson3.sf(z, own_skew))

@@ -19,22 +19,26 @@ def slice_findings(report: Report) -> Iterator[str]:
         yield from _faults(one)
     if len(flagged) > _SLICES_NAMED:
         yield f"{len(flagged):,} slices in all are significantly worse than the rest."
-    if not (total := len(report.slices) + report.slices_unlisted):
+    singles = [one for one in report.slices if not one.cell]
+    if not (total := len(singles) + report.slices_unlisted):
         return
     tested = {
-        measure: sum(measure in (one.tested or ()) for one in report.slices)
-        for measure in _MEASURES
+        measure: sum(measure in (one.tested or ()) for one in singles) for measure in _MEASURES
     }
     if run := [f"{count:,} for {_MEASURES[name][0]}" for name, count in tested.items() if count]:
         outcome = "" if flagged else " These tests flagged none; a small slice can hide a fault."
         yield f"Of {plural(total, 'slice')}, tested against the rest: {', '.join(run)}.{outcome}"
+    if report.cells_tested:
+        cells = plural(report.cells_tested, "cell")
+        yield f"In pairs of dimensions, {cells} had enough labels to be tested for accuracy."
     for measure, (name, needs) in _MEASURES.items():
         if not tested[measure]:
             yield f"No slice was tested for {name}: a slice and the rest each need five {needs}."
 
 
 def _faults(one: Slice) -> Iterator[str]:
-    where = f'Where {one.dimension} is "{one.segment}"'
+    values = one.cell or {one.dimension: one.segment}
+    where = "Where " + " and ".join(f'{name} is "{value}"' for name, value in values.items())
     sampled = " (from a sample)" if one.from_sample else ""
     if "accuracy" in one.worse and one.quality.accuracy:
         yield (

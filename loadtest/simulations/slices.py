@@ -3,8 +3,9 @@
 import numpy as np
 
 from audits.observations import Observation, Pick
-from audits.slices import compare, significant, slice_up
-from audits.summary import Summary
+from audits.slice_tests import compare_sums, significant
+from audits.slices import slice_up
+from audits.summary import Moments, Summary
 
 _DIMENSIONS = {"customer": 50, "hour": 24, "branch": 10, "length": 4}
 _HOLE = ("customer", "0")
@@ -46,7 +47,10 @@ def labels_until_flagged(runs, hole_accuracy, accuracy=0.97, looks=50, batch=40)
         errors = (rng.random(len(rates)) >= rates).astype(float)
         for seen in range(batch, len(errors) + 1, batch):
             so_far = {key: own[own < seen] for key, own in members.items()}
-            named = significant("accuracy", compare("accuracy", errors[:seen], so_far))
+            sums = {key: Moments(len(own), errors[own].sum()) for key, own in so_far.items()}
+            whole = Moments(seen, errors[:seen].sum())
+            # With the part of the risk that slices have where cells are tested too.
+            named = significant("accuracy", compare_sums("accuracy", whole, sums, False), 0.75)
             others[run] |= bool(named - {_HOLE})
             if _HOLE in named:
                 needed[run] = len(so_far[_HOLE])

@@ -102,3 +102,25 @@ def test_a_small_excess_of_reviews_is_not_flagged_however_certain():
 
 def test_a_slice_with_no_rest_is_not_tested():
     assert reviewed(only=(40, 40))["only"].tested == []
+
+
+def grid(rng, is_hole, size=2500):
+    """Flagged slices among 7 customers in 7 languages."""
+    observations = [
+        Observation(
+            "",
+            Pick("a", 0.9),
+            True,
+            {"customer": f"c{customer}", "language": f"l{language}"},
+            gold="a" if rng.random() < (0.4 if is_hole(customer, language) else 0.95) else "b",
+        )
+        for customer, language in rng.integers(7, size=(size, 2))
+    ]
+    return [one.segment for one in slice_up(Summary(), observations) if one.worse]
+
+
+def test_a_hole_in_one_cell_is_named_first_and_a_hole_in_a_row_names_no_cell():
+    rng = np.random.default_rng(0)
+    assert {grid(rng, lambda *cell: cell == (2, 5))[0] for _ in range(5)} == {"c2 × l5"}
+    assert [grid(rng, lambda customer, _: customer == 2) for _ in range(5)] == [["c2"]] * 5
+    assert not any(grid(rng, lambda *_: False, 1000) for _ in range(20))
