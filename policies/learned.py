@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, log
 
 from policies.models import name_models
 from policies.rules import Rule
 
 # Stands for every value of a segment, where a certificate is not for one value alone.
 EVERYONE = ""
+_ODDS_TO_SUSPECT = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,11 @@ class Certificate:
     unwatched: bool = False
     # The log odds, so far, that the error rate has risen: one for each rate that is watched for.
     drift: tuple[float, ...] = ()
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether later labels have begun to speak against it."""
+        return max(self.drift, default=0) >= log(_ODDS_TO_SUSPECT)
 
 
 def labels_at_test(number: int, max_error: float) -> int:

@@ -123,10 +123,15 @@ def _traffic(report: Report) -> Iterator[str]:
     if report.kind != "traffic":
         return
     yield from period_findings(report)
+    if report.labels and report.labels.orphaned:
+        yield (
+            f"{plural(report.labels.orphaned, 'label')} no longer fit the taxonomy. No estimate "
+            "covers those inputs until they are labelled again at /review."
+        )
     if not (report.quality and report.quality.accuracy and report.labels):
         yield (
-            "Accuracy was not measured: too few spot checks of this config and model are "
-            "labelled. Label them at /review."
+            "Accuracy was not measured: too few spot checks are labelled, and scored for this "
+            "config and model. Label them at /review."
         )
         return
     labels, own = report.covers["labels"], report.covers.get("period_labels")

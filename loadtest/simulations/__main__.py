@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from loadtest.simulations import auto, certificates, flips, intervals, slices
+from loadtest.simulations import auto, certificates, flips, intervals, review, slices
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (certificates, auto, intervals, flips, slices)
+    for part in (certificates, auto, intervals, flips, slices, review)
 }
 
 

@@ -61,6 +61,8 @@ class Review(Section):
     """The `review` section: the rate of spot checks, and the limits of the queue."""
 
     spot_checks: Share = 0.01
+    # The most a day for each classifier beyond that rate, drawn where they tell most.
+    extra_checks: NonNegativeInt = 500
     # For each classifier: this many spot checks, and this many other items.
     capacity: NonNegativeInt = 10_000
     lease: Seconds = 600

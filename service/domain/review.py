@@ -51,6 +51,25 @@ class ReplayState(Struct):
     budget: int = -1
 
 
+class CheckPlan(Struct):
+    """The spot checks that are wanted beyond the usual rate."""
+
+    # When it was made. Serving processes count their draws from then.
+    made: float = 0
+    # From all decisions alike: after a change, or at a sign of drift.
+    uniform: int = 0
+    # From suspect segments, by dimension and value.
+    by_segment: dict[str, dict[str, int]] = {}
+
+
+class DailyCount(Struct):
+    """How many extra spot checks a fleet has drawn on one day."""
+
+    # In days since 1970.
+    day: int
+    count: int
+
+
 class PolicyState(Struct):
     """What one predictor's labels say: the rules and thresholds to serve, and its accuracy."""
 
@@ -67,6 +86,7 @@ class PolicyState(Struct):
     awaits_predictions: bool = False
     # By model version, the latest last.
     replays: dict[str, ReplayState] = {}
+    checks: CheckPlan = field(default_factory=CheckPlan)
     refit: Refit = field(default_factory=Refit)
 
 

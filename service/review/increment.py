@@ -13,6 +13,7 @@ from audits.results import Labels
 from service.domain.ids import key_at
 from service.domain.review import PolicyState, Refit
 from service.engine.predictor import Predictor
+from service.review.check_plan import is_drifting
 from service.review.evidence import Evidence, evidence_of, read_evidence
 from service.review.fit_policy import update_policies
 from service.review.weighing import output_of
@@ -56,14 +57,20 @@ async def count_new_labels(store: Store, predictor: Predictor, state: PolicyStat
         return False
     if not all(news.values()) or refit.labels_since > refit.room:
         return False
+    was_drifting, suspects = is_drifting(state), state.checks.by_segment
     policies = predictor.configured_policies.with_learned(state.learned_policies)
     for one in await evidence_of(store, predictor, list(news.values())):
         if one.gold is None or not output_of(one, predictor, policies, state.models):
             return False
         if not update_policies(predictor, state.learned_policies, one, state.models):
             return False
+        # What a suspect's own check says decides whether it gets more.
+        if one.review and any(
+            one.segments[name] in suspects.get(name, ()) for name in one.review.within
+        ):
+            return False
         state.labels = _count(state.labels, one)
-    return True
+    return was_drifting or not is_drifting(state)
 
 
 def _count(labels: Labels, one: Evidence) -> Labels:

@@ -1,13 +1,20 @@
 """Which live decisions go to the review queue."""
 
 import random
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from policies.inputs import text_key
 from service.config.operations import Review
 from service.domain.decisions import Lane, QueueReason, ReviewSample
+from service.domain.review import DailyCount, PolicyState
 from service.engine.predictor import Prediction
+from service.review.spot_checks import SpotChecks
+from service.store.base import Store
+from service.store.documents import Transaction, transact
+from service.store.layout import EXTRA_CHECKS
 from service.telemetry import metrics
 
 _CANDIDATES = 6
@@ -23,6 +30,10 @@ class ReviewSampler:
         self._has_bytes = has_bytes
         self._inputs_stored = inputs_stored
         self._settings = settings
+        self._checks = defaultdict[str, SpotChecks](
+            partial(SpotChecks, settings.spot_checks, settings.extra_checks, random.Random())
+        )
+        self._counted_on: dict[str, int] = {}
         # By classifier and lane: the store's last count, and what we have added since.
         self._backlog = Counter[tuple[str, str]]()
 
@@ -33,21 +44,40 @@ class ReviewSampler:
         """Roughly how many items are queued, for one classifier or for all."""
         return sum(size for (name, _), size in self._backlog.items() if classifier in (None, name))
 
-    def sample(self, prediction: Prediction) -> ReviewSample | None:
-        """Spot checks come from all decisions alike, whatever their action."""
-        name, rate = prediction.predictor.name, self._settings.spot_checks
+    def follow(self, states: Mapping[str, PolicyState], processes: int) -> None:
+        for name, state in states.items():
+            self._checks[name].follow(state.checks, processes)
+
+    async def share_budget(self, store: Store) -> None:
+        """Add our extra checks to the fleet's count for the day, and learn that count."""
+        today = int(time.time() // 86400)
+        for name, checks in list(self._checks.items()):
+            if (drawn := checks.unreported) or self._counted_on.get(name) != today:
+                checks.spent = await transact(store, partial(_add_checks, name, today, drawn))
+                checks.unreported, self._counted_on[name] = checks.unreported - drawn, today
+
+    def sample(self, prediction: Prediction, bounded: Mapping[str, str]) -> ReviewSample | None:
+        """Spot checks come from all decisions alike, whatever their action. `bounded` are the
+        decision's segments, with their values bounded."""
+        name = prediction.predictor.name
         if not self._settings.capacity:
             return None
+        # An uncertified decision is queued anyway, and must stay in that uniform sample.
+        draw = self._checks[name].draw(
+            prediction.context.segments, {} if prediction.uncertified else bounded
+        )
         reason: QueueReason
-        if random.random() < rate and self._admits(name, "spot_check"):
-            reason = "spot_check"
+        if draw and self._admits(name, "spot_check"):
+            reason = "segment_check" if draw.within else "spot_check"
         elif not prediction.accepted and self._admits(name, "unsure"):
-            reason = "uncertified" if prediction.uncertified else "unsure"
+            reason, draw = "uncertified" if prediction.uncertified else "unsure", None
         else:
             return None
         certain = not prediction.accepted and self._has_room(name, "unsure")
         candidates = prediction.predictor.candidates(prediction, _CANDIDATES)
-        sample = ReviewSample(reason, 1.0 if certain else rate, list(map(str, candidates)))
+        chance = draw.chance if draw and not certain else 1.0
+        sample = ReviewSample(reason, chance, list(map(str, candidates)))
+        sample.within = draw.within if draw else ()
         if reason == "uncertified":
             sample.partition = prediction.context.policies[name].partition
         if not self._inputs_stored:
@@ -68,3 +98,11 @@ class ReviewSampler:
         if not (room := self._has_room(classifier, lane)):
             metrics.series(metrics.TURNED_AWAY, classifier, lane).inc()
         return room
+
+
+async def _add_checks(classifier: str, day: int, drawn: int, transaction: Transaction) -> int:
+    stored = await transaction.get(EXTRA_CHECKS, classifier)
+    count = drawn + (stored.count if stored and stored.day == day else 0)
+    if drawn:
+        transaction.write(EXTRA_CHECKS.put(classifier, DailyCount(day, count)))
+    return count

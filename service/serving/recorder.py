@@ -35,7 +35,7 @@ class Recorder:
         """Whether it is surely stored, and any warnings. `segments` have their values bounded."""
         if not self._resilient_store.healthy:
             return False, []
-        review = self._sampler.sample(prediction)
+        review = self._sampler.sample(prediction, segments)
         if review:
             decision = replace(decision, review=review)
         elif sample_of := self._sample_with_room(decision, segments):

@@ -106,6 +106,7 @@ class StateSync:
             with suppress(StoreUnavailable, TimeoutError):
                 async with asyncio.timeout(_LAST_FLUSH_SECONDS):
                     await self._summaries.flush()
+                    await self._sampler.share_budget(self._store)
                 await self._resilient_store.with_timeout(
                     lambda store: store.commit([layout.HEARTBEATS.drop(self._id)])
                 )
@@ -154,6 +155,8 @@ class StateSync:
         self.shared = await self._read_shared_state()
         self._sampler.set_backlog({key: size for key, (size, _) in self.shared.queues.items()})
         self._runtime.adopt(self.shared.policy_state)
+        self._sampler.follow(self.shared.policy_state, self._resilient_store.fleet_size)
+        await self._sampler.share_budget(self._store)
 
     async def _read_shared_state(self) -> SharedState:
         predictors = self._runtime.snapshot.predictors

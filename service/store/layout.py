@@ -18,7 +18,7 @@ from service.domain.fleet import Heartbeat
 from service.domain.jobs import Job, OpenJob, ScheduleState
 from service.domain.labels import Label, StoredPrediction
 from service.domain.retention import StoredRetention
-from service.domain.review import AdoptedFile, PolicyState, QueueItem
+from service.domain.review import AdoptedFile, DailyCount, PolicyState, QueueItem
 from service.domain.summaries import StoredSummary
 from service.store.base import INDEXED
 from service.store.documents import Collection
@@ -65,6 +65,8 @@ REPORTS = Collection("reports", StoredReport)
 LABEL_REVISIONS = Collection("news", str)
 # Under the classifier, by revision: the id of the decision that got its first label, or else "".
 LABEL_LOG = Collection("label-log", str)
+# By classifier.
+EXTRA_CHECKS = Collection("extra-checks", DailyCount)
 # By classifier, and then by scope.
 JSD = Collection("jsd", dict[str, Histogram])
 # By "<classifier>/<setup>".

@@ -231,3 +231,25 @@ def test_a_hole_is_named_in_the_metrics_and_the_report(serve, tmp_path):
     printed = branchwise("report", "--config", "config.yaml", "--since", since, cwd=tmp_path).stdout
     assert 'Where customer is "hole", accuracy is 14.3%' in printed
     assert printed.startswith("Serve ")
+
+
+def test_a_suspect_segment_gets_more_checks_and_is_flagged(serve):
+    settings = {
+        "segments": {"customer": {"max_values": 9}},
+        "review": {"spot_checks": 0.1},
+    }
+
+    def work_through(service):
+        customers = ["hole", *["fine"] * 7] * 20
+        items = [{"input": f"refund {name}", "segments": {"customer": name}} for name in customers]
+        service.classify_all(items)
+        while item := service.http.post("/review/next").json()["item"]:
+            service.label(item["id"], "late" if "hole" in item["input"] else "refund")
+        return status_when(service, lambda status: not status["labels_pending"])
+
+    service = serve("--jobs", **settings)
+    eventually(lambda: work_through(service) and service.metric("slice_worse", segment="hole"))
+    found = service.get("/decisions?segment=customer:hole&limit=1000")["decisions"]
+    checks = [one["review"] for one in found if one.get("review")]
+    assert {one["chance"] for one in checks if one["reason"] == "segment_check"} == {0.55}
+    assert work_through(service)["labels"]["spot_checks"] == service.metric("spot_checks_total")

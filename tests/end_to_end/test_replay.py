@@ -225,3 +225,18 @@ def test_a_chain_is_certified_on_its_own_output_and_replayed(start, upstream, tm
         ("accept", "careful"),
         ("review", "careful"),
     ]
+
+
+def test_a_change_raises_the_rate_of_spot_checks_within_a_budget_that_outlasts_a_restart(serve):
+    certified(serve).stop()
+    settings = {"tree": DESCRIBED, "review": {"spot_checks": 0.05, "extra_checks": 20}}
+
+    def chances():
+        service = serve("--jobs", **settings)
+        replayed(service)
+        ids = set(send(service, 200))
+        found = service.get("/decisions?limit=200")["decisions"]
+        service.stop()
+        return {one["review"]["chance"] for one in found if one["id"] in ids and one["review"]}
+
+    assert (chances(), chances()) == ({0.5, 0.05}, {0.05})

@@ -16,6 +16,7 @@ from service.engine.predictor import Predictor
 from service.jobs.context import JobContext
 from service.jobs.tasks.replay import Replayer
 from service.review import admission, increment
+from service.review.check_plan import plan_checks
 from service.review.evidence import Evidence, newest_models, own_variants
 from service.review.fit_policy import fit_policies
 from service.review.relabelling import requeue
@@ -146,4 +147,5 @@ def _conclude(
         awaits_predictions=bool(plan.replays or plan.backfills),
         replays=dict([*replays.items()][-_MODELS_REMEMBERED:]),
     )
+    state.checks = plan_checks(state, evidence, counted, context.config.segments)
     return state, plan

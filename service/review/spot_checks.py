@@ -1,0 +1,126 @@
+"""Drawing one classifier's spot checks: at the usual rate, and more where they tell most.
+
+No chance depends on a decision's input or outcome, only on its segments and on earlier labels. So
+the draws from all decisions are a uniform sample, and a segment's own are one of that segment.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Mapping
+from math import ceil
+from typing import NamedTuple
+
+from service.domain.review import CheckPlan
+
+# After a change or a sign of drift, the rate is this many times the usual one.
+_BOOST = 10
+_SUSPECT_CHANCE = 0.5
+# A segment is small below this share of the traffic.
+_SMALL = 0.1
+# Small segments share this many checks for each usual one. None gets over so many times the rate.
+_FOR_SMALL, _MOST_FOR_ONE = 0.6, 5
+# Segments never get more checks in all than the usual ones. So many that they don't use are kept.
+_MOST_SAVED = 50
+# Segments' shares are halved after this many decisions, so that they follow the traffic.
+_HALF_LIFE = 100_000
+
+_Segment = tuple[str, str]
+
+
+class Draw(NamedTuple):
+    """A decision that was drawn."""
+
+    # That of being drawn in any way.
+    chance: float
+    # The dimensions for whose segment it was drawn. Empty if it was drawn from all decisions.
+    within: tuple[str, ...]
+
+
+class SpotChecks:
+    """One process's draws for one classifier."""
+
+    def __init__(self, rate: float, daily_budget: int, generator: random.Random) -> None:
+        # Extra checks that the fleet has drawn today, as last heard, and ours since.
+        self.spent = self.unreported = 0
+        self._rate = rate
+        self._budget = daily_budget if 0 < rate < 1 else 0
+        self._random = generator
+        self._plan_made = 0.0
+        self._wanted_uniform = 0
+        self._wanted: dict[_Segment, int] = {}
+        self._saved = 0.0
+        self._decisions = 0
+        self._seen = Counter[_Segment]()
+        self._small: dict[_Segment, float] = {}
+        # By segment: how much chance must add up before its next check.
+        self._gaps: dict[_Segment, float] = {}
+
+    def follow(self, plan: CheckPlan, processes: int) -> None:
+        """Take on this process's part of what the labels ask for."""
+        if plan.made != self._plan_made:
+            self._plan_made, self._wanted_uniform = plan.made, ceil(plan.uniform / processes)
+            self._wanted = {
+                (dimension, value): ceil(count / processes)
+                for dimension, values in plan.by_segment.items()
+                for value, count in values.items()
+            }
+
+    def draw(self, segments: Mapping[str, str], bounded: Mapping[str, str]) -> Draw | None:
+        """`bounded` are the same segments, with their values bounded."""
+        left = self._budget - self.spent - self.unreported
+        boosted = self._wanted_uniform > 0 and left > 0
+        chance = min(self._rate * _BOOST, 1) if boosted else self._rate
+        missed, within = 1.0, []
+        if left > 0 and bounded:
+            self._observe(bounded)
+        for segment in bounded.items() if left > 0 and self._saved >= 1 else ():
+            own = segment[0], segments[segment[0]]
+            if self._wanted.get(own, 0) > 0:
+                extra, is_due = _SUSPECT_CHANCE, self._random.random() < _SUSPECT_CHANCE
+            # Half of the budget is kept for suspects and changes.
+            elif (extra := self._small.get(segment, 0) if left > self._budget / 2 else 0) > 0:
+                is_due = self._is_due(segment, extra)
+            else:
+                continue
+            missed *= 1 - extra
+            if is_due:
+                within.append(segment[0])
+                if own in self._wanted:
+                    self._wanted[own] -= 1
+        beyond = (1 - chance) * (1 - missed)
+        if (drawn := self._random.random()) < chance:
+            self._wanted_uniform -= boosted
+            self.unreported += drawn >= self._rate
+            return Draw(chance + beyond, ())
+        if not within:
+            return None
+        self._saved -= 1
+        self.unreported += 1
+        return Draw(chance + beyond, tuple(within))
+
+    def _observe(self, bounded: Mapping[str, str]) -> None:
+        self._saved = min(self._saved + self._rate, _MOST_SAVED)
+        self._decisions += 1
+        for segment in bounded.items():
+            self._seen[segment] += 1
+        if self._decisions % 100 == 0:
+            self._share_among_small()
+
+    def _share_among_small(self) -> None:
+        """Each gets the same number of checks, so the smaller it is, the higher its chance."""
+        shares = {key: count / self._decisions for key, count in self._seen.items()}
+        small = {key: share for key, share in shares.items() if share < _SMALL}
+        self._small = {
+            key: min(self._rate * min(_FOR_SMALL / len(small) / share, _MOST_FOR_ONE), 1)
+            for key, share in small.items()
+        }
+        if self._decisions >= _HALF_LIFE:
+            self._decisions //= 2
+            self._seen = +Counter({key: count // 2 for key, count in self._seen.items()})
+
+    def _is_due(self, segment: _Segment, chance: float) -> bool:
+        """Nearly systematic sampling, so that no segment goes long unchecked by bad luck."""
+        gap = self._gaps.get(segment) or self._random.random()
+        is_due = (gap := gap - chance) <= 0
+        self._gaps[segment] = gap + self._random.uniform(0.75, 1.25) if is_due else gap
+        return is_due
