@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
 from audits import coherence, pipelines, slices
+from audits.diagnosis import diagnose
 from audits.observations import COARSE, NONE_OF_THESE, Observation, RuleScores, rule_scores_of
 from audits.results import Change, Cost, Extent, HardErrors, Part, Report, ReportSummary
 from audits.rules import Column, Scoreboard
@@ -22,6 +23,7 @@ def add_traffic(
     stored: Sequence[Observation],
     labelled: Sequence[Observation],
     dimensions: Collection[str] = (),
+    volunteered: Sequence[Observation] = (),
 ) -> None:
     """`stored` are some or all of the traffic's inputs. They are quoted, and give the slices of
     `dimensions` that `traffic` counts only as `other`."""
@@ -44,6 +46,11 @@ def add_traffic(
     listed = len(report.slices) - len(cells)
     report.slices_unlisted = slices.count(traffic, labelled, sample) - listed
     report.branches = coherence.least_coherent_branches(stored)
+    # Without uniform labels, the others stand for no traffic either.
+    weighted, others = (labelled, volunteered)
+    if not (report.quality and report.quality.accuracy):
+        weighted, others = [], [*labelled, *volunteered]
+    report.diagnosis = diagnose(weighted, others, stored)
 
 
 def add_completions(report: Report, traffic: Summary, completed: Sequence[Observation]) -> None:

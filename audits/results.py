@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from audits.flips import Stability
+from audits.label_figures import Diagnosis
 from audits.stats.estimate import Estimate
 from audits.traffic import ConfigTraffic
 from policies.coherence import Scope
@@ -348,6 +349,7 @@ class Report(Struct, kw_only=True):
     slices_unlisted: int = 0
     # The cells of pairs of dimensions that were tested. Only the flagged ones are among `slices`.
     cells_tested: int = 0
+    diagnosis: Diagnosis | None = None
     headline: dict[str, Estimate] = {}
     headline_covers: dict[str, Extent] = {}
     previous: datetime | None = None

@@ -7,7 +7,7 @@ from audits.report.slice_findings import slice_findings
 from audits.report.words import decimal, is_decimal, percent, plural, points
 from audits.results import Cost, Part, Report
 
-_CERTIFICATES_NAMED = 3
+_CERTIFICATES_NAMED = _LABELS_NAMED = 3
 _HIGH_CORRELATION = 0.5
 
 
@@ -18,6 +18,7 @@ def findings(report: Report) -> list[str]:
         *_gaps(report),
         *_traffic(report),
         *slice_findings(report),
+        *_diagnosis(report),
         *_wordings(report),
         *_thresholds(report),
         *_coherence(report),
@@ -146,6 +147,21 @@ def _traffic(report: Report) -> Iterator[str]:
         yield (
             f"In the period alone, accuracy is an estimated {percent(report.period_accuracy)}, "
             f"on {plural(own.count, own.unit)}."
+        )
+
+
+def _diagnosis(report: Report) -> Iterator[str]:
+    if not (diagnosis := report.diagnosis):
+        return
+    if pairs := [
+        f'"{pair.gold or "none of these"}" as "{pair.predicted}" ({pair.count:,} of {pair.of:,})'
+        for pair in diagnosis.confusions[:_LABELS_NAMED]
+    ]:
+        yield f"Most often mistaken, in {plural(diagnosis.labelled, 'label')}: {'; '.join(pairs)}."
+    if labels := [f'"{one.label}" ({one.share:.0%})' for one in diagnosis.unclear[:_LABELS_NAMED]]:
+        yield (
+            "Of the labels that are picked directly but missed through the tree, these have the "
+            f"most of all parent TV: {', '.join(labels)}."
         )
 
 

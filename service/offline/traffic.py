@@ -83,8 +83,10 @@ async def traffic_report(
 
     def compute() -> tuple[Report, str]:
         cover = partial(_cover, report, versions)
-        labelled, _, report.labels = weigh(evidence, predictor, policies, versions)
-        report_builder.add_traffic(report, traffic, stored, labelled, snapshot.config.segments)
+        labelled, volunteered, report.labels = weigh(evidence, predictor, policies, versions)
+        report_builder.add_traffic(
+            report, traffic, stored, labelled, snapshot.config.segments, volunteered
+        )
         report_builder.add_completions(report, traffic, completed)
         in_period = [one for one in evidence if since <= time_of(one.id) < until]
         own = weigh(in_period, predictor, policies, versions).counted

@@ -14,6 +14,7 @@ from service.offline.traffic import traffic_report
 from service.store.format_1 import to_report
 from service.store.opening import find_store, opened
 from service.store.reports import save_report
+from tests.end_to_end.test_evaluate import MARKUP, bad_at_coarse
 from tests.rig.files import ROOT, TREE, write_config
 from tests.rig.processes import branchwise, eventually
 from tests.rig.upstream import answering, favouring_first
@@ -229,3 +230,23 @@ def test_a_report_that_the_first_release_stored_still_renders():
     assert all(heading in page for heading in ("The worst slices", "Since the previous report"))
     assert "pooled over up to seven days" in page
     assert "not tested" not in page
+
+
+def test_a_report_names_confused_pairs_from_any_labels_and_the_unclear_wording(
+    serve, upstream, tmp_path, page
+):
+    upstream.respond = answering(bad_at_coarse)
+    service = serve(review={"spot_checks": 0})
+    for text, truth, count in [(f"tricky refund {MARKUP}", "refund", 6), ("crash", "crash", 4)]:
+        for reply in send(service, count, text):
+            service.label(reply["id"], truth)
+    printed = branchwise("report", "--config", "config.yaml", cwd=tmp_path).stdout
+    diagnosis = json.loads((tmp_path / "support-report.json").read_text())["diagnosis"]
+    ((pair,), (unclear,)) = diagnosis["confusions"], diagnosis["unclear"]
+    assert (pair["gold"], pair["count"], len(pair["examples"])) == ("refund", 6, 3)
+    assert (unclear["label"], unclear["rival"]) == ("refund", pair["predicted"])
+    assert f'"refund" as "{pair["predicted"]}" (6 of 6)' in printed
+    # Volunteered labels stand for no traffic.
+    assert {one["recall"] for one in diagnosis["labels"]} == {None}
+    page.goto((tmp_path / "support-report.html").as_uri())
+    assert page.locator(".quote").first.inner_text().startswith(f"tricky refund {MARKUP}")
