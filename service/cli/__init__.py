@@ -162,6 +162,41 @@ def evaluate(
 
 
 @app.command()
+def compare(
+    against: Annotated[Path, typer.Option(help="The old config.")],
+    config: Annotated[Path, typer.Option(help="The new config.")],
+    data: Annotated[
+        Path | None,
+        typer.Argument(help="A CSV, TSV or JSON Lines file.", show_default="the stored labels"),
+    ] = None,
+    classifier: ClassifierName = None,
+    traffic: Annotated[
+        bool, typer.Option("--traffic", help="Use recent decisions, although there are labels.")
+    ] = False,
+    rows: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            help="The most rows to ask about.",
+            show_default="a whole file, 5,000 labels or 1,000 decisions",
+        ),
+    ] = None,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Fail if the new config proves worse.")
+    ] = False,
+    json: JsonOut = None,
+    html: HtmlOut = None,
+    concurrency: Concurrency = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Score two configs on the same rows, and say what a change would fix and break."""
+    from service.cli.compare import Comparison
+
+    command = Comparison(data, classifier, traffic, rows, fail_on_regression, concurrency)
+    asyncio.run(command.run(load_config(config), load_config(against), data_dir, json, html))
+
+
+@app.command()
 def audit(
     data: DataFile,
     config: ConfigFile = None,

@@ -52,6 +52,6 @@ async def audit_file(
         examples=stability.examples,
         stability=stability,
     )
-    output.write(
+    output.write_report(
         report, quote(render(report, {}), {row.ref: as_text(row.input) for row in rows}), stability
     )

@@ -86,7 +86,9 @@ class Evaluation:
                 report_builder.add_changes(report, previous)
                 report.findings = findings(report)
                 inputs = {row.example.ref: as_text(row.example.input) for row in rows}
-                output.write(report, quote(render(report, charts.draw(report)), inputs), report)
+                output.write_report(
+                    report, quote(render(report, charts.draw(report)), inputs), report
+                )
                 if self.adopt:
                     await _adopt(
                         config, data_dir, predictor, report, observations, repeats_in(rows)

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -28,14 +29,20 @@ class Output:
             if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise SetupError(f"{path} can't be written; name a file in a folder that exists")
 
-    def write(self, report: Report, page: str, figures: object) -> None:
-        console = Console(markup=False, highlight=False, emoji=False, width=_width())
-        for number, finding in enumerate(report.findings):
-            console.print(_printable(finding), style="" if number else "bold", soft_wrap=True)
-        if report.rules:
-            console.print(_rules(report))
+    def write_report(self, report: Report, page: str, figures: object) -> None:
+        tables = [_rules(report)] if report.rules else []
         if report.kind == "audit" and report.stability:
-            console.print(_stability(report.stability))
+            tables.append(_stability(report.stability))
+        self.write(report.findings, page, figures, tables)
+
+    def write(
+        self, findings: Sequence[str], page: str, figures: object, tables: Iterable[Table] = ()
+    ) -> None:
+        console = Console(markup=False, highlight=False, emoji=False, width=_width())
+        for number, finding in enumerate(findings):
+            console.print(_printable(finding), style="" if number else "bold", soft_wrap=True)
+        for table in tables:
+            console.print(table)
         try:
             if self._json:
                 encoded = msgspec.json.format(msgspec.json.encode(figures))

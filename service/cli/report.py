@@ -35,7 +35,7 @@ async def report_traffic(
         if report.decisions:
             await save_report(store, report, page, config.reports.keep)
         inputs = await quoted_inputs(store, page, predictor)
-    output.write(report, quote(page, inputs), report)
+    output.write_report(report, quote(page, inputs), report)
 
 
 def _duration(since: str) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import inf
 
 from policies.learned import EVERYONE, LearnedPolicy
@@ -55,7 +56,7 @@ class ResolvedPolicy:
         return f"rule {rule}, expand {self.expand}, coherence on {self.coherence:.0%}{review}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PolicySet:
     """A classifier's default policy and its overrides."""
 
@@ -65,7 +66,7 @@ class PolicySet:
     def __iter__(self) -> Iterator[ResolvedPolicy]:
         return iter((self.default, *self.overrides))
 
-    @property
+    @cached_property
     def partition(self) -> str:
         """Names how the traffic is divided among certificates. Empty where it is not."""
         cases = [one.override.when for one in self.overrides if one.override]

@@ -41,14 +41,14 @@ def weigh(
     counted = [one for one in evidence if one.counts and one.id in observed]
     draws = [one for one in evidence if one.review]
     weights = inverse_chances([*map(_draw, draws)], [*map(_draw, counted)])
-    divided = policies.partition
     for one, weight in zip(counted, weights, strict=True):
         assert one.review
         observation = observed[one.id]
         observation.weight = weight
-        # While no threshold is certified for any of the traffic, all of it is reviewed.
-        took_all = one.review.reason == "uncertified" and not (one.review.partition or divided)
-        observation.uniform, observation.within = one.is_spot_check or took_all, one.review.within
+        observation.uniform, observation.within = (
+            is_drawn_from_all(one, policies),
+            one.review.within,
+        )
     volunteered = [observed[one.id] for one in evidence if one.id in observed and not one.counts]
     reasons = Counter(one.review.reason for one in counted if one.review)
     unanswered = sum(not one.record.feedback for one in draws)
@@ -64,6 +64,13 @@ def weigh(
         replayed=sum(one.id in observed and not one.was_served_by(models) for one in evidence),
     )
     return Weighed([observed[one.id] for one in counted], volunteered, labels)
+
+
+def is_drawn_from_all(one: Evidence, policies: PolicySet) -> bool:
+    """As a spot check is. So is everything while the whole traffic lacks its one certificate."""
+    if one.review and one.review.reason == "uncertified":
+        return not (one.review.partition or policies.partition)
+    return one.is_spot_check
 
 
 def output_of(

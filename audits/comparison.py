@@ -1,0 +1,162 @@
+"""What changes between two configs on the same rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import fmean
+
+from audits.paired_figures import (
+    Automation,
+    ConfigComparison,
+    GroupChange,
+    OldAndNew,
+    PairedAccuracy,
+    RowChange,
+)
+from audits.slices import share
+from audits.stats import mcnemar
+from audits.stats.estimate import wilson
+from audits.stats.intervals import bounded_mean, unit_mean
+from policies.coherence import Coherence
+
+# With so many rows that were drawn at random, the verdict does without the others.
+_ENOUGH_UNIFORM = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What one config makes of one row. Where it fails, it is neither right nor accepted."""
+
+    label: str | None = None
+    right: bool = False
+    # None where that is not known.
+    accepted: bool | None = False
+    coherence: Coherence | None = None
+    questions: int = 0
+    input_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PairedRow:
+    """One row under both configs."""
+
+    ref: str
+    gold: str | None
+    segments: Mapping[str, str]
+    # Whether it was drawn without regard to what was served.
+    uniform: bool
+    old: Outcome
+    new: Outcome
+    changed: bool
+
+
+def takes_uniform_only(uniform: Sequence[bool]) -> bool:
+    """Items that the old config was unsure of, or got wrong, flatter any other config. So they
+    decide only where there is little else."""
+    return sum(uniform) >= min(_ENOUGH_UNIFORM, len(uniform) / 2)
+
+
+def paired_accuracy(right: Sequence[tuple[bool, bool]], *, uniform: bool) -> PairedAccuracy:
+    """From whether the old config, and the new, is right on each row."""
+    rows, fixed, broken = len(right), right.count((False, True)), right.count((True, False))
+    old, new = (wilson(fmean(own), rows) for own in zip(*right, strict=True))
+    gain = mcnemar.difference(fixed, broken, rows)
+    return PairedAccuracy(
+        rows,
+        uniform,
+        old,
+        new,
+        gain,
+        fixed,
+        broken,
+        mcnemar.p_value(fixed, broken),
+        "better" if gain.low > 0 else "worse" if gain.high < 0 else "undecided",
+    )
+
+
+def compare(
+    given: Sequence[PairedRow],
+    classifier: str,
+    source: str,
+    models: OldAndNew[str],
+    rules: OldAndNew[str],
+) -> ConfigComparison:
+    uniform = takes_uniform_only([row.uniform for row in given])
+    rows = [row for row in given if row.uniform or not uniform]
+    picked = [row for row in given if uniform and not row.uniform]
+    labelled = rows[0].gold is not None
+    olds, news = [row.old for row in rows], [row.new for row in rows]
+    tvs = [
+        (old.parent_tv, new.parent_tv)
+        for row in rows
+        if (old := row.old.coherence) and (new := row.new.coherence) and old.scope == new.scope
+    ]
+    return ConfigComparison(
+        classifier=classifier,
+        created=datetime.now(UTC),
+        source=source,
+        models=models,
+        rules=rules,
+        rows=len(rows),
+        failed=OldAndNew(*(sum(one.label is None for one in own) for own in (olds, news))),
+        accuracy=paired_accuracy(_rights(rows), uniform=uniform) if labelled else None,
+        picked=paired_accuracy(_rights(picked), uniform=False) if picked else None,
+        changed=wilson(fmean(row.changed for row in rows), len(rows)),
+        fixed=_changes(row for row in rows if row.new.right > row.old.right),
+        broken=_changes(row for row in rows if row.new.right < row.old.right),
+        moved=_changes(row for row in rows if row.changed and row.new.right == row.old.right),
+        by_label=_groups((("label", _group_label(row)), row) for row in rows),
+        by_segment=_groups((key, row) for row in rows for key in row.segments.items()),
+        parent_tv=OldAndNew(*map(unit_mean, zip(*tvs, strict=True))) if tvs else None,
+        parent_tv_difference=bounded_mean([new - old for old, new in tvs], -1, 1) if tvs else None,
+        questions=OldAndNew(_questions(olds), _questions(news)),
+        input_tokens=OldAndNew(_tokens(olds), _tokens(news)),
+        automated=OldAndNew(_automation(olds, labelled), _automation(news, labelled)),
+    )
+
+
+def _rights(rows: Sequence[PairedRow]) -> list[tuple[bool, bool]]:
+    return [(row.old.right, row.new.right) for row in rows]
+
+
+def _changes(rows: Iterable[PairedRow]) -> list[RowChange]:
+    return [RowChange(row.ref, row.gold, row.old.label, row.new.label) for row in rows]
+
+
+def _group_label(row: PairedRow) -> str:
+    return (row.old.label or "(failed)") if row.gold is None else row.gold or "(none of these)"
+
+
+def _groups(members: Iterable[tuple[tuple[str, str], PairedRow]]) -> list[GroupChange]:
+    groups = defaultdict(list)
+    for key, row in members:
+        groups[key].append(row)
+    changes = []
+    for key, rows in groups.items():
+        right, labelled = _rights(rows), rows[0].gold is not None
+        fixed, broken = (
+            right.count(pair) if labelled else None for pair in [(False, True), (True, False)]
+        )
+        changes.append(
+            GroupChange(*key, len(rows), sum(row.changed for row in rows), fixed, broken)
+        )
+    return sorted(changes, key=lambda one: ((one.fixed or 0) - (one.broken or 0), -one.changed))
+
+
+def _questions(outcomes: Sequence[Outcome]) -> float:
+    return fmean([one.questions for one in outcomes if one.label] or [0])
+
+
+def _tokens(outcomes: Sequence[Outcome]) -> float | None:
+    counted = [one.input_tokens for one in outcomes if one.input_tokens is not None]
+    return fmean(counted) if counted else None
+
+
+def _automation(outcomes: Sequence[Outcome], labelled: bool) -> Automation | None:
+    if any(one.accepted is None for one in outcomes):
+        return None
+    errors = [not one.right for one in outcomes if one.accepted]
+    return Automation(
+        wilson(len(errors) / len(outcomes), len(outcomes)), share(errors) if labelled else None
+    )

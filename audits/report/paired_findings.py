@@ -1,0 +1,131 @@
+"""What a comparison of two configs says, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from audits.paired_figures import (
+    Automation,
+    ConfigComparison,
+    GroupChange,
+    OldAndNew,
+    PairedAccuracy,
+    ShadowFigures,
+)
+from audits.report.extents import span
+from audits.report.words import decimal, percent, plural, points
+
+_NAMED = 3
+_VERDICTS = {"better": "is better", "worse": "is worse", "undecided": "is not shown to differ"}
+_LEFT_OUT = {
+    "example": "that a config was given as examples",
+    "repeat": "that repeat an earlier input",
+    "orphaned": "whose label the new taxonomy has no place for",
+    "no_input": "with no stored input",
+    "over_limit": "beyond --rows",
+}
+
+
+def comparison_findings(found: ConfigComparison) -> Iterator[str]:
+    changed = f"{percent(found.changed)} of {plural(found.rows, 'row')}"
+    if found.accuracy:
+        yield from _verdict("The new config", found.accuracy)
+        yield f"It gives another label to {changed}."
+    else:
+        yield f"The new config gives another label to {changed}."
+        yield "Accuracy was not compared, since the rows have no labels."
+    if picked := found.picked:
+        yield (
+            f"On {plural(picked.rows, 'other label')}, not drawn at random and in no figure here, "
+            f"it fixes {picked.fixed:,} and breaks {picked.broken:,}."
+        )
+    for name, failed in (("old", found.failed.old), ("new", found.failed.new)):
+        if failed:
+            yield f"The {name} config failed on {plural(failed, 'row')}, which count against it."
+    if found.unmapped:
+        names = ", ".join(f'"{name}"' for name in found.unmapped[:_NAMED])
+        yield (
+            f"The new taxonomy lacks {plural(len(found.unmapped), 'old label')}, such as {names}. "
+            'If one is only renamed or moved, say so with "was", or the old config looks worse.'
+        )
+    yield from _groups("labels", found.by_label)
+    yield from _groups("segments", found.by_segment)
+    old, new = found.automated.old, found.automated.new
+    yield f"Accepted without review: {_automation(old)} before, and {_automation(new)} now."
+    if found.parent_tv and found.parent_tv_difference:
+        yield (
+            f"Parent TV goes from {found.parent_tv.old.value:.3f} to "
+            f"{found.parent_tv.new.value:.3f}, a change of {decimal(found.parent_tv_difference)}."
+        )
+    else:
+        yield "Coherence was not compared, since the configs don't both measure it in one scope."
+    yield f"A decision costs {_costs(found.questions, found.input_tokens)}."
+    if causes := [f"{count:,} {_LEFT_OUT[cause]}" for cause, count in found.left_out.items()]:
+        yield f"Rows left out: {'; '.join(causes)}."
+
+
+def shadow_findings(shadow: ShadowFigures) -> Iterator[str]:
+    name = f'The shadow "{shadow.classifier}"'
+    if shadow.agreement and shadow.questions and shadow.first and shadow.last:
+        yield (
+            f"{name} gave the same label to {percent(shadow.agreement)} of "
+            f"{plural(shadow.decisions, 'decision')} {span(shadow.first, shadow.last)}. With it, a "
+            f"decision costs {_costs(shadow.questions, shadow.input_tokens)}."
+        )
+    else:
+        yield f"{name} has answered for no decision yet."
+    if (tv := shadow.parent_tv) and tv.old and tv.new:
+        yield f"Its parent TV is {decimal(tv.new)}, against {decimal(tv.old)} as served."
+    if shadow.failed or shadow.missed:
+        failed = plural(shadow.failed, "decision")
+        yield f"It failed on {failed}, and was too far behind to be asked about {shadow.missed:,}."
+    if shadow.accuracy:
+        yield from _verdict(name, shadow.accuracy)
+    else:
+        yield "The shadow's accuracy was not measured: it has been scored on no label."
+
+
+def _verdict(subject: str, accuracy: PairedAccuracy) -> Iterator[str]:
+    yield (
+        f"{subject} {_VERDICTS[accuracy.verdict]}: {points(accuracy.difference)}, from "
+        f"{accuracy.old.value:.1%} to {accuracy.new.value:.1%} right on "
+        f"{plural(accuracy.rows, 'labelled row')}. It fixes {accuracy.fixed:,} and breaks "
+        f"{accuracy.broken:,} (exact McNemar test, p = {accuracy.p_value:.2g})."
+    )
+    if not accuracy.uniform:
+        yield (
+            "Most of those labels were not drawn at random, so this holds for them and not for the "
+            "traffic. If they are the served config's hard cases, they flatter any other."
+        )
+
+
+def _groups(kind: str, groups: Sequence[GroupChange]) -> Iterator[str]:
+    def name(one: GroupChange) -> str:
+        return f'"{one.value}"' if kind == "labels" else f'{one.dimension} "{one.value}"'
+
+    if groups and groups[0].fixed is None:
+        if moved := [
+            f"{name(g)} ({g.changed:,} of {g.rows:,})" for g in groups[:_NAMED] if g.changed
+        ]:
+            yield f"The {kind} that change most: {', '.join(moved)}."
+        return
+    gains = [(one, (one.fixed or 0) - (one.broken or 0)) for one in groups]
+    lose, win = (
+        [pair for pair in gains if pair[1] < 0],
+        [pair for pair in gains[::-1] if pair[1] > 0],
+    )
+    for verb, own in (("lose", lose), ("gain", win)):
+        if named := [f"{name(one)} ({gain:+,} of {one.rows:,})" for one, gain in own[:_NAMED]]:
+            yield f"The {kind} that {verb} most rows, untested: {', '.join(named)}."
+
+
+def _automation(automation: Automation | None) -> str:
+    if not automation:
+        return "not known without labels"
+    wrong = f", {automation.error.value:.1%} of them wrong," if automation.error else ""
+    return f"{automation.share.value:.1%}{wrong}"
+
+
+def _costs(questions: OldAndNew[float], tokens: OldAndNew[float | None] | None) -> str:
+    costs = f"{questions.new:.1f} questions against {questions.old:.1f}"
+    if tokens and tokens.old is not None and tokens.new is not None:
+        costs += f", and {tokens.new:,.0f} tokens against {tokens.old:,.0f}"
+    return costs

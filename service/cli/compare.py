@@ -1,0 +1,92 @@
+"""`branchwise compare`."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from audits.report.page import PAGES, quote
+from policies.renames import LabelMap
+from service.cli.output import Output
+from service.cli.runtime import open_cli_runtime
+from service.config.schema import Config
+from service.engine.predictor import Predictor
+from service.engine.snapshot import Snapshot
+from service.errors import SetupError
+from service.offline.background import BackgroundContext
+from service.offline.paired_rows import Rows
+from service.offline.pairing import Contender, compare_configs
+from service.offline.rows import usual_concurrency
+from service.store.decisions import as_text
+from service.store.opening import find_store, opened
+
+# Of stored labels, and of traffic, unless `--rows` says otherwise.
+_LABELS, _DECISIONS = 5000, 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """One run of the command, with its options."""
+
+    data: Path | None
+    classifier: str | None
+    traffic: bool
+    rows: int | None
+    fail_on_regression: bool
+    concurrency: int | None
+
+    async def run(
+        self, config: Config, against: Config, data_dir: Path, json: Path | None, html: Path | None
+    ) -> None:
+        if self.data and self.traffic:
+            raise SetupError("--traffic compares on stored decisions, so it takes no file")
+        async with (
+            open_cli_runtime(against, data_dir) as (before, store),
+            open_cli_runtime(config, data_dir) as (after, _),
+        ):
+            old, new = self._predictors(before.snapshot, after.snapshot)
+            html = html if html or json else Path(f"{new.name}-comparison.html")
+            output = Output(json, html, read=self.data)
+            rows = await self._read_rows(old, new, config, against, data_dir)
+            if self.fail_on_regression and rows.rows[0].gold is None:
+                raise SetupError("--fail-on-regression needs labels, and these rows have none")
+            calls = BackgroundContext(max(config.deadline, against.deadline), store)
+            found = await compare_configs(
+                Contender(before, old, LabelMap(old.taxonomy, new.taxonomy), calls),
+                Contender(after, new, LabelMap(new.taxonomy, new.taxonomy), calls),
+                rows,
+                self.concurrency or min(usual_concurrency(old), usual_concurrency(new)),
+            )
+        page = PAGES.get_template("comparison.html").render(found=found)
+        inputs = {row.ref: as_text(row.input) for row in rows.rows}
+        output.write(found.findings, quote(page, inputs), found)
+        if self.fail_on_regression and found.accuracy and found.accuracy.verdict == "worse":
+            raise SetupError("the new config is significantly less accurate than the old one")
+
+    def _predictors(self, old: Snapshot, new: Snapshot) -> tuple[Predictor, Predictor]:
+        """`--classifier` names the new one, and the old one too if that config has the name."""
+        predictor = new.predictor(self.classifier)
+        return old.predictor(
+            predictor.name if predictor.name in old.predictors else None
+        ), predictor
+
+    async def _read_rows(
+        self, old: Predictor, new: Predictor, config: Config, against: Config, data_dir: Path
+    ) -> Rows:
+        rows = Rows(old, new, self.rows or (math.inf if self.data else _LABELS))
+        if self.data:
+            rows.add_file(self.data, config)
+        else:
+            async with opened(find_store(against, data_dir, must_exist=True)) as store:
+                if not self.traffic:
+                    await rows.add_labels(store)
+                if not (rows.rows or +rows.left_out):
+                    rows = Rows(old, new, self.rows or _DECISIONS)
+                    await rows.add_traffic(store)
+        if not rows.rows:
+            causes = ", ".join(f"{cause}: {count:,}" for cause, count in (+rows.left_out).items())
+            raise SetupError(
+                f"no row can test both configs (left out as {causes})"
+                if causes
+                else f'the store has no label and no recent input of "{old.name}"; give a file'
+            )
+        return rows

@@ -1,0 +1,117 @@
+"""The rows that two configs are compared on: a file's, the stored labels, or recent traffic."""
+
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from policies.inputs import text_key
+from policies.renames import LabelMap, formerly_called
+from policies.taxonomy import UnknownLabel
+from service.backends.base import text_of
+from service.config.schema import Config
+from service.domain.decisions import Input
+from service.engine.predictor import Predictor
+from service.errors import SetupError
+from service.files.datasets import Example, read_examples
+from service.offline.rows import slice_columns, unify_segments
+from service.review.evidence import read_evidence
+from service.review.weighing import is_drawn_from_all
+from service.store.base import Store
+from service.store.recent import recent_ids, with_inputs
+
+_RECENT_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """An input, with its true label in the new taxonomy if it has one."""
+
+    ref: str
+    input: Input
+    segments: dict[str, str]
+    gold: str | None = None
+    uniform: bool = True
+
+
+@dataclass(slots=True)
+class Rows:
+    """Up to `most` rows that can test both configs, and counts of the others by cause."""
+
+    old: Predictor
+    new: Predictor
+    most: float
+    source: str = ""
+    rows: list[Row] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    _texts: set[str] = field(default_factory=set)
+
+    def add_file(self, path: Path, config: Config) -> None:
+        examples, self.source = read_examples(path, labelled=False), path.name
+        if labelled := any(example.label for example in examples):
+            examples = read_examples(path, labelled=True)
+        unify_segments(examples, config)
+        columns = slice_columns(examples) | config.segments.keys()
+        labels = LabelMap(self.old.taxonomy, self.new.taxonomy)
+        for example in examples:
+            segments = {name: cell for name, cell in example.segments.items() if name in columns}
+            gold = _gold(path, example, labels) if labelled else None
+            if labelled and gold is None:
+                self.left_out["orphaned"] += 1
+            else:
+                self._add(Row(example.ref, example.input, segments, gold))
+
+    async def add_labels(self, store: Store) -> None:
+        """Those that were drawn at random come first, and then the newest."""
+        self.source = "The stored labels"
+        evidence = await read_evidence(store, self.new, self.old.name)
+        policies = self.old.configured_policies
+        labelled = {one.id: one for one in evidence if one.gold is not None and one.has_input}
+        uniform = {
+            ref for ref, one in labelled.items() if one.counts and is_drawn_from_all(one, policies)
+        }
+        self.left_out["orphaned"] += sum(one.is_orphan for one in evidence)
+        self.left_out["no_input"] += sum(one.gold is not None for one in evidence) - len(labelled)
+        ids = sorted(labelled, key=lambda ref: (ref in uniform, ref), reverse=True)
+        async for decision in with_inputs(store, ids):
+            assert decision.input is not None
+            ref = decision.id
+            self._add(
+                Row(ref, decision.input, decision.segments, labelled[ref].gold, ref in uniform)
+            )
+
+    async def add_traffic(self, store: Store) -> None:
+        self.source = "A sample of the last seven days' traffic"
+        ids = await recent_ids(store, self.old.name, time.time() - _RECENT_SECONDS)
+        async for decision in with_inputs(store, random.sample(ids, int(min(self.most, len(ids))))):
+            assert decision.input is not None
+            self._add(Row(decision.id, decision.input, decision.segments))
+
+    def _add(self, row: Row) -> None:
+        text = text_key(text_of(row.input))
+        if row.gold is not None and (
+            text in self.old.example_keys or text in self.new.example_keys
+        ):
+            self.left_out["example"] += 1
+        elif row.gold is not None and text in self._texts:
+            self.left_out["repeat"] += 1
+        elif len(self.rows) >= self.most:
+            self.left_out["over_limit"] += 1
+        else:
+            self._texts.add(text)
+            self.rows.append(row)
+
+
+def _gold(path: Path, example: Example, labels: LabelMap) -> str | None:
+    """A file may use either config's names. None where the label was split or removed."""
+    try:
+        return labels.new.label(labels.new.leaf(example.label))
+    except UnknownLabel as error:
+        with suppress(UnknownLabel):
+            leaf = labels.leaf(labels.old.leaf(example.label).path)
+            return labels.new.label(leaf) if leaf else None
+        if leaf := formerly_called(labels.new, example.label):
+            return labels.new.label(leaf)
+        raise SetupError(f"{path}, line {example.line}: {error}") from None
