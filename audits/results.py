@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from audits.flips import Stability
 from audits.label_figures import Diagnosis
+from audits.paired_figures import ShadowFigures
 from audits.stats.estimate import Estimate
 from audits.traffic import ConfigTraffic
 from policies.coherence import Scope
@@ -341,6 +342,8 @@ class Report(Struct, kw_only=True):
     coherence: CoherenceFigures | None = None
     branches: list[Branch] = []
     pipeline: PipelineFigures | None = None
+    # It covers the time that it names, whatever the report's period.
+    shadow: ShadowFigures | None = None
     stability: Stability | None = None
     # Set where the latest audit is of another model, and so is left out.
     other_audited_model: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from audits.report.extents import audit_findings, covered, moment, period_findings
+from audits.report.paired_findings import shadow_findings
 from audits.report.slice_findings import slice_findings
 from audits.report.words import decimal, is_decimal, percent, plural, points
 from audits.results import Cost, Part, Report
@@ -19,6 +20,7 @@ def findings(report: Report) -> list[str]:
         *_traffic(report),
         *slice_findings(report),
         *_diagnosis(report),
+        *(shadow_findings(report.shadow) if report.shadow else ()),
         *_wordings(report),
         *_thresholds(report),
         *_coherence(report),

@@ -60,6 +60,13 @@ class Policy(Routing):
     margin: float = Field(0.01, ge=0, le=0.2)
 
 
+class Shadow(Section):
+    """A second classifier, which is asked about a share of the traffic and serves nothing."""
+
+    classifier: Name
+    share: Share = 0.1
+
+
 class ClassifierConfig(Section):
     """One entry of `classifiers`: a taxonomy, a backend and a policy."""
 
@@ -71,3 +78,4 @@ class ClassifierConfig(Section):
     # Inputs for audits to use in place of traffic.
     probes: File | None = None
     drop_in: bool = False
+    shadow: Shadow | None = None

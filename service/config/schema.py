@@ -18,7 +18,7 @@ from service.config.operations import (
     Review,
 )
 from service.config.pipelines import PipelineConfig
-from service.config.policy import ClassifierConfig, Policy
+from service.config.policy import ClassifierConfig, Policy, Shadow
 from service.config.redis_url import RedisUrl
 from service.config.values import Name, Seconds, Section
 
@@ -57,8 +57,9 @@ class Config(Section):
 
     @cached_property
     def default_name(self) -> str | None:
-        """The classifier or pipeline for whoever names none."""
-        names = [*self.classifiers, *self.pipelines]
+        """The classifier or pipeline for whoever names none. A shadow doesn't compete for that."""
+        shadows = {one.shadow.classifier for one in self.classifiers.values() if one.shadow}
+        names = [name for name in (*self.classifiers, *self.pipelines) if name not in shadows]
         return self.default_classifier or (names[0] if len(names) == 1 else None)
 
     @property
@@ -82,6 +83,8 @@ class Config(Section):
         for name, classifier in self.classifiers.items():
             self._check_backend(f"classifiers.{name}.backend", classifier.backend)
             self._check_policy(f"classifiers.{name}.policy", classifier.policy)
+            if classifier.shadow:
+                self._check_shadow(f"classifiers.{name}.shadow", name, classifier.shadow)
         for name, pipeline in self.pipelines.items():
             if name in self.classifiers:
                 raise ValueError(f"pipelines.{name}: a classifier has this name too; rename one")
@@ -121,6 +124,14 @@ class Config(Section):
                         f'{here}: "{min(unknown)}" is not a value of segments.{dimension}; '
                         f"add it there, or use one of {', '.join(declared)}"
                     )
+
+    def _check_shadow(self, where: str, name: str, shadow: Shadow) -> None:
+        others = [other for other in self.classifiers if other != name]
+        if shadow.classifier == name:
+            raise ValueError(f"{where}.classifier: a shadow is another classifier; declare one")
+        _check_one_of(f"{where}.classifier", shadow.classifier, "classifiers", others)
+        if not self.retention.inputs:
+            raise ValueError(f"{where}: a shadow reads stored inputs, and retention.inputs is off")
 
     def _check_pipeline(self, where: str, pipeline: PipelineConfig) -> None:
         for name in pipeline.first:

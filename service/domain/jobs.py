@@ -9,11 +9,12 @@ from audits.flips import Audit, Stability
 from service.domain.findings import SampledInput
 
 # A task is a kind of job. Stores and log lines know each by these strings.
-Task = Literal["audit", "completion", "learning", "report"]
+Task = Literal["audit", "completion", "learning", "report", "shadow"]
 AUDIT: Final = "audit"
 BACKFILL: Final = "completion"
 POLICY_UPDATE: Final = "learning"
 REPORT: Final = "report"
+SHADOW: Final = "shadow"
 
 
 class Job(Struct):

@@ -212,6 +212,8 @@ class Classifier(Predictor):
         yield f"top level: {', '.join(shown)}{', …' if taxonomy.branches[_BRANCHES_SHOWN:] else ''}"
         yield f'backend "{self.backend_name}" ({self.backend.kind}), wording {self.wording}'
         yield from (f"{policy.applies}: {policy}" for policy in self.configured_policies)
+        if shadow := self.config.shadow:
+            yield f'"{shadow.classifier}" shadows {shadow.share * 100:g}% of its decisions'
         if not self.flat_fits:
             yield "the flat question doesn't fit, so coherence is measured among finalists"
         if self.configured_policies.default.expand == "all" and not self._tree_fits:

@@ -39,6 +39,12 @@ class Snapshot:
             )
         raise NotFound(f'unknown classifier "{name[:128]}"; there are: {choices}')
 
+    def shadow_of(self, name: str) -> Classifier | None:
+        settings = self.config.classifiers.get(name)
+        return (
+            self.classifiers[settings.shadow.classifier] if settings and settings.shadow else None
+        )
+
     def with_states(self, states: Mapping[str, PolicyState]) -> "Snapshot":
         """With what the labels of these classifiers say put in force."""
         policies = {

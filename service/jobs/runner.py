@@ -3,7 +3,7 @@
 import asyncio
 import math
 
-from service.domain.jobs import POLICY_UPDATE, Job
+from service.domain.jobs import POLICY_UPDATE, SHADOW, Job
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store, tasks
@@ -21,8 +21,8 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     `StoreUnavailable` leaves the job open, to be run again.
     """
     config, store = runtime.config, resilient_store.store
-    # A policy update asks only about labelled decisions, and a replay has a budget of its own.
-    budget = math.inf if job.task == POLICY_UPDATE else config.audits.questions
+    # Reviewers bound a policy update, its share bounds a shadow, and a replay has its own budget.
+    budget = math.inf if job.task in (POLICY_UPDATE, SHADOW) else config.audits.questions
     call_context = BackgroundContext(config.deadline, resilient_store, budget, asked)
     context = JobContext(job, runtime, store, call_context)
     about = {"id": job.id, "task": job.task, "classifier": job.classifier}
@@ -42,4 +42,6 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
         await job_store.finish(store, context.job, context.unsaved_questions, error=reason)
     else:
         await job_store.finish(store, context.job, context.unsaved_questions, next_run=next_run)
-        logs.event("job_done", "info", **about, questions=call_context.questions)
+        # A shadow's job runs every few seconds, whether or not there is traffic.
+        if call_context.questions or job.task != SHADOW:
+            logs.event("job_done", "info", **about, questions=call_context.questions)

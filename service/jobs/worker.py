@@ -15,9 +15,9 @@ from redis.exceptions import RedisError
 from policies.taxonomy import Taxonomy
 from service.config.schema import Config
 from service.domain.ids import time_of
-from service.domain.jobs import AUDIT, BACKFILL, REPORT, OpenJob, Task
+from service.domain.jobs import AUDIT, BACKFILL, REPORT, SHADOW, OpenJob, Task
 from service.engine.runtime import Runtime, open_runtime
-from service.engine.snapshot import load_snapshot
+from service.engine.snapshot import Snapshot, load_snapshot
 from service.errors import StoreUnavailable
 from service.jobs import job_store, queue
 from service.jobs.job_store import JobEnded
@@ -38,6 +38,7 @@ _MOST_PASSES = 100
 _ORPHAN_SECONDS = 86400
 # The schedule is read at least this often, since a deploy may have shortened a period.
 _SCHEDULE_SECONDS = 5
+_SHADOW_SECONDS = 3
 
 _ON_REQUEST = Perpetual()
 _SCHEDULING = Perpetual(timedelta(seconds=_SCHEDULE_SECONDS), automatic=True)
@@ -140,7 +141,7 @@ class JobWorker:
             due = [
                 await job_store.request_periodic(self._store, task, name, every)
                 for name in self._runtime.snapshot.predictors
-                for task, every in _periods(self._runtime.config).items()
+                for task, every in _periods(self._runtime.snapshot, name).items()
                 if every
             ]
             wait = min([_SCHEDULE_SECONDS, *(moment - time.time() for moment in due)])
@@ -214,12 +215,13 @@ class JobWorker:
         return self._stopping.is_set()
 
 
-def _periods(config: Config) -> dict[Task, float | None]:
-    audits = config.audits
+def _periods(snapshot: Snapshot, name: str) -> dict[Task, float | None]:
+    config, audits = snapshot.config, snapshot.config.audits
     return {
         AUDIT: audits.every,
         BACKFILL: audits.every if audits.completions else None,
         REPORT: config.reports.every,
+        SHADOW: _SHADOW_SECONDS if snapshot.shadow_of(name) else None,
     }
 
 

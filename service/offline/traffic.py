@@ -28,6 +28,7 @@ from service.offline.period import read_period, utc
 from service.review.evidence import is_own, newest_models, own_variants, read_evidence
 from service.review.observing import observation_of
 from service.review.policy_states import read_policy_states
+from service.review.shadows import shadow_figures, shadow_keys
 from service.review.status import Status, status_of
 from service.review.weighing import weigh
 from service.store import layout
@@ -78,6 +79,9 @@ async def traffic_report(
     if audited := await layout.AUDIT_FINDINGS.get(store, edition_key(predictor)):
         _add_audit(report, audited.stability, versions)
     _add_status(report, status_of(snapshot, predictor, None, versions))
+    key = shadow_keys(snapshot).get(predictor.name)
+    shadow = await layout.SHADOWS.get(store, key) if key else None
+    report.shadow = shadow_figures(snapshot, predictor.name, shadow)
     completed = await _completed(store, predictor, since, until, models)
     previous = await _previous(store, predictor, since)
 

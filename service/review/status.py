@@ -6,15 +6,18 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
+from audits.paired_figures import ShadowFigures
 from audits.results import Labels, Quality
 from policies.learned import EVERYONE, Certificate, RuleChoice, not_yet
 from policies.models import name_models, same_models
 from service.domain.decisions import Versions
 from service.domain.retention import Window
 from service.domain.review import PolicyState, ReplayProgress
+from service.domain.shadows import ShadowState
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
+from service.review.shadows import shadow_figures
 
 
 class PolicyStatus(Struct, kw_only=True):
@@ -52,6 +55,8 @@ class Status(PolicyStatus, kw_only=True):
     labels_since_refit: int
     # Null unless it has labels that another config or model version gathered.
     replay: ReplayProgress | None
+    # Null unless it has one.
+    shadow: ShadowFigures | None
     # Null until the store has been read.
     retention: Window | None
 
@@ -63,6 +68,7 @@ def status_of(
     models: Sequence[str],
     revision: str | None = None,
     window: Window | None = None,
+    shadow: ShadowState | None = None,
 ) -> Status:
     """`models` are the versions that are answering now, and `revision` is the latest label's."""
     pending = revision is not None and revision != (policy_state and policy_state.revision)
@@ -87,6 +93,7 @@ def status_of(
         replay=replay.progress
         if replay and (replay.progress.total or replay.progress.left_out)
         else None,
+        shadow=shadow_figures(snapshot, predictor.name, shadow),
         retention=window,
         labels=policy_state.labels if policy_state else None,
         quality=policy_state.quality if policy_state else None,

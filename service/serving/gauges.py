@@ -11,6 +11,7 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from audits.paired_figures import ShadowFigures
 from audits.results import Quality
 from audits.stats.estimate import Estimate
 from policies.models import same_models
@@ -32,6 +33,14 @@ _MEANINGS = {
     "calibration_gap": "Mean probability less accuracy",
     "labelled_decisions": "Labels behind the accuracy",
     "slice_worse": "1 where a slice's accuracy is significantly below the rest",
+    "shadow_decisions": "Decisions drawn for a shadow since it or its classifier last changed",
+    "shadow_agreement": "Share of the shadowed decisions to which the shadow gave the same label",
+    "shadow_parent_tv": "Mean parent TV of the shadowed decisions",
+    "shadow_questions": "Questions for each shadowed decision",
+    "shadow_input_tokens": "Input tokens for each shadowed decision",
+    "shadow_labels": "Labels on which a shadow and its classifier are compared",
+    "shadow_accuracy": "Accuracy on those labels",
+    "shadow_accuracy_gain": "The shadow's accuracy less the served one's",
     "review_backlog": "Items waiting for review",
     "review_capacity": "Items that one lane of the queue can hold",
     "review_oldest_seconds": "Age of the oldest item that is waiting",
@@ -69,6 +78,8 @@ class Gauges(Collector):
             self._add_audits(name, findings)
         for name, policy_state in self._shared.policy_state.items():
             self._add_accuracy(name, policy_state)
+        for name, shadow in self._shared.shadows.items():
+            self._add_shadow(name, shadow.figures)
         return (family for family in self._families.values() if family.samples)
 
     def _add_settings(self) -> None:
@@ -161,6 +172,27 @@ class Gauges(Collector):
             tested = "accuracy" in (one.tested or ())
             worse = "accuracy" in one.worse if tested else None
             add(one.dimension, one.segment, one.quality, worse)
+
+    def _add_shadow(self, name: str, figures: ShadowFigures) -> None:
+        labels = {"classifier": name, "shadow": figures.classifier}
+        counts = {"answered": figures.decisions, "failed": figures.failed, "missed": figures.missed}
+        for outcome, count in counts.items():
+            self._set("shadow_decisions", count, **labels, outcome=outcome)
+        self._estimate("shadow_agreement", figures.agreement, labels)
+        if accuracy := figures.accuracy:
+            self._set("shadow_labels", accuracy.rows, **labels)
+            self._estimate("shadow_accuracy_gain", accuracy.difference, labels)
+        pairs = {
+            "shadow_parent_tv": figures.parent_tv,
+            "shadow_questions": figures.questions,
+            "shadow_input_tokens": figures.input_tokens,
+            "shadow_accuracy": accuracy,
+        }
+        for series, pair in pairs.items():
+            for side, figure in (("served", pair.old), ("shadow", pair.new)) if pair else ():
+                if figure is not None:
+                    value = figure.value if isinstance(figure, Estimate) else figure
+                    self._set(series, value, **labels, side=side)
 
     def _estimate(self, name: str, estimate: Estimate | None, labels: dict[str, str]) -> None:
         if estimate:

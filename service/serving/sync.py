@@ -13,10 +13,12 @@ from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
 from service.domain.ids import new_id, time_of
 from service.domain.retention import Window
 from service.domain.review import PolicyState, QueueItem
+from service.domain.shadows import ShadowState
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
+from service.review.shadows import shadow_keys
 from service.store import layout
 from service.store.documents import Collection
 from service.store.layout import edition_key, policy_state_key
@@ -46,6 +48,7 @@ class SharedState:
 
     audits: dict[str, AuditFindings] = field(default_factory=dict)
     policy_state: dict[str, PolicyState] = field(default_factory=dict)
+    shadows: dict[str, ShadowState] = field(default_factory=dict)
     revisions: dict[str, str] = field(default_factory=dict)
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
     # By classifier and lane: the number of items waiting, and when the oldest was decided.
@@ -170,6 +173,7 @@ class StateSync:
             usage=usage,
             audits=await self._read(layout.AUDIT_FINDINGS, edition_keys),
             policy_state=await self._read(layout.POLICY_STATES, policy_keys),
+            shadows=await self._read(layout.SHADOWS, shadow_keys(self._runtime.snapshot)),
             revisions=await self._read(layout.LABEL_REVISIONS, names),
             jsd=await self._read(layout.JSD, names),
             queues={key: await self._backlog(key[1], own) for key, own in lanes.items()},

@@ -19,6 +19,7 @@ from service.domain.jobs import Job, OpenJob, ScheduleState
 from service.domain.labels import Label, StoredPrediction
 from service.domain.retention import StoredRetention
 from service.domain.review import AdoptedFile, DailyCount, PolicyState, QueueItem
+from service.domain.shadows import ShadowState
 from service.domain.summaries import StoredSummary
 from service.store.base import INDEXED
 from service.store.documents import Collection
@@ -76,6 +77,8 @@ ADOPTED_FILES = Collection("seeds", AdoptedFile)
 FIRST_VARIANTS = Collection("first-variants", str)
 # By "<classifier>/<edition>".
 AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
+# By `shadow_key`.
+SHADOWS = Collection("shadows", ShadowState)
 # By `policy_state_key`.
 POLICY_STATES = Collection("policy-states", PolicyState)
 
@@ -100,6 +103,10 @@ def policy_state_key(predictor: Versioned) -> str:
     """With the renames, since they decide what a label means."""
     renames = fingerprint(list(predictor.taxonomy.renames.items()))
     return f"{edition_key(predictor)}/{predictor.versions.variant}/{renames}"
+
+
+def shadow_key(served: Versioned, shadow: Versioned) -> str:
+    return f"{policy_state_key(served)}/{policy_state_key(shadow)}"
 
 
 def queue(classifier: str, versions: Versions, lane: Lane) -> Collection[QueueItem]:

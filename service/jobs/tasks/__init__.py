@@ -25,3 +25,7 @@ def load(task: jobs.Task) -> Callable[[JobContext], Awaitable[jobs.NextRun | Non
             from service.jobs.tasks import report
 
             return report.run
+        case jobs.SHADOW:
+            from service.jobs.tasks import shadow
+
+            return shadow.run

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from audits.observations import RuleScores
 from policies.models import same_models
+from service.config.schema import Config
 from service.domain.labels import StoredPrediction, answers_beyond
 from service.engine.predictor import Predictor
 from service.errors import BranchwiseError, Overloaded, StoreUnavailable, first_error
@@ -31,6 +32,12 @@ _MOST_FAILURES = 5
 _RETRY_SECONDS = 15
 
 
+def at_once(config: Config, predictor: Predictor) -> int:
+    """A quarter of what its backends take, which leaves the rest to live requests."""
+    shares = [config.backends[name].concurrency // 4 for name in predictor.backends]
+    return max(min([_MOST_AT_ONCE, *shares]), 1)
+
+
 class Replayer:
     """One run through a plan. It stores each prediction, and adds it to its evidence."""
 
@@ -47,7 +54,7 @@ class Replayer:
         self._stopped = self._overloaded = False
 
     async def run(
-        self, evidence: Sequence[Evidence], on_progress: Callable[[], Awaitable[None]]
+        self, evidence: Sequence[Evidence], on_progress: Callable[[], Awaitable[None]] | None = None
     ) -> float:
         """Returns when to go on with whatever is left."""
         plan, started = self._plan, time.monotonic()
@@ -57,23 +64,19 @@ class Replayer:
         seconds = _ASKING_SECONDS if self._progress.finished else _FIRST_REPLAY_SECONDS
         pending = iter(work)
         # Until one answer has named the model, it isn't known what has been replayed.
-        at_once = self._at_once() if self._models or not self._predictor.backends else 1
+        is_known = self._models or not self._predictor.backends
+        askers_wanted = at_once(self._context.config, self._predictor) if is_known else 1
         with first_error():
             async with asyncio.TaskGroup() as group:
                 askers = [
                     group.create_task(self._work(pending, started + seconds))
-                    for _ in range(at_once)
+                    for _ in range(askers_wanted)
                 ]
                 while (await asyncio.wait(askers, timeout=_PROGRESS_SECONDS))[1]:
-                    await on_progress()
+                    if on_progress:
+                        await on_progress()
         is_down = self._failed and not await self._give_up_on_failed(evidence)
         return time.time() + (_RETRY_SECONDS if is_down else 0)
-
-    def _at_once(self) -> int:
-        """A quarter of what the backends take, which leaves the rest to live requests."""
-        backends = self._context.config.backends
-        shares = [backends[name].concurrency // 4 for name in self._predictor.backends]
-        return max(min([_MOST_AT_ONCE, *shares]), 1)
 
     async def _work(self, pending: Iterator[tuple[Evidence, bool]], stop_at: float) -> None:
         cost = self._predictor.questions_to_replay()

@@ -63,7 +63,8 @@ def router(runtime: Runtime, labeller: Labeller, sync: StateSync) -> Router:
         predictor = runtime.snapshot.predictor(name)
         revision, state = await sync.label_revision(name), sync.shared.policy_state.get(name)
         models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
-        return status_of(runtime.snapshot, predictor, state, models, revision, window)
+        shadow = sync.shared.shadows.get(name)
+        return status_of(runtime.snapshot, predictor, state, models, revision, window, shadow)
 
     return Router("/", route_handlers=[feedback, classifier_status])
 

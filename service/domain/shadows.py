@@ -1,0 +1,42 @@
+"""What a shadow has shown so far."""
+
+from msgspec import Struct, field
+
+from audits.paired_figures import ShadowFigures
+from audits.summary import Moments
+from policies.coherence import Coherence, Scope
+from service.domain.decisions import Usage
+from service.domain.review import ReplayState
+
+
+class Totals(Struct):
+    """Sums over the shadowed decisions, for the served classifier or for the shadow."""
+
+    parent_tv: dict[Scope, Moments] = {}
+    questions: int = 0
+    input_tokens: int | None = None
+
+    def add(self, coherence: Coherence | None, usage: Usage) -> None:
+        if coherence:
+            self.parent_tv.setdefault(coherence.scope, Moments()).add(coherence.parent_tv)
+        self.questions += usage.questions
+        if usage.input_tokens is not None:
+            self.input_tokens = (self.input_tokens or 0) + usage.input_tokens
+
+
+class ShadowState(Struct):
+    """A shadow's figures, the sums behind them, and how far it has got."""
+
+    figures: ShadowFigures
+    # The id of the last decision that has been dealt with.
+    cursor: str = ""
+    # The model version that served the decisions.
+    served_model: str = ""
+    agreed: int = 0
+    served: Totals = field(default_factory=Totals)
+    shadow: Totals = field(default_factory=Totals)
+    # The revision of the labels that the accuracy is of, and the earliest time to redo that.
+    revision: str | None = None
+    not_before: float = 0
+    # By the shadow's model version.
+    replays: dict[str, ReplayState] = {}

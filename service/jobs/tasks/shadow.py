@@ -1,0 +1,204 @@
+"""Shadow: asks a second classifier about a share of the stored decisions, and about the labels."""
+
+import asyncio
+import random
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from audits.comparison import paired_accuracy, takes_uniform_only
+from audits.paired_figures import OldAndNew, PairedAccuracy, ShadowFigures
+from audits.stats.estimate import Estimate, wilson
+from audits.stats.intervals import mean_of_sums
+from audits.summary import Moments
+from policies.models import name_models
+from policies.renames import LabelMap
+from service.domain.decisions import Decision
+from service.domain.ids import key_at
+from service.domain.shadows import ShadowState
+from service.engine.classifier import Classifier
+from service.engine.predictor import Prediction
+from service.errors import BranchwiseError
+from service.jobs.context import JobContext
+from service.jobs.tasks.replay import Replayer, at_once
+from service.offline.background import retry_on_overload
+from service.review.evidence import Evidence, newest_models, read_evidence
+from service.review.replay_plan import plan_replay
+from service.review.weighing import weigh
+from service.store.layout import (
+    POLICY_STATES,
+    SHADOWS,
+    policy_state_key,
+    shadow_key,
+)
+from service.store.recent import stored_ids, with_inputs
+
+# A decision is stored by this long after its id was made.
+_LAG_SECONDS = 2
+# A shadow that is further behind than this skips to newer decisions.
+_BEHIND_SECONDS = 600
+_ASKING_SECONDS = 20
+_MOST_LISTED = 200_000
+# Seconds of rest for each of CPU, since scoring reads every label twice.
+_REST_PER_SECOND = 20
+
+
+async def run(context: JobContext) -> None:
+    name, snapshot = context.job.classifier, context.runtime.snapshot
+    if not (shadow := snapshot.shadow_of(name)):
+        return
+    settings, key = snapshot.config.classifiers[name].shadow, shadow_key(context.predictor, shadow)
+    assert settings
+    start = key_at(time.time() - _BEHIND_SECONDS)
+    state = await SHADOWS.get(context.store, key)
+    state = state or ShadowState(ShadowFigures(shadow.name, settings.share, ""), start)
+    state.figures.share = settings.share
+    job = _Shadowing(context, shadow, state)
+    for step in (job.follow_traffic, job.score_labels):
+        await step()
+        await context.commit(SHADOWS.put(key, job.state))
+
+
+class _Shadowing:
+    def __init__(self, context: JobContext, shadow: Classifier, state: ShadowState) -> None:
+        self.state = state
+        self._context = context
+        self._shadow = shadow
+        self._labels = LabelMap(context.predictor.taxonomy, shadow.taxonomy)
+
+    async def follow_traffic(self) -> None:
+        context, now = self._context, time.time()
+        until, oldest = key_at(now - _LAG_SECONDS), key_at(now - _BEHIND_SECONDS)
+        listed = await stored_ids(
+            context.store, context.predictor.name, self.state.cursor, until, _MOST_LISTED
+        )
+        drawn = [ref for ref in reversed(listed) if _is_drawn(ref, self.state.figures.share)]
+        ids = [ref for ref in drawn if ref > oldest]
+        self.state.figures.missed += len(drawn) - len(ids)
+        size = at_once(context.config, self._shadow)
+        for first in range(0, len(ids), size):
+            all_failed = await self._ask_about(ids[first : first + size])
+            self.state.cursor = ids[first : first + size][-1]
+            if all_failed or time.time() > now + _ASKING_SECONDS:
+                break
+        else:
+            self.state.cursor = until
+        _describe(self.state)
+
+    async def score_labels(self) -> None:
+        context, shadow, state = self._context, self._shadow, self.state
+        # Until the served classifier has been scored on these labels, there is nothing to pair.
+        counted = await POLICY_STATES.get(context.store, policy_state_key(context.predictor))
+        if not counted or counted.revision == state.revision or time.time() < state.not_before:
+            return
+        started, policies = time.process_time(), context.runtime.snapshot.policies[shadow.name]
+        served = await read_evidence(context.store, context.predictor)
+        own = await read_evidence(context.store, shadow, context.predictor.name)
+        rest = (time.process_time() - started) * _REST_PER_SECOND
+        for has_asked in (False, True):
+            models = newest_models(own, context.runtime.latest_models(shadow))
+            replay = state.replays.get(name_models(models)) or state.replays.get("")
+            plan = plan_replay(context.config, shadow, policies, own, models, replay)
+            state.replays = {name_models(models): plan.state}
+            plan.backfills = plan.rationed = []
+            if has_asked or not plan.has_work:
+                break
+            retry_at = await Replayer(context, shadow, plan, models).run(own)
+            rest = max(rest, retry_at - time.time())
+        state.figures.accuracy = await asyncio.to_thread(self._accuracy, served, own, models)
+        state.revision = None if plan.has_work or counted.awaits_predictions else counted.revision
+        state.not_before = time.time() + rest
+
+    def _accuracy(
+        self, served: Sequence[Evidence], own: Sequence[Evidence], models: Sequence[str]
+    ) -> PairedAccuracy | None:
+        runtime, predictor = self._context.runtime, self._context.predictor
+        policies = runtime.snapshot.policies
+        served_models = newest_models(served, runtime.latest_models(predictor))
+        old = weigh(served, predictor, policies[predictor.name], served_models)
+        new = weigh(own, self._shadow, policies[self._shadow.name], models)
+        right = {one.ref: one.right for one in (*new.counted, *new.volunteered)}
+        texts = {one.id: one.text for one in served if not one.is_example}
+        uniform = {one.ref for one in old.counted if one.uniform}
+        # One row for each input, and a uniform one if there is any.
+        rows = {
+            texts[one.ref]: (one.ref in uniform, (one.right, right[one.ref]))
+            for one in sorted([*old.counted, *old.volunteered], key=lambda one: one.ref in uniform)
+            if one.ref in right and one.ref in texts
+        }.values()
+        if not rows:
+            return None
+        only = takes_uniform_only([is_uniform for is_uniform, _ in rows])
+        return paired_accuracy(
+            [pair for is_uniform, pair in rows if is_uniform or not only], uniform=only
+        )
+
+    async def _ask_about(self, ids: list[str]) -> bool:
+        """Returns whether the shadow failed on them all."""
+        context = self._context
+        decisions = [
+            decision
+            async for decision in with_inputs(context.store, ids)
+            if decision.versions.variant == context.predictor.versions.variant
+        ]
+        if not decisions:
+            return False
+        await context.runtime.prepare(self._shadow)
+        predictions = await asyncio.gather(*map(self._ask, decisions))
+        for decision, prediction in zip(decisions, predictions, strict=True):
+            if prediction:
+                self._count(decision, prediction)
+        return not any(predictions)
+
+    async def _ask(self, decision: Decision) -> Prediction | None:
+        job = self._context
+        assert decision.input is not None
+        try:
+            context = job.runtime.context(decision.input, decision.segments, job.call_context)
+            # As it would be served, so that the costs compare.
+            context.measure_coherence = (
+                random.random() < context.policy(self._shadow.name).coherence
+            )
+            return await retry_on_overload(partial(self._shadow.predict, context))
+        except BranchwiseError as error:
+            self.state.figures.failed += 1
+            self.state.figures.last_error = str(error)
+            return None
+
+    def _count(self, decision: Decision, prediction: Prediction) -> None:
+        state, figures = self.state, self.state.figures
+        # Two model versions are never pooled.
+        if figures.decisions and (state.served_model, figures.model) != (
+            decision.model,
+            prediction.model,
+        ):
+            figures = ShadowFigures(figures.classifier, figures.share, "")
+            state = self.state = ShadowState(figures, state.cursor, replays=state.replays)
+        state.served_model, figures.model = decision.model, prediction.model
+        figures.decisions += 1
+        figures.first, figures.last = figures.first or decision.time, decision.time
+        state.agreed += prediction.leaf in self._labels.successors(decision.path)
+        state.served.add(decision.coherence, decision.usage)
+        state.shadow.add(prediction.coherence, prediction.context.usage)
+
+
+def _is_drawn(decision_id: str, share: float) -> bool:
+    """An id ends in random digits."""
+    return int(decision_id[-8:], 16) < share * 16**8
+
+
+def _describe(state: ShadowState) -> None:
+    figures, sides = state.figures, (state.served, state.shadow)
+    if not (count := figures.decisions):
+        return
+    scopes = state.served.parent_tv.keys() & state.shadow.parent_tv.keys()
+    tvs = [_mean(side.parent_tv[min(scopes)]) if scopes else None for side in sides]
+    figures.agreement, figures.parent_tv = wilson(state.agreed / count, count), OldAndNew(*tvs)
+    figures.questions = OldAndNew(*(side.questions / count for side in sides))
+    figures.input_tokens = OldAndNew(
+        *(side.input_tokens and side.input_tokens / count for side in sides)
+    )
+
+
+def _mean(values: Moments) -> Estimate:
+    return mean_of_sums(values.count, values.total, values.squares)
