@@ -1,5 +1,6 @@
 """The System One wire, which Jev, Laya and compatible servers share."""
 
+import weakref
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -81,8 +82,10 @@ class SystemOneBackend:
         self._encoded = dict[Question, _Encoded]()
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        for question in questionnaire.first_round(flat=True, tree=True):
-            self._encoded[question] = _Encoded(question)
+        questions = questionnaire.first_round(flat=True, tree=True)
+        self._encoded |= {question: _Encoded(question) for question in questions}
+        # A backend outlives the configs that use it.
+        weakref.finalize(questionnaire, self._forget, questions)
 
     async def answer(self, call: Call) -> Reply:
         _, received = await self.connection.post(self._body(call), call.headers)
@@ -110,6 +113,10 @@ class SystemOneBackend:
     def was_truncated(self, call: Call, reply: WireReply) -> bool:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
+
+    def _forget(self, questions: list[Question]) -> None:
+        for question in questions:
+            self._encoded.pop(question, None)
 
     def _body(self, call: Call) -> bytes:
         parts: list[bytes | memoryview] = [self._opening, call.model_input.json, b',"questions":{']

@@ -73,12 +73,13 @@ def serve(
     ] = False,
 ) -> None:
     """Serve /classify over HTTP."""
+    from service.engine.deployment import Deployment
     from service.web import server
 
-    settings = load_config(config)
-    jobs = not settings.store if jobs is None else jobs
+    deployment = Deployment.read(config)
+    jobs = not deployment.config.store if jobs is None else jobs
     server.serve(
-        settings, server.ServeOptions(host, port, workers, data_dir, jobs, drain, allow_anonymous)
+        deployment, server.ServeOptions(host, port, workers, data_dir, jobs, drain, allow_anonymous)
     )
 
 
@@ -237,12 +238,10 @@ def report(
 @app.command()
 def worker(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
     """Run audits, reports and the other jobs."""
-    from service.jobs.worker import work
-    from service.telemetry import logs
+    from service.engine.deployment import Deployment
+    from service.jobs.process import work
 
-    settings = load_config(config)
-    logs.set_level(settings.log_level)
-    work(settings, data_dir)
+    work(Deployment.read(config), data_dir, reloads=True)
 
 
 @app.command()

@@ -1,30 +1,26 @@
-"""The worker process. Pydocket times, delivers and redelivers; the store says what is open."""
+"""The worker. Pydocket times, delivers and redelivers; the store says what is open."""
 
 import asyncio
-import signal
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AsyncExitStack, closing, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from docket import Docket, Perpetual, Worker
 from redis.exceptions import RedisError
 
-from policies.taxonomy import Taxonomy
-from service.config.schema import Config
 from service.domain.ids import time_of
 from service.domain.jobs import AUDIT, BACKFILL, REPORT, SHADOW, OpenJob, Task
-from service.engine.runtime import Runtime, open_runtime
-from service.engine.snapshot import Snapshot, load_snapshot
+from service.engine.runtime import Runtime
+from service.engine.snapshot import Snapshot
 from service.errors import StoreUnavailable
 from service.jobs import job_store, queue
 from service.jobs.job_store import JobEnded
 from service.jobs.locks import JobLocks
 from service.jobs.runner import run_job
 from service.store.layout import HEARTBEATS, OPEN_JOBS, policy_state_key
-from service.store.opening import find_store, open_store
+from service.store.opening import open_store
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
 
@@ -45,25 +41,6 @@ _SCHEDULING = Perpetual(timedelta(seconds=_SCHEDULE_SECONDS), automatic=True)
 _CLEANING = Perpetual(timedelta(seconds=5), automatic=True)
 # The pause between clean-ups, once no old docket remains.
 _CLEANING_PAUSE = timedelta(minutes=10)
-
-
-def work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None = None) -> None:
-    """Run jobs until SIGTERM or SIGINT."""
-    logs.capture_libraries()
-    asyncio.run(_work(config, data_dir, taxonomies))
-
-
-async def _work(config: Config, data_dir: Path, taxonomies: Mapping[str, Taxonomy] | None) -> None:
-    async with AsyncExitStack() as stack:
-        store = ResilientStore(find_store(config, data_dir))
-        stack.push_async_callback(store.store.close)
-        locks = None if config.store else stack.enter_context(closing(JobLocks(data_dir)))
-        snapshot = load_snapshot(config, taxonomies)
-        runtime = await stack.enter_async_context(open_runtime(snapshot, store))
-        worker = JobWorker(runtime, store, queue.new_docket(config), locks)
-        for signum in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(signum, worker.stop)
-        await worker.run()
 
 
 class JobWorker:

@@ -55,6 +55,8 @@ class Status(PolicyStatus, kw_only=True):
     labels_since_refit: int
     # Null unless it has labels that another config or model version gathered.
     replay: ReplayProgress | None
+    # That of the config which a reload is waiting to serve, if any.
+    reloading: ReplayProgress | None = None
     # Null unless it has one.
     shadow: ShadowFigures | None
     # Null until the store has been read.

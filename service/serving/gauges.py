@@ -53,6 +53,7 @@ _MEANINGS = {
     "retention_bytes": "What they may take",
     "retention_seconds": "The age at which a decision goes, if room doesn't run out first",
     "retention_window_seconds": "How far back all decisions are stored",
+    "reload_failed": "1 while the last reload has changed nothing because of a fault",
     "store_up": "1 while this process can write to the store",
 }
 _SLICES_SHOWN = 500
@@ -61,7 +62,10 @@ _SLICES_SHOWN = 500
 class Gauges(Collector):
     """One scrape of `/metrics`: the process's own series, and then those from the store."""
 
-    def __init__(self, runtime: Runtime, shared: SharedState, *, store_up: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, shared: SharedState, *, store_up: bool, reload_failed: bool
+    ) -> None:
+        self._reload_failed = reload_failed
         self._runtime = runtime
         self._store_up = store_up
         self._shared = shared
@@ -85,6 +89,7 @@ class Gauges(Collector):
     def _add_settings(self) -> None:
         runtime, snapshot = self._runtime, self._runtime.snapshot
         self._set("store_up", self._store_up)
+        self._set("reload_failed", self._reload_failed)
         self._set("review_capacity", snapshot.config.review.capacity)
         for name, predictor in snapshot.predictors.items():
             audited = snapshot.config.retention.inputs or predictor.probes

@@ -50,6 +50,8 @@ RENAMES = Collection("renames", list[tuple[Path, str]])
 # By dimension: the values that have a metric series of their own.
 SEGMENT_VALUES = Collection("slots", list[str])
 HEARTBEATS = Collection("members", Heartbeat)
+# One document, under the key "last": when a server was last in the middle of a reload.
+RELOADS = Collection("reloads", float)
 
 # By job id. A job is in OPEN_JOBS too until it ends.
 JOBS = Collection("jobs", Job)

@@ -28,6 +28,7 @@ _NOT_EXPORTED = {
     one.name
     for one in (
         layout.HEARTBEATS,
+        layout.RELOADS,
         layout.MIGRATIONS,
         layout.LABEL_LOG,
         layout.LABELS,

@@ -1,14 +1,14 @@
 """Running the application: one serving process or several, and the worker beside them."""
 
+import asyncio
 import gc
 import os
 import resource
 import signal
 import socket
 import tempfile
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,15 +18,16 @@ import uvloop
 from litestar.types import ASGIApp
 from prometheus_client import values
 
-from policies.taxonomy import Taxonomy
 from service.config.schema import Config
-from service.engine.snapshot import load_snapshot, read_taxonomies
+from service.engine.deployment import Deployment
 from service.errors import SetupError
-from service.processes import supervise
+from service.peers import Peer
+from service.processes import Program, supervise
 from service.telemetry import logs, tracing
 from service.web.access import Authorizer, check_exposure
-from service.web.app import open_app
 from service.web.connections import BoundedProtocol
+from service.web.reloadable import ReloadableApp, open_app
+from service.web.reloading import Reloader
 
 _BACKLOG = 4096
 _MAX_SOCKETS = 65_536
@@ -57,67 +58,126 @@ class ServeOptions:
 class _ServingProcess:
     """What the parent prepares once for every serving process. A child gets it by pickling."""
 
-    config: Config
-    taxonomies: dict[str, Taxonomy]
     options: ServeOptions
     listener: socket.socket
-    authorizer: Authorizer
 
-    def run(self, children: Sequence[Callable[[], None]] = ()) -> None:
-        """Serve until a signal says to stop, and supervise `children` meanwhile."""
-        logs.set_level(self.config.log_level)
-        logs.capture_libraries()
-        with tracing.exporting():
-            uvloop.run(self._serve(children))
+    def run_alone(self, reloader: Reloader) -> None:
+        """Serve until a signal says to stop, and supervise the worker meanwhile."""
 
-    async def _serve(self, children: Sequence[Callable[[], None]]) -> None:
-        snapshot = load_snapshot(self.config, self.taxonomies)
+        async def serve() -> None:
+            async with self._open(reloader.deployment, reloader.reload) as (app, server):
+                reloader.add(app)
+                with _supervising([], reloader, self.options, grace=5):
+                    await self._listen(server, reloader.deployment)
+
+        _run(reloader.deployment, serve())
+
+    def run_as_child(self, deployment: Deployment, parent_socket: str) -> None:
+        async def serve() -> None:
+            parent = Peer(*await asyncio.open_unix_connection(parent_socket))
+            async with self._open(deployment, partial(parent.call, "reload")) as (app, server):
+                following = asyncio.create_task(parent.serve(app))
+                await parent.call("join", deployment.number)
+                await self._listen(server, deployment)
+                following.cancel()
+
+        _run(deployment, serve())
+
+    @asynccontextmanager
+    async def _open(
+        self, deployment: Deployment, request_reload: Callable[[], Awaitable[bool]]
+    ) -> AsyncIterator[tuple[ReloadableApp, uvicorn.Server]]:
+        data_dir = self.options.data_dir
         async with open_app(
-            snapshot, self.options.data_dir, self.authorizer, is_draining=lambda: server.should_exit
+            deployment, data_dir, lambda: server.should_exit, request_reload
         ) as app:
-            server: uvicorn.Server = _uvicorn_server(app, self.config, self.options)
+            server: uvicorn.Server = _uvicorn_server(app, deployment.config, self.options)
             # uvicorn raises the signal again once it has drained, which would skip our clean-up.
             for signum in _STOP_SIGNALS:
                 signal.signal(signum, server.handle_exit)
-            with supervise(children, grace=5):
-                gc.freeze()
-                gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-                self.listener.listen(_BACKLOG)
-                copies = [self.listener.dup() for _ in range(_ACCEPTS_PER_TURN - 1)]
-                logs.event(
-                    "serving",
-                    url=_url(self.listener),
-                    classifiers=list(snapshot.predictors),
-                    runs_jobs=self.options.jobs,
-                )
-                await server.serve([self.listener, *copies])
+            yield app, server
+
+    async def _listen(self, server: uvicorn.Server, deployment: Deployment) -> None:
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        self.listener.listen(_BACKLOG)
+        # Or each copy would make the socket block, in every process that shares it.
+        self.listener.setblocking(False)
+        copies = [self.listener.dup() for _ in range(_ACCEPTS_PER_TURN - 1)]
+        names = [*deployment.config.classifiers, *deployment.config.pipelines]
+        logs.event(
+            "serving", url=_url(self.listener), classifiers=names, runs_jobs=self.options.jobs
+        )
+        await server.serve([self.listener, *copies])
 
 
-def serve(config: Config, options: ServeOptions) -> None:
-    logs.set_level(config.log_level)
+def serve(deployment: Deployment, options: ServeOptions) -> None:
+    logs.set_level(deployment.config.log_level)
+    # Until there is something to reload, it must not end the process.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     _allow_many_sockets()
     listener = _bind(options.host, options.port)
-    check_exposure(
-        config.access, listener.getsockname()[0], allow_anonymous=options.allow_anonymous
-    )
-    authorizer = Authorizer(config.access)
-    # Read once, so that a child which restarts after an edit serves what the others do.
-    taxonomies = read_taxonomies(config)
-    jobs = [partial(_run_jobs, config, taxonomies, options.data_dir)] if options.jobs else []
-    process = _ServingProcess(config, taxonomies, options, listener, authorizer)
+
+    def check(deployment: Deployment) -> None:
+        access, address = deployment.config.access, listener.getsockname()[0]
+        check_exposure(access, address, allow_anonymous=options.allow_anonymous)
+        Authorizer(access)
+
+    check(deployment)
+    process, reloader = _ServingProcess(options, listener), Reloader(deployment, check)
     if options.workers == 1:
-        process.run(children=jobs)
+        process.run_alone(reloader)
         return
-    load_snapshot(config, taxonomies)  # so that a fault is reported once, and not by every process
-    stopping = threading.Event()
-    for signum in _STOP_SIGNALS:
-        signal.signal(signum, lambda *_: stopping.set())
-    with tempfile.TemporaryDirectory(prefix="branchwise-metrics-") as folder:
+    deployment.snapshot()  # so that a fault is reported once, and not by every process
+    with tempfile.TemporaryDirectory(prefix="branchwise-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        servers = [process.run] * options.workers
-        with supervise([*servers, *jobs], grace=options.drain + config.deadline + 10):
-            stopping.wait()
-            listener.close()  # or callers would queue on it once the children had closed theirs
+        asyncio.run(_lead(process, reloader, f"{folder}/reload"))
+
+
+async def _lead(process: _ServingProcess, reloader: Reloader, own_socket: str) -> None:
+    """Supervise several serving processes and the worker, until a signal says to stop."""
+    stopping, options = asyncio.Event(), process.options
+    for signum in _STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(signum, stopping.set)
+
+    def child() -> Program:
+        return partial(process.run_as_child, reloader.deployment, own_socket)
+
+    grace = options.drain + reloader.deployment.config.deadline + 10
+    async with await asyncio.start_unix_server(reloader.connect, own_socket):
+        children = ExitStack()
+        children.enter_context(_supervising([child] * options.workers, reloader, options, grace))
+        await stopping.wait()
+        process.listener.close()  # or callers would queue on it once the children had closed theirs
+        # In a thread, since a child may be waiting for our answer.
+        await asyncio.to_thread(children.close)
+
+
+@contextmanager
+def _supervising(
+    servers: Sequence[Callable[[], Program]],
+    reloader: Reloader,
+    options: ServeOptions,
+    grace: float,
+) -> Iterator[None]:
+    """A child that restarts gets the last config that was loaded, whatever the files say now."""
+
+    def jobs() -> Program:
+        return partial(_run_jobs, reloader.deployment, options.data_dir)
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.on_signal)
+    with supervise([*servers, jobs] if options.jobs else servers, grace) as restart:
+        if options.jobs:
+            # The new config's replay is a job, so the worker takes that config first.
+            reloader.on_loaded(partial(restart, len(servers)))
+        yield
+
+
+def _run(deployment: Deployment, serving: Coroutine[None, None, None]) -> None:
+    logs.set_level(deployment.config.log_level)
+    logs.capture_libraries()
+    with tracing.exporting():
+        uvloop.run(serving)
 
 
 def _allow_many_sockets() -> None:
@@ -147,14 +207,13 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _run_jobs(config: Config, taxonomies: dict[str, Taxonomy], data_dir: Path) -> None:
+def _run_jobs(deployment: Deployment, data_dir: Path) -> None:
     os.nice(_JOBS_NICENESS)
     # What jobs ask is not live traffic, and stays out of the servers' totals.
     values.ValueClass = values.MutexValue
-    from service.jobs.worker import work
+    from service.jobs.process import work
 
-    logs.set_level(config.log_level)
-    work(config, data_dir, taxonomies)
+    work(deployment, data_dir, reloads=False)
 
 
 def _uvicorn_server(app: ASGIApp, config: Config, options: ServeOptions) -> uvicorn.Server:

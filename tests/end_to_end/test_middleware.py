@@ -6,10 +6,8 @@ from functools import partial
 import httpx
 from litestar import Litestar
 
-from service.config.loading import load_config
-from service.engine.snapshot import load_snapshot
-from service.web.access import Authorizer
-from service.web.app import open_app
+from service.engine.deployment import Deployment
+from service.web.reloadable import open_app
 from tests.rig.files import write_config
 from tests.rig.upstream import after, answering
 
@@ -25,10 +23,9 @@ async def test_a_litestar_middleware_sees_classify(upstream, tmp_path, monkeypat
         return middleware
 
     monkeypatch.setattr("service.web.app.Litestar", partial(Litestar, middleware=[spy]))
-    config = load_config(write_config(tmp_path, upstream.url))
-    authorizer = Authorizer(config.access)
+    deployment = Deployment.read(write_config(tmp_path, upstream.url))
     async with (
-        open_app(load_snapshot(config), tmp_path / "data", authorizer, lambda: False) as app,
+        open_app(deployment, tmp_path / "data", lambda: False, request_reload=None) as app,
         httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as http,
     ):
         reply = await http.post("/classify", json={"input": "refund"})

@@ -1,9 +1,9 @@
 """The embedded backend: an option is as likely as its closest prototype is to the input."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -25,6 +25,7 @@ _QUICK_CHARACTERS = 1000
 _QUICK_PRODUCTS = 1000
 # How many long inputs are held as tokens at once, each for another request. The rest wait as text.
 _LONG_INPUTS = 16
+_TEXTS_AT_ONCE = 64
 
 _Result = TypeVar("_Result")
 
@@ -49,10 +50,21 @@ class LocalBackend:
         return Encoder(self._config.model)
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        prototypes = (p for option in questionnaire.options.values() for p in option.prototypes)
-        await asyncio.get_running_loop().run_in_executor(
-            self._thread, self._embed_prototypes, prototypes
-        )
+        """A few texts at a time, since during a reload live requests need the encoder too."""
+        run = partial(asyncio.get_running_loop().run_in_executor, self._thread)
+        await run(lambda: self._encoder)
+        options = questionnaire.options.values()
+        prototypes = dict.fromkeys(one for option in options for one in option.prototypes)
+        new = [prototype for prototype in prototypes if prototype not in self._prototypes]
+        texts = [text for prototype in new for text in prototype]
+        embedded: list[Vectors] = []
+        for first in range(0, len(texts), _TEXTS_AT_ONCE):
+            embedded += await run(self._embed_texts, texts[first : first + _TEXTS_AT_ONCE])
+        vectors = iter(embedded)
+        for prototype in new:
+            # The mean over the windows of its texts.
+            windows = np.concatenate([next(vectors) for _ in prototype])
+            self._prototypes[prototype] = unit(windows.mean(axis=0))
 
     async def answer(self, call: Call) -> Reply:
         try:
@@ -93,16 +105,11 @@ class LocalBackend:
         finally:
             self._long_inputs.release(request_id)
 
-    def _embed_prototypes(self, prototypes: Iterable[Prototype]) -> None:
-        """A prototype's vector is the mean over the windows of its texts."""
-        new = {
-            prototype: [window for text in prototype for window in self._encoder.windows(text)]
-            for prototype in dict.fromkeys(prototypes)
-            if prototype not in self._prototypes
-        }
-        vectors = iter(self._encoder.embed([w for windows in new.values() for w in windows]))
-        for prototype, windows in new.items():
-            self._prototypes[prototype] = unit(np.mean([next(vectors) for _ in windows], axis=0))
+    def _embed_texts(self, texts: list[str]) -> list[Vectors]:
+        """For each, a vector for each of its windows."""
+        windows = [self._encoder.windows(text) for text in texts]
+        vectors = self._encoder.embed([window for own in windows for window in own])
+        return np.split(vectors, np.cumsum([len(own) for own in windows[:-1]], dtype=int))
 
     def _score(self, question: Question, vectors: Vectors) -> dict[str, float]:
         matrix, starts = self._matrices.get(question) or self._build_matrix(question)

@@ -5,6 +5,7 @@ from typing import Annotated
 from litestar import Router, get, post
 from litestar.params import FromPath
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from policies.pipelines import Verdict
 from service.domain.labels import Feedback
@@ -16,6 +17,7 @@ from service.serving.sync import StateSync
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.middleware import KEY_NAME
 from service.web.problems import documented
+from service.web.routes.reload import Reloads
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True):
@@ -39,7 +41,7 @@ class FeedbackReply(Struct):
     feedback: Feedback
 
 
-def router(runtime: Runtime, labeller: Labeller, sync: StateSync) -> Router:
+def router(runtime: Runtime, labeller: Labeller, sync: StateSync, reloads: Reloads) -> Router:
     @post(
         "/feedback",
         status_code=200,
@@ -64,7 +66,8 @@ def router(runtime: Runtime, labeller: Labeller, sync: StateSync) -> Router:
         revision, state = await sync.label_revision(name), sync.shared.policy_state.get(name)
         models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
         shadow = sync.shared.shadows.get(name)
-        return status_of(runtime.snapshot, predictor, state, models, revision, window, shadow)
+        status = status_of(runtime.snapshot, predictor, state, models, revision, window, shadow)
+        return replace(status, reloading=reloads.status().replay.get(name))
 
     return Router("/", route_handlers=[feedback, classifier_status])
 

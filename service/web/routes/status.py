@@ -14,6 +14,7 @@ from service.serving.gauges import Gauges
 from service.serving.sync import StateSync
 from service.serving.telemetry import DecisionTelemetry
 from service.store.resilient import ResilientStore
+from service.web.routes.reload import Reloads
 
 
 def router(
@@ -21,6 +22,7 @@ def router(
     resilient_store: ResilientStore,
     sync: StateSync,
     telemetry: DecisionTelemetry,
+    reloads: Reloads,
     is_draining: Callable[[], bool],
 ) -> Router:
     @get("/healthz", summary="Liveness")
@@ -50,7 +52,12 @@ def router(
     @get("/metrics", summary="Prometheus metrics", media_type="text/plain")
     async def scrape() -> Response[bytes]:
         telemetry.flush()
-        gauges = Gauges(runtime, sync.shared, store_up=resilient_store.healthy)
+        gauges = Gauges(
+            runtime,
+            sync.shared,
+            store_up=resilient_store.healthy,
+            reload_failed=bool(reloads.status().error),
+        )
         text = await asyncio.to_thread(generate_latest, gauges)
         return Response(text, headers={"content-type": CONTENT_TYPE_PLAIN_0_0_4})
 

@@ -1,0 +1,56 @@
+"""Waiting for a new config's replay, so that it starts with its certificates."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from policies.models import name_models
+from service.domain.review import ReplayProgress
+from service.engine.snapshot import Snapshot
+from service.errors import StoreUnavailable
+from service.store.base import Store
+from service.store.layout import LABEL_REVISIONS, POLICY_STATES, RELOADS, policy_state_key
+from service.store.resilient import ResilientStore
+
+_POLL_SECONDS = 0.25
+
+
+class ReplayWait:
+    """Watches the policy states that a worker makes for a snapshot that is not served yet."""
+
+    def __init__(self, served: Snapshot, coming: Snapshot) -> None:
+        known = set(map(policy_state_key, served.predictors.values()))
+        keys = {name: policy_state_key(one) for name, one in coming.predictors.items()}
+        self._keys = {name: key for name, key in keys.items() if key not in known}
+        self._seconds = coming.config.replay.wait
+        # By classifier: the revision of its labels when the wait began.
+        self._revisions: dict[str, str | None] = {}
+        # Of those that are still waited for.
+        self.progress = {name: ReplayProgress() for name in self._keys}
+
+    async def run(self, store: ResilientStore) -> bool:
+        """False if the time ran out first."""
+        give_up = time.monotonic() + self._seconds
+        while True:
+            with suppress(StoreUnavailable):
+                if await store.with_timeout(self._poll):
+                    return True
+            if time.monotonic() >= give_up:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _poll(self, store: Store) -> bool:
+        # Workers that run apart from this server then read their own config again.
+        await store.commit([RELOADS.put("last", time.time())])
+        for name in list(self.progress):
+            latest = await LABEL_REVISIONS.get(store, name)
+            revision = self._revisions.setdefault(name, latest)
+            state = await POLICY_STATES.get(store, self._keys[name])
+            if state and (replay := state.replays.get(name_models(state.models))):
+                self.progress[name] = replay.progress
+            counted = state and (
+                state.revision == latest or (state.revision or "") >= (revision or "")
+            )
+            if not revision or (state and counted and not state.awaits_predictions):
+                del self.progress[name]
+        return not self.progress
