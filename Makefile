@@ -8,7 +8,7 @@ READY := .venv/.ready
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-litellm bench-memory bench-record simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-edits bench-litellm bench-memory bench-record simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -33,6 +33,9 @@ bench: $(READY) ## Measure the request path; DATA is the folder with CLINC150 (n
 
 bench-litellm: $(READY) .venv-litellm/.ready ## Compare with LiteLLM's proxy
 	$(BIN)/python -m loadtest.benchmark $(DATA) --only litellm --litellm .venv-litellm/bin/litellm
+
+bench-edits: $(READY) ## Measure how soon accepting resumes after an edit; DATA is the folder with CLINC150
+	$(BIN)/python -m loadtest.edits $(DATA)
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)

@@ -19,7 +19,7 @@ from tests.rig.upstream import after, answering, by_keyword, noisy
 
 
 @contextmanager
-def traffic(service):
+def traffic(service, text="refund"):
     """Counts the replies to a steady stream of requests, each on a connection of its own."""
     seen, done = Counter(), threading.Event()
 
@@ -28,7 +28,7 @@ def traffic(service):
             while not done.wait(0.05):
                 try:
                     reply = http.post(
-                        f"{service.url}/classify", json={"input": "refund", "store": False}
+                        f"{service.url}/classify", json={"input": text, "store": False}
                     )
                     seen[reply.json().get("label"), reply.json().get("action")] += 1
                 except httpx.HTTPError as error:

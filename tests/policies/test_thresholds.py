@@ -4,10 +4,13 @@ from itertools import count
 
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from scipy.stats import binom
 
 from loadtest.simulations import certificates as sim
 from policies.certification import certify, certify_file
-from policies.thresholds import Check, threshold_for
+from policies.thresholds import Check, chain_check, threshold_for
 
 RUNS = 100
 
@@ -104,3 +107,17 @@ def test_skipped_items_are_named_where_only_they_stand_in_the_way():
     withheld = certify(stream, 0.05)
     assert withheld.threshold is None
     assert "50 items that reviewers skipped count as wrong, and only they" in withheld.reason
+
+
+@given(st.integers(0, 2**32))
+@settings(max_examples=20)
+def test_a_chains_threshold_is_tested_on_the_step_that_would_answer(seed):
+    rng = np.random.default_rng(seed)
+    sure = rng.integers(1, 11, (300, 3)) / 10
+    right = rng.random(sure.shape) < sure
+    rows = [list(zip(*pair, strict=True)) for pair in zip(sure, right, strict=True)]
+    threshold = threshold_for([chain_check(row, n) for n, row in enumerate(rows)], 0.2)
+    assume(threshold)
+    answers = [next((hit for p, hit in row if p >= threshold), None) for row in rows]
+    errors, accepted = answers.count(False), len(answers) - answers.count(None)
+    assert binom.cdf(errors, accepted, 0.2) <= 0.05

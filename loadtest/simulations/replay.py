@@ -1,0 +1,116 @@
+"""How often a certificate that rests on another variant's labels breaks its promise."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from audits.observations import Pick, RuleScores
+from loadtest.simulations.certificates import MAX_ERROR, outcome, simulated
+from loadtest.simulations.scores import smooth_scores, tied_scores
+from policies.certification import certify
+from policies.learned import EVERYONE
+from policies.pipelines import PASS_OR_FAIL
+from policies.thresholds import Check
+from service.config.schema import Config
+from service.domain.decisions import Decision, ReviewSample
+from service.domain.labels import Feedback, Label, Record, StoredPrediction
+from service.engine.classifier import Classifier
+from service.review.evidence import Evidence
+from service.review.fit_policy import fit_policies
+
+MODELS = ("new",)
+# What has happened to the labels by the time that they are replayed.
+CASES = {
+    "an edit": set(),
+    "a split": {"split"},
+    "a split, nine in ten reviewed again": {"split", "reviewed"},
+    "uneven sampling": {"uneven"},
+    "mistakes made examples": {"examples"},
+    "all three": {"split", "reviewed", "uneven", "examples"},
+}
+
+
+def classifier():
+    settings = {"taxonomy": Path("none"), "policy": {"max_error": MAX_ERROR}}
+    config = Config(backends={"main": {"kind": "local"}}, classifiers={"main": settings})
+    return Classifier("main", config, PASS_OR_FAIL)
+
+
+def population(kind, case):
+    """The new variant's scores and chances of being right, and which inputs are of the split node.
+
+    Its children are hard to tell apart, so those inputs are where the new variant is worst.
+    """
+    scores, chance = simulated(kind)
+    split = (np.random.default_rng(1).random(len(scores)) < 0.06) & ("split" in case)
+    return scores, np.where(split, chance * 0.6, chance), split
+
+
+def evidence(rng, scores, chance, split, case, labels=1000):
+    """Spot checks, and under uneven sampling as many checks of a segment that is never wrong."""
+    drawn = rng.integers(len(scores), size=labels)
+    right = rng.random(labels) < chance[drawn]
+    # The old variant mostly made the same mistakes.
+    was_right = np.where(rng.random(labels) < 0.95, right, True)
+    orphaned = split[drawn] & (rng.random(labels) < (0.1 if "reviewed" in case else 1))
+    columns = [column.tolist() for column in (scores[drawn], right, was_right, orphaned)]
+    rows = [(*row, "spot_check") for row in zip(*columns, strict=True)]
+    if "uneven" in case:
+        rows += [
+            (score, True, True, False, "segment_check") for score in rng.choice(scores, labels)
+        ]
+    return [
+        _evidence(number, *rows[at], "examples" in case)
+        for number, at in enumerate(rng.permutation(len(rows)), 1)
+    ]
+
+
+def _evidence(number, score, right, was_right, orphaned, reason, mistakes_are_examples):
+    moment = datetime.fromtimestamp(number, UTC)
+    review = ReviewSample(reason, 0.01, [], number, within=("customer",) * (reason != "spot_check"))
+    fields = {
+        "id": str(number),
+        "time": moment,
+        "segments": {},
+        "probability": score,
+        "review": review,
+    }
+    decision = Decision(**dict.fromkeys(Decision.__struct_fields__) | fields)
+    record = Record(decision, Label(Feedback("pass", ("pass",), "simulation", moment), 0.01))
+    is_example = mistakes_are_examples and not (was_right or orphaned)
+    scores = RuleScores({"marginal": Pick("pass" if right else "fail", score)})
+    asked = [] if is_example else [StoredPrediction("new", MODELS, scores)]
+    gold = None if orphaned else "pass"
+    return Evidence(record, str(number), True, is_example, gold, was_right, None, asked)
+
+
+def naive_threshold(found):
+    """From every label that can be replayed, as if they were a uniform sample."""
+    picks = [
+        (one, one.asked[0].scores.picks["marginal"]) for one in found if one.gold and one.asked
+    ]
+    checks = [Check(pick.probability, pick.label == one.gold, one.id) for one, pick in picks]
+    return certify(checks, MAX_ERROR).threshold
+
+
+def replayed(kind, case, runs):
+    """The mean of `outcome` as served, and where whatever is left is simply pooled."""
+    rng, predictor, found = np.random.default_rng(11), classifier(), []
+    scores, chance, split = population(kind, case)
+    for _ in range(runs):
+        labelled = evidence(rng, scores, chance, split, case)
+        (learned,) = fit_policies(predictor, labelled, None, MODELS)
+        thresholds = learned.certificates_for(MODELS)[EVERYONE].threshold, naive_threshold(labelled)
+        found.append([outcome((scores, chance), threshold) for threshold in thresholds])
+    return np.mean(found, axis=0)
+
+
+def report(runs):
+    for name, kind in {"smooth scores": smooth_scores, "tied scores": tied_scores}.items():
+        for title, case in CASES.items():
+            (invalid, automated, _), (naive, _, _) = replayed(kind, case, runs)
+            print(
+                f"{name}, replayed after {title}: error over 5% in {invalid:.1%} of runs; "
+                f"automates {automated:.1%}; pooling what is left would fail in {naive:.1%}"
+            )
