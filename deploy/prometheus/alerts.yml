@@ -53,6 +53,14 @@ groups:
           runbook: docs/runbook.md#branchwiseretentionshort
 
       # The second half sees a change that came with a restart.
+      - alert: BranchwiseReloadFailed
+        expr: max(branchwise_reload_failed) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: A reload was refused, so the files differ from what is served
+          runbook: docs/runbook.md#branchwisereloadfailed
+
       - alert: BranchwiseModelChanged
         expr: |
           sum by (backend) (increase(branchwise_upstream_model_changes_total[1h])) > 0

@@ -321,3 +321,17 @@ tests:
             exp_annotations:
               summary: Decisions are accepted under a certificate that no recent spot check has tested
               runbook: docs/runbook.md#branchwisecertificateunwatched
+
+  - name: A reload fails
+    interval: 1m
+    input_series:
+      - {series: branchwise_reload_failed, values: 0x5 1x10}
+    alert_rule_test:
+      - {alertname: BranchwiseReloadFailed, eval_time: 5m, exp_alerts: []}
+      - alertname: BranchwiseReloadFailed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: A reload was refused, so the files differ from what is served
+              runbook: docs/runbook.md#branchwisereloadfailed
