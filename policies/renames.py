@@ -66,7 +66,8 @@ class LabelMap:
             child for child in children if loosen(child.name) == loosen(path[-1])
         ]
         claimants = self._claimants(self._claims, path, parents)
-        if same:
+        if same and not any(self._is_reused(node) for node in same):
+            claimants += self._claimants(self._earlier_claims, path, parents)
             # Whoever could choose between two labels meant the one that they chose.
             claimants = [one for one in claimants if not self.old.at(one)]
         merged_into = [parent for parent in parents if parent.was and not parent.children]
@@ -76,6 +77,13 @@ class LabelMap:
             if renamed := self._claimants(self._earlier_claims, path[:depth], parents):
                 return [node for one in renamed for node in self._follow(one + path[depth:])]
         return []
+
+    def _is_reused(self, node: Node) -> bool:
+        """Whether an old node has been renamed to this one, whose name may then mean two things."""
+        return any(self._uses[loosen(name)] and not self._still_has(name) for name in node.was)
+
+    def _still_has(self, name: str) -> bool:
+        return any(loosen(name) in _endings(node.path) for node in self.new.nodes)
 
     def _claimants(
         self, claims: Mapping[str, list[Path]], path: Path, parents: Sequence[Node]

@@ -93,3 +93,17 @@ def test_was_changes_no_version_and_names_its_leaf():
 def test_a_swap_of_names_is_refused():
     with pytest.raises(ValueError, match="each say that it was the other"):
         check_renames(tree({"a": {"was": "b"}, "b": {"was": "a"}}))
+
+
+def test_a_split_stays_one_when_its_was_has_left_the_file():
+    earlier = {("billing", "chargeback"): ["refund"]}
+    assert (
+        follow(billing(refund=None, chargeback=None), "billing > refund", earlier=earlier) is None
+    )
+    assert follow(billing(refund=None), "billing > refund", earlier=earlier) == "billing > refund"
+
+
+def test_a_name_that_is_merged_away_and_used_again_keeps_no_label():
+    new = billing(invoice={"was": "refund"}, refund={"was": "billing > other"})
+    assert follow(new, "billing > refund") is None
+    assert follow(new, "billing > other") == "billing > refund"
