@@ -45,7 +45,7 @@ async def describe_labels(snapshot: Snapshot, data_dir: Path) -> tuple[list[str]
             policies = snapshot.with_states(states).policies
             for name, predictor in snapshot.predictors.items():
                 evidence = await read_evidence(store, predictor)
-                models, state = newest_models(evidence), states.get(name)
+                models, state = newest_models(predictor, evidence), states.get(name)
                 replay = state.replays.get(name_models(models)) if state else None
                 plan = plan_replay(
                     snapshot.config, predictor, policies[name], evidence, models, replay

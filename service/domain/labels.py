@@ -41,7 +41,6 @@ class StoredPrediction(Struct, omit_defaults=True):
 
     variant: str
     models: tuple[str, ...]
-    # Empty where the backend fails on this input.
     scores: RuleScores
     # The time of the feedback that `scores` were worked out against.
     scored_against: datetime | None = None
@@ -50,6 +49,24 @@ class StoredPrediction(Struct, omit_defaults=True):
     raw_answers: dict[str, RawAnswers] = {}
     # In seconds since 1970.
     made: float = 0
+    # The backend fails on this input, so it is not asked about again.
+    failed: bool = False
+
+    def is_by(self, models: Sequence[str]) -> bool:
+        """True too where they are not known. A chain's decision needn't have reached them all."""
+        return not models or set(self.models) <= set(models)
+
+    def added_to(self, earlier: "StoredPrediction") -> "StoredPrediction":
+        """Classifiers that differ only in their rule share a variant, and each scores its own."""
+        picks = earlier.scores.picks
+        if earlier.scored_against != self.scored_against:
+            picks = {rule: replace(pick, brier=None) for rule, pick in picks.items()}
+        scores = self.scores if self.scores.picks or self.scores.steps else earlier.scores
+        return replace(
+            self,
+            scores=replace(scores, picks=picks | self.scores.picks),
+            raw_answers=self.raw_answers or earlier.raw_answers,
+        )
 
 
 @dataclass(slots=True)

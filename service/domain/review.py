@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from audits.observations import Observation
 from audits.results import Labels, Quality, Slice
 from policies.learned import LearnedPolicy
+from policies.models import name_models
 
 
 class QueueItem(Struct):
@@ -87,6 +88,13 @@ class PolicyState(Struct):
     # By model version, the latest last.
     replays: dict[str, ReplayState] = {}
     checks: CheckPlan = field(default_factory=CheckPlan)
+
+    @property
+    def replay(self) -> ReplayProgress | None:
+        """That of its own model versions."""
+        state = self.replays.get(name_models(self.models))
+        return state.progress if state else None
+
     refit: Refit = field(default_factory=Refit)
 
 

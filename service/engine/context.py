@@ -74,4 +74,6 @@ class DecisionContext:
     @property
     def spans_versions(self) -> bool:
         """Whether any one backend changed its model on the way."""
-        return any(len(session.models) > 1 for session in self.sessions.values())
+        sessions = self.sessions.values()
+        versions = {(one.gateway, model) for one in sessions for model in one.models}
+        return len(versions) > len(dict(versions))

@@ -57,7 +57,7 @@ async def traffic_report(
     variants = await own_variants(store, predictor)
     groups, models = group_by_config(period, predictor, variants)
     evidence = await read_evidence(store, predictor)
-    versions = newest_models(evidence, list(models.values()))
+    versions = newest_models(predictor, evidence, list(models.values()))
     policies = snapshot.policies[predictor.name]
     present = next((group.traffic.span for group in groups if not group.difference), Span())
     traffic = present.summary

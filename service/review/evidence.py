@@ -71,11 +71,11 @@ class Evidence:
         return [*self.asked, self.served] if self.served else self.asked
 
     def was_served_by(self, models: Sequence[str]) -> bool:
-        return bool(self.served and same_models(self.served.models, models))
+        return bool(self.served and self.served.is_by(models))
 
     def prediction(self, models: Sequence[str]) -> StoredPrediction | None:
         """The fullest by these model versions. One that a backend failed on has no scores."""
-        own = [one for one in self.predictions if same_models(one.models, models)]
+        own = [one for one in self.predictions if one.is_by(models)]
         if len(own) > 1 and own[-1] is self.served:
             asked, served = own[0].scores, own[-1].scores
             picks, steps = served.picks | asked.picks, asked.steps or served.steps
@@ -122,8 +122,19 @@ def is_own(decision: Decision, predictor: Predictor, variants: set[str]) -> bool
     return versions.setup == predictor.versions.setup and versions.variant in variants
 
 
-def newest_models(evidence: Sequence[Evidence], heard: Sequence[str] = ()) -> tuple[str, ...]:
+def other_models(evidence: Sequence[Evidence], models: Sequence[str]) -> list[tuple[str, ...]]:
+    """The other versions that have predictions, the latest last."""
+    others = [own for one in evidence for own in one.predictions if not own.is_by(models)]
+    latest = {own.models: own.made for own in sorted(others, key=lambda own: own.made)}
+    return sorted(latest, key=latest.__getitem__)
+
+
+def newest_models(
+    predictor: Predictor, evidence: Sequence[Evidence], heard: Sequence[str] = ()
+) -> tuple[str, ...]:
     """The versions that are answering, from those `heard` and, if that is not all, the evidence."""
+    if len(heard) >= len(predictor.backends):
+        return tuple(dict.fromkeys(heard))
     dated = [
         (prediction.made, prediction.models)
         for one in evidence
@@ -176,7 +187,10 @@ def _label(predictor: Predictor, path: Sequence[str]) -> str:
 def _as_prediction(decision: Decision, predictor: Predictor) -> StoredPrediction | None:
     """None where the model changed on the way, or a step failed: no certificate covers that."""
     raw_answers, steps = decision.raw_answers.values(), decision.steps or []
-    if any(raw.later_models for raw in raw_answers) or any(step.error for step in steps):
+    backends = {one.name: one.backend_name for one in predictor.classifiers}
+    versions = {(backends.get(key, key), raw.model) for key, raw in decision.raw_answers.items()}
+    changed = len(versions) > len(dict(versions)) or any(raw.later_models for raw in raw_answers)
+    if changed or any(step.error for step in steps):
         return None
     pick = Pick(_label(predictor, decision.path), decision.probability)
     return StoredPrediction(

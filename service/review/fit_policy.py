@@ -5,7 +5,7 @@ therefore takes effect everywhere, and any worker reaches the same result.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from policies.auto import choose
@@ -17,10 +17,17 @@ from service.domain.review import AdoptedFile
 from service.engine.classifier import Classifier
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Predictor
-from service.review.evidence import Evidence
-from service.review.samples import Sample, file_samples, is_uniform, reviewed_samples, sample_of
+from service.review.evidence import Evidence, other_models
+from service.review.samples import (
+    Sample,
+    could_be_accepted,
+    file_samples,
+    is_uniform,
+    reviewed_samples,
+    sample_of,
+)
 
-_MODELS_CERTIFIED = 4
+_OTHER_MODELS_CERTIFIED = 3
 
 
 def fit_policies(
@@ -29,17 +36,25 @@ def fit_policies(
     adopted: AdoptedFile | None,
     models: tuple[str, ...],
     *,
-    replaying: bool = False,
+    replaying: Collection[str] = (),
 ) -> list[LearnedPolicy]:
-    """`models` are the versions that are answering. While they are `replaying`, they are neither
+    """`models` are the versions that are answering. Those named in `replaying` are neither
     certified nor given a rule: a test on some labels, and then on all, would be two tries."""
     policies, by_policy = predictor.configured_policies, defaultdict(list)
-    for sample in [*file_samples(adopted), *reviewed_samples(predictor, evidence, models)]:
-        if not (replaying and sample.reason and sample.model == name_models(models)):
-            by_policy[policies.for_segments(sample.segments).number].append(sample)
+    samples = file_samples(adopted)
+    # The present model goes last, so that its evidence has the last word.
+    for versions in [*other_models(evidence, models)[-_OTHER_MODELS_CERTIFIED:], models]:
+        if name_models(versions) not in replaying:
+            samples += reviewed_samples(predictor, evidence, versions)
+    for sample in samples:
+        by_policy[policies.for_segments(sample.segments).number].append(sample)
     fitted = [_fit(predictor, policy, by_policy[policy.number], models) for policy in policies]
     for policy, learned in zip(policies, fitted, strict=True):
-        if replaying and policy.max_error and not learned.certificates_for(models):
+        if (
+            name_models(models) in replaying
+            and policy.max_error
+            and not learned.certificates_for(models)
+        ):
             waiting = Certificate(None, 0, 0, 0.0, "the stored labels are being replayed")
             learned.certificates[name_models(models)] = {EVERYONE: waiting}
     return fitted
@@ -53,7 +68,7 @@ def update_policies(
     if not (policy.max_error and one.served and is_uniform(one, predictor)):
         return True
     sample = sample_of(one, one.served, name_models(models))
-    if one.served.truncated or one.is_example or not _certifies(policy, sample):
+    if not could_be_accepted(one.served) or one.is_example or not _certifies(policy, sample):
         return True
     certificates = learned[policy.number].certificates_for(models)
     group = policy.group_of(one.segments)
@@ -75,8 +90,6 @@ def _fit(
     labelled = [one for one in samples if one.gold is not None and one.model == present]
     left_out = sum(one.text in examples for one in labelled)
     samples = [one for one in samples if one.text not in examples or one.assumed_wrong]
-    # The present model goes last, so that its evidence has the last word.
-    samples.sort(key=lambda one: one.model == present)
     learned = LearnedPolicy(examples_left_out=left_out, models=models)
     if policy.auto:
         # Uncertified traffic is all reviewed, so it would outweigh the groups that are certified.
@@ -114,12 +127,11 @@ def _certify(
     predictor: Predictor, policy: ResolvedPolicy, samples: list[Sample]
 ) -> dict[str, dict[str, Certificate]]:
     assert policy.max_error
-    recent = list(dict.fromkeys(one.model for one in reversed(samples)))[:_MODELS_CERTIFIED]
     groups = defaultdict(list)
     for sample in samples:
-        if sample.model in recent and (check := sample.check(predictor, policy)):
+        if check := sample.check(predictor, policy):
             groups[sample.model, policy.group_of(sample.segments)].append((sample, check))
-    certificates: dict[str, dict[str, Certificate]] = {model: {} for model in recent}
+    certificates: dict[str, dict[str, Certificate]] = {model: {} for model, _ in groups}
     for (model, group), own in groups.items():
         certificate = certify(
             [check for one, check in own if one.reason and one.settled],

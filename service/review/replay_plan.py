@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from policies.models import same_models
 from service.config.schema import Config
 from service.domain.labels import StoredPrediction
 from service.domain.review import ReplayProgress, ReplayState
@@ -63,15 +62,18 @@ def plan_replay(
         if not (one.record.feedback or (one.is_admitted and is_uniform(one, predictor))):
             continue
         prediction, served = one.prediction(models), one.was_served_by(models)
-        if any(not (own.scores.picks or own.scores.steps) for own in _asked(one, models)):
-            left_out["failed"] += not served
-        elif prediction and output_of(one, predictor, policies, models):
+        failed = any(own.failed for own in _asked(one, models))
+        if prediction and output_of(one, predictor, policies, models):
             done += not served
             scored = predictor.is_complete(prediction.scores)
-            if one.counts and one.has_input and not (scored and _is_current(one, models)):
+            if (
+                one.counts
+                and one.has_input
+                and not (failed or (scored and _is_current(one, models)))
+            ):
                 incomplete.append((one, scored))
-        elif one.is_example or not one.has_input:
-            left_out["example" if one.is_example else "no_input"] += 1
+        elif failed or one.is_example or not one.has_input:
+            left_out["failed" if failed else "example" if one.is_example else "no_input"] += 1
         else:
             missing.append((_rank(one, predictor), one))
 
@@ -109,7 +111,7 @@ def plan_replay(
 
 
 def _asked(one: Evidence, models: Sequence[str]) -> list[StoredPrediction]:
-    return [own for own in one.asked if same_models(own.models, models)][:1]
+    return [own for own in one.asked if own.is_by(models)][:1]
 
 
 def _is_current(one: Evidence, models: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from audits.observations import RuleScores
-from policies.models import name_models, same_models
+from policies.models import name_models
 from policies.thresholds import Check, chain_check
 from service.domain.decisions import QueueReason
 from service.domain.labels import StoredPrediction
@@ -100,7 +100,8 @@ def file_samples(adopted: AdoptedFile | None) -> list[Sample]:
 def reviewed_samples(
     predictor: Predictor, evidence: Sequence[Evidence], models: tuple[str, ...]
 ) -> Iterator[Sample]:
-    """In the order that they were admitted, without those that a reviewer may still be on.
+    """Those of these model versions, in the order that they were admitted, and without those that
+    a reviewer may still be on.
 
     The hard items are those that get skipped, so one that was passed over stays in, with no
     true label. It counts against a certificate until it is answered.
@@ -109,23 +110,22 @@ def reviewed_samples(
     admitted.sort(key=lambda one: (one.review and one.review.admitted) or 0)
     mistakes = {one.id for one in mistakes_made_examples(admitted, models)}
     answered_later = sum(one.record.feedback is not None for one in admitted)
-    settled, replayed, present = True, False, name_models(models)
+    settled, replayed, name = True, False, name_models(models)
     for one in admitted:
         if not one.record.feedback and answered_later < _ANSWERS_TO_PASS_OVER:
             settled = False
             continue
         answered_later -= one.record.feedback is not None
-        by_model = {
-            present if same_models(own.models, models) else name_models(own.models): own.models
-            for own in one.predictions
-        }
-        for model, versions in by_model.items():
-            # An input that is cut short is never accepted.
-            if (prediction := one.prediction(versions)) and not prediction.truncated:
-                yield replace(sample_of(one, prediction, model), settled=settled)
-        replayed |= present in by_model and not one.was_served_by(models)
+        prediction = one.prediction(models)
+        replayed |= prediction is not None and not one.was_served_by(models)
         # From before the first that is replayed, one would count without its neighbours.
-        wrong = replayed and (one.id in mistakes or one.record.decision.expired)
-        if present not in by_model and (wrong or one.is_example):
-            unasked = sample_of(one, StoredPrediction("", models, RuleScores()), present)
-            yield replace(unasked, settled=settled, assumed_wrong=wrong)
+        wrong = replayed and not prediction and (one.id in mistakes or one.record.decision.expired)
+        if not prediction and (wrong or one.is_example):
+            prediction = StoredPrediction("", models, RuleScores())
+        if prediction and could_be_accepted(prediction):
+            yield replace(sample_of(one, prediction, name), settled=settled, assumed_wrong=wrong)
+
+
+def could_be_accepted(prediction: StoredPrediction) -> bool:
+    """An input that is cut short never is, unless another step of a chain reads it whole."""
+    return not prediction.truncated or bool(prediction.scores.steps)

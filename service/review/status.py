@@ -78,7 +78,7 @@ def status_of(
     models = models or (policy_state.models if policy_state else ())
     if policy_state and not same_models(policy_state.models, models):
         policy_state, pending = None, True
-    replay = policy_state.replays.get(name_models(policy_state.models)) if policy_state else None
+    replay = policy_state.replay if policy_state else None
     default, *overrides = [
         _policy_status(predictor, policy, models, pending, snapshot.config.review.unwatched_after)
         for policy in snapshot.policies[predictor.name]
@@ -92,9 +92,7 @@ def status_of(
         steps=list(predictor.steps),
         labels_pending=pending,
         labels_since_refit=policy_state.refit.labels_since if policy_state else 0,
-        replay=replay.progress
-        if replay and (replay.progress.total or replay.progress.left_out)
-        else None,
+        replay=replay if replay and (replay.total or replay.left_out) else None,
         shadow=shadow_figures(snapshot, predictor.name, shadow),
         retention=window,
         labels=policy_state.labels if policy_state else None,

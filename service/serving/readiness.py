@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 
-from policies.models import name_models
 from service.domain.review import ReplayProgress
 from service.engine.snapshot import Snapshot
 from service.errors import StoreUnavailable
@@ -46,8 +45,8 @@ class ReplayWait:
             latest = await LABEL_REVISIONS.get(store, name)
             revision = self._revisions.setdefault(name, latest)
             state = await POLICY_STATES.get(store, self._keys[name])
-            if state and (replay := state.replays.get(name_models(state.models))):
-                self.progress[name] = replay.progress
+            if state and state.replay:
+                self.progress[name] = state.replay
             counted = state and (
                 state.revision == latest or (state.revision or "") >= (revision or "")
             )

@@ -81,18 +81,18 @@ def as_text(value: object, indent: str = "") -> str:
 
 async def add_prediction(
     decision_id: str, prediction: StoredPrediction, transaction: Transaction
-) -> None:
+) -> StoredPrediction:
     """Unless the decision has been erased. The oldest go, but not the one with its answers."""
-    decision = await transaction.get(DECISIONS, decision_id)
-    if not decision or decision.expired:
-        return
-    others = [
-        one
-        for one in await transaction.get(PREDICTIONS, decision_id) or []
-        if (one.variant, one.models) != (prediction.variant, prediction.models)
-    ]
+    decision, others = await transaction.get(DECISIONS, decision_id), []
+    for one in await transaction.get(PREDICTIONS, decision_id) or []:
+        if (one.variant, one.models) == (prediction.variant, prediction.models):
+            prediction = prediction.added_to(one)
+        else:
+            others.append(one)
     kept = [one for age, one in enumerate(others, 1) if age < _PREDICTIONS_KEPT or one.raw_answers]
-    transaction.write(PREDICTIONS.put(decision_id, [prediction, *kept]))
+    if decision and not decision.expired:
+        transaction.write(PREDICTIONS.put(decision_id, [prediction, *kept]))
+    return prediction
 
 
 def put_record(record: Record) -> list[Entry]:

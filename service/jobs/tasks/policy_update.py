@@ -19,6 +19,7 @@ from service.review import admission, increment
 from service.review.check_plan import plan_checks
 from service.review.evidence import Evidence, newest_models, own_variants
 from service.review.fit_policy import fit_policies
+from service.review.policy_states import read_policy_states
 from service.review.relabelling import requeue
 from service.review.replay_plan import ReplayPlan, plan_replay
 from service.review.weighing import weigh
@@ -39,6 +40,7 @@ from service.store.layout import (
 # Seconds of rest for each of CPU, so that refitting takes at most a fifth of a worker's time.
 _REST_PER_SECOND = 4
 _MODELS_REMEMBERED = 8
+_STEPS_SECONDS = 1
 
 
 async def run(context: JobContext) -> NextRun:
@@ -74,13 +76,27 @@ async def run(context: JobContext) -> NextRun:
     state, plan = await conclude(state)
     rest = (time.process_time() - started) * _REST_PER_SECOND
     retry_at = None
-    if plan.has_work:
+    if plan.has_work and await _steps_are_replaying(context):
+        retry_at = time.time() + _STEPS_SECONDS
+    elif plan.has_work:
         replayer = Replayer(context, predictor, plan, state.models)
         retry_at = await replayer.run(evidence, partial(_publish, context, state))
         state, plan = await conclude(state)
     if not plan.has_work:
         retry_at = plan.resume_at
     return NextRun(time.time() + (rest if plan.finished else 0), retry_at)
+
+
+async def _steps_are_replaying(context: JobContext) -> bool:
+    """What a pipeline makes of an input depends on its steps' rules and certificates."""
+    steps = [one.name for one in context.predictor.classifiers if one is not context.predictor]
+    states = await read_policy_states(context.store, context.runtime.snapshot) if steps else {}
+    context.runtime.adopt(states)
+    revisions = await LABEL_REVISIONS.get_all(context.store, steps)
+    return any(
+        revision and not (name in states and (replay := states[name].replay) and replay.finished)
+        for name, revision in zip(steps, revisions, strict=True)
+    )
 
 
 async def _publish(context: JobContext, state: PolicyState) -> None:
@@ -120,7 +136,7 @@ def _conclude(
     before: PolicyState | None,
 ) -> tuple[PolicyState, ReplayPlan]:
     predictor, replays = context.predictor, dict(before.replays if before else {})
-    models = newest_models(evidence, context.runtime.latest_models(predictor))
+    models = newest_models(predictor, evidence, context.runtime.latest_models(predictor))
     models = models or ((adopted.model,) if adopted else ())
     # A replay begins before any answer has named the model.
     replay = replays.pop(name_models(models), None) or replays.pop("", None)
@@ -131,7 +147,9 @@ def _conclude(
 
     unlearned = [LearnedPolicy() for _ in predictor.configured_policies]
     replaying = not plan_for(before.learned_policies if before else unlearned).finished
-    learned = fit_policies(predictor, evidence, adopted, models, replaying=replaying)
+    unfinished = {name for name, other in replays.items() if not other.progress.finished}
+    unfinished |= {name_models(models)} if replaying else set()
+    learned = fit_policies(predictor, evidence, adopted, models, replaying=unfinished)
     # Again, since what must be asked depends on the rule that has just been chosen.
     plan = plan_for(learned)
     plan.state.progress.finished = not replaying

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from audits.observations import RuleScores
 from policies.models import same_models
 from service.config.schema import Config
+from service.domain.decisions import RawAnswers
 from service.domain.labels import StoredPrediction, answers_beyond
 from service.engine.predictor import Predictor
 from service.errors import BranchwiseError, Overloaded, StoreUnavailable, first_error
@@ -115,7 +116,9 @@ class Replayer:
             else:
                 scores = await retry_on_overload(partial(predictor.score, context, one.gold))
         finally:
-            self._progress.questions += context.usage.questions if is_replay else 0
+            # Only what was answered, or an outage would spend the budget.
+            answered = _count(context.raw_answers()) - _count(known or {})
+            self._progress.questions += answered if is_replay else 0
         # The plan is for the wrong version, then.
         self._stopped |= context.spans_versions or not set(context.models) <= set(self._models)
         if context.spans_versions:
@@ -132,8 +135,10 @@ class Replayer:
 
     async def _store(self, one: Evidence, prediction: StoredPrediction | None) -> None:
         if prediction:
-            await transact(self._context.store, partial(add_prediction, one.id, prediction))
-            one.asked.insert(0, replace(prediction, raw_answers={}))
+            stored = await transact(
+                self._context.store, partial(add_prediction, one.id, prediction)
+            )
+            one.asked.insert(0, replace(stored, raw_answers={}))
 
     async def _give_up_on_failed(self, evidence: Sequence[Evidence]) -> bool:
         """If the backend answers about another input, the fault is theirs: live, they would get
@@ -157,5 +162,11 @@ class Replayer:
             return False
         if prediction and same_models(prediction.models, self._models):
             for one in self._failed:
-                await self._store(one, replace(prediction, scores=RuleScores(), truncated=False))
+                await self._store(
+                    one, replace(prediction, scores=RuleScores(), truncated=False, failed=True)
+                )
         return True
+
+
+def _count(raw_answers: Mapping[str, RawAnswers]) -> int:
+    return sum(len(raw.answers) for raw in raw_answers.values())

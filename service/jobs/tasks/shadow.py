@@ -96,7 +96,7 @@ class _Shadowing:
         own = await read_evidence(context.store, shadow, context.predictor.name)
         rest = (time.process_time() - started) * _REST_PER_SECOND
         for has_asked in (False, True):
-            models = newest_models(own, context.runtime.latest_models(shadow))
+            models = newest_models(shadow, own, context.runtime.latest_models(shadow))
             replay = state.replays.get(name_models(models)) or state.replays.get("")
             plan = plan_replay(context.config, shadow, policies, own, models, replay)
             state.replays = {name_models(models): plan.state}
@@ -114,7 +114,7 @@ class _Shadowing:
     ) -> PairedAccuracy | None:
         runtime, predictor = self._context.runtime, self._context.predictor
         policies = runtime.snapshot.policies
-        served_models = newest_models(served, runtime.latest_models(predictor))
+        served_models = newest_models(predictor, served, runtime.latest_models(predictor))
         old = weigh(served, predictor, policies[predictor.name], served_models)
         new = weigh(own, self._shadow, policies[self._shadow.name], models)
         right = {one.ref: one.right for one in (*new.counted, *new.volunteered)}
