@@ -57,11 +57,24 @@ def takes_uniform_only(uniform: Sequence[bool]) -> bool:
     return sum(uniform) >= min(_ENOUGH_UNIFORM, len(uniform) / 2)
 
 
-def paired_accuracy(right: Sequence[tuple[bool, bool]], *, uniform: bool) -> PairedAccuracy:
-    """From whether the old config, and the new, is right on each row."""
+def excess_mistakes(examples: Sequence[bool], others: Sequence[bool]) -> int:
+    """How many more mistakes were made examples than chance explains, from what was right."""
+    share = sum(examples) / (sum(examples) + sum(others)) if any(examples) else 0
+    mistakes = examples.count(False)
+    return max(mistakes - round(share * (mistakes + others.count(False))), 0)
+
+
+def paired_accuracy(
+    right: Sequence[tuple[bool, bool]], *, uniform: bool, untestable: int = 0
+) -> PairedAccuracy:
+    """From whether the old config, and the new, is right on each row.
+
+    The new one is worse only if it still would be, had it fixed the `untestable` mistakes.
+    """
     rows, fixed, broken = len(right), right.count((False, True)), right.count((True, False))
     old, new = (wilson(fmean(own), rows) for own in zip(*right, strict=True))
     gain = mcnemar.difference(fixed, broken, rows)
+    at_best = mcnemar.difference(fixed + untestable, broken, rows + untestable)
     return PairedAccuracy(
         rows,
         uniform,
@@ -71,7 +84,8 @@ def paired_accuracy(right: Sequence[tuple[bool, bool]], *, uniform: bool) -> Pai
         fixed,
         broken,
         mcnemar.p_value(fixed, broken),
-        "better" if gain.low > 0 else "worse" if gain.high < 0 else "undecided",
+        "better" if gain.low > 0 else "worse" if at_best.high < 0 else "undecided",
+        untestable,
     )
 
 
@@ -81,12 +95,17 @@ def compare(
     source: str,
     models: OldAndNew[str],
     rules: OldAndNew[str],
+    new_examples: Sequence[tuple[bool, bool]] = (),
 ) -> ConfigComparison:
+    """`new_examples` are the rows that only the new config was given: whether each was drawn at
+    random, and whether the old config is right on it."""
     uniform = takes_uniform_only([row.uniform for row in given])
     rows = [row for row in given if row.uniform or not uniform]
     picked = [row for row in given if uniform and not row.uniform]
     labelled = rows[0].gold is not None
     olds, news = [row.old for row in rows], [row.new for row in rows]
+    left_out = [right for is_uniform, right in new_examples if is_uniform or not uniform]
+    untestable = excess_mistakes(left_out, [one.right for one in olds])
     tvs = [
         (old.parent_tv, new.parent_tv)
         for row in rows
@@ -100,7 +119,9 @@ def compare(
         rules=rules,
         rows=len(rows),
         failed=OldAndNew(*(sum(one.label is None for one in own) for own in (olds, news))),
-        accuracy=paired_accuracy(_rights(rows), uniform=uniform) if labelled else None,
+        accuracy=paired_accuracy(_rights(rows), uniform=uniform, untestable=untestable)
+        if labelled
+        else None,
         picked=paired_accuracy(_rights(picked), uniform=False) if picked else None,
         changed=wilson(fmean(row.changed for row in rows), len(rows)),
         fixed=_changes(row for row in rows if row.new.right > row.old.right),

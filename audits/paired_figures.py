@@ -30,6 +30,8 @@ class PairedAccuracy(Struct):
     broken: int
     p_value: float
     verdict: Literal["better", "worse", "undecided"]
+    # The old config's mistakes that the new one has as examples, and so could not be seen to fix.
+    mistakes_made_examples: int = 0
 
 
 class GroupChange(Struct):

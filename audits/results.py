@@ -223,6 +223,8 @@ class Labels(Struct):
     orphaned: int = 0
     # Given on decisions of another config or model, and scored by asking this one.
     replayed: int = 0
+    # They can't test this config, and count as wrong so that the others don't flatter it.
+    mistakes_made_examples: int = 0
 
 
 class Recommendation(Struct):

@@ -131,6 +131,11 @@ def _traffic(report: Report) -> Iterator[str]:
             f"{plural(report.labels.orphaned, 'label')} no longer fit the taxonomy. No estimate "
             "covers those inputs until they are labelled again at /review."
         )
+    if report.labels and (mistakes := report.labels.mistakes_made_examples):
+        yield (
+            f"Accuracy may be higher than it says: it counts {plural(mistakes, 'earlier mistake')} "
+            "as wrong still, since an input that has become an example can't test the model."
+        )
     if not (report.quality and report.quality.accuracy and report.labels):
         yield (
             "Accuracy was not measured: too few spot checks are labelled, and scored for this "

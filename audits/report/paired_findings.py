@@ -14,7 +14,11 @@ from audits.report.extents import span
 from audits.report.words import decimal, percent, plural, points
 
 _NAMED = 3
-_VERDICTS = {"better": "is better", "worse": "is worse", "undecided": "is not shown to differ"}
+_VERDICTS = {
+    "better": "is better",
+    "worse": "is worse",
+    "undecided": "is neither clearly better nor clearly worse",
+}
 _LEFT_OUT = {
     "example": "that a config was given as examples",
     "repeat": "that repeat an earlier input",
@@ -84,12 +88,25 @@ def shadow_findings(shadow: ShadowFigures) -> Iterator[str]:
 
 
 def _verdict(subject: str, accuracy: PairedAccuracy) -> Iterator[str]:
+    if (
+        (untestable := accuracy.mistakes_made_examples)
+        and accuracy.verdict == "undecided"
+        and untestable > accuracy.fixed
+    ):
+        yield (
+            f"{subject} can't be judged on these rows: it was given {plural(untestable, 'mistake')} "
+            "as examples, and what is left is mostly what was right before. Compare on rows that "
+            "it has not seen."
+        )
+        return
     yield (
         f"{subject} {_VERDICTS[accuracy.verdict]}: {points(accuracy.difference)}, from "
         f"{accuracy.old.value:.1%} to {accuracy.new.value:.1%} right on "
         f"{plural(accuracy.rows, 'labelled row')}. It fixes {accuracy.fixed:,} and breaks "
         f"{accuracy.broken:,} (exact McNemar test, p = {accuracy.p_value:.2g})."
     )
+    if untestable:
+        yield f"It was given {plural(untestable, 'earlier mistake')} as examples, which tilts these rows against it."
     if not accuracy.uniform:
         yield (
             "Most of those labels were not drawn at random, so this holds for them and not for the "

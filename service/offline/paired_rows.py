@@ -46,6 +46,8 @@ class Rows:
     source: str = ""
     rows: list[Row] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
+    # Those of the rows left out that can still test the old config.
+    new_examples: list[Row] = field(default_factory=list)
     _texts: set[str] = field(default_factory=set)
 
     def add_file(self, path: Path, config: Config) -> None:
@@ -95,6 +97,8 @@ class Rows:
             text in self.old.example_keys or text in self.new.example_keys
         ):
             self.left_out["example"] += 1
+            if text not in self.old.example_keys and len(self.rows) < self.most:
+                self.new_examples.append(row)
         elif row.gold is not None and text in self._texts:
             self.left_out["repeat"] += 1
         elif len(self.rows) >= self.most:

@@ -134,6 +134,12 @@ async def compare_configs(
 ) -> ConfigComparison:
     olds = await old.ask("Asking the old config", rows.rows, concurrency)
     news = await new.ask("Asking the new config", rows.rows, concurrency)
+    examples = rows.new_examples
+    on_examples = (
+        await old.ask("Asking the old config about the new examples", examples, concurrency)
+        if examples
+        else []
+    )
     paired = [
         PairedRow(
             row.ref,
@@ -152,6 +158,7 @@ async def compare_configs(
         rows.source,
         OldAndNew(name_models(old.models), name_models(new.models)),
         OldAndNew(*(one.predictor.pipeline or one.policies.default.rule for one in (old, new))),
+        [(row.uniform, one.right) for row, one in zip(examples, on_examples, strict=True)],
     )
     found.left_out = dict(+rows.left_out)
     found.unmapped = [

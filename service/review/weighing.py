@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from audits.comparison import excess_mistakes
 from audits.observations import ASSUMED_WRONG, Observation, Pick, RuleScores
 from audits.results import Labels
 from audits.slices import share
@@ -61,6 +62,7 @@ def weigh(
         volunteered_accuracy=share([one.right for one in volunteered]),
         segment_checks=reasons["segment_check"],
         orphaned=sum(one.is_orphan for one in evidence),
+        mistakes_made_examples=len(assumed),
         replayed=sum(one.id in observed and not one.was_served_by(models) for one in evidence),
     )
     return Weighed([observed[one.id] for one in counted], volunteered, labels)
@@ -96,10 +98,10 @@ def mistakes_made_examples(evidence: Sequence[Evidence], models: Sequence[str]) 
     earlier = [one for one in evidence if one.counts and not one.was_served_by(models)]
     for unsure in (False, True):
         like = [one for one in earlier if one.review and (one.review.reason == "unsure") == unsure]
-        right = [one.is_example for one in like if one.was_right]
-        wrong = [one for one in like if not one.was_right]
-        by_chance = round(len(wrong) * (sum(right) / len(right) if right else 0))
-        found += [one for one in wrong if one.is_example][by_chance:]
+        examples = [one for one in like if one.is_example]
+        others = [one.was_right for one in like if not one.is_example]
+        excess = excess_mistakes([one.was_right for one in examples], others)
+        found += [one for one in examples if not one.was_right][::-1][:excess]
     return found
 
 

@@ -80,3 +80,15 @@ def test_without_a_file_it_takes_the_stored_labels_or_else_the_traffic(serve, co
     _, found = compare(new=RENAMED)
     assert (found["accuracy"]["rows"], found["picked"]["rows"]) == (20, 1)
     assert (found["accuracy"]["verdict"], found["changed"]["value"]) == ("undecided", 0)
+
+
+def test_making_the_mistakes_examples_is_no_regression(compare, tmp_path):
+    mistakes = [f"billing money {n}" for n in range(30)]
+    rows = [f"{text},refund\n" for text in mistakes]
+    rows += [f"billing bill {n},invoice\n" for n in range(8)]
+    (tmp_path / "data.csv").write_text("text,label\n" + "".join(rows))
+    taught = billing(refund={"description": "bill", "examples": mistakes}, invoice=None)
+    done, found = compare("data.csv", "--fail-on-regression", new=taught)
+    accuracy = found["accuracy"]
+    assert (accuracy["broken"], accuracy["mistakes_made_examples"], done.returncode) == (8, 30, 0)
+    assert done.stdout.startswith("The new config can't be judged on these rows")

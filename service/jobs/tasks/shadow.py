@@ -24,7 +24,7 @@ from service.jobs.tasks.replay import Replayer, at_once
 from service.offline.background import retry_on_overload
 from service.review.evidence import Evidence, newest_models, read_evidence
 from service.review.replay_plan import plan_replay
-from service.review.weighing import weigh
+from service.review.weighing import mistakes_made_examples, weigh
 from service.store.layout import (
     POLICY_STATES,
     SHADOWS,
@@ -128,9 +128,12 @@ class _Shadowing:
         }.values()
         if not rows:
             return None
+        untestable = len(mistakes_made_examples(own, models))
         only = takes_uniform_only([is_uniform for is_uniform, _ in rows])
         return paired_accuracy(
-            [pair for is_uniform, pair in rows if is_uniform or not only], uniform=only
+            [pair for is_uniform, pair in rows if is_uniform or not only],
+            uniform=only,
+            untestable=untestable,
         )
 
     async def _ask_about(self, ids: list[str]) -> bool:
