@@ -55,6 +55,7 @@ def certify(
     answered, later = ([c for c in part if not c.skipped] for part in (checks, unsettled))
     without = _certify(answered, max_error, from_file, later)
     note = f"{skipped:,} items that reviewers skipped count as wrong"
+    note = "1 item that reviewers skipped counts as wrong" if skipped == 1 else note
     if certificate.threshold is None and without.threshold is not None:
         reason = (
             f"{note}, and only they stand in the way of a certificate; label them at /review, "

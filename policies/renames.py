@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from policies.taxonomy import SEPARATOR, Node, Path, Taxonomy, loosen
+from policies.taxonomy import SEPARATOR, Node, Path, Taxonomy, UnknownLabel, loosen
 
 # By a node's path: what its `was` names.
 Renames = Mapping[Path, Sequence[str]]
@@ -22,7 +22,8 @@ class LabelMap:
     def __init__(self, old: Taxonomy, new: Taxonomy, earlier: Renames | None = None) -> None:
         self.old, self.new = old, new
         self._claims = _by_former_name(new.renames)
-        self._earlier_claims = _by_former_name(earlier or {})
+        self._earlier = earlier or {}
+        self._earlier_claims = _by_former_name(self._earlier)
         self._places: dict[Path, list[Node]] = {(): [new.root]}
 
     def leaf(self, path: Path) -> Node | None:
@@ -70,20 +71,25 @@ class LabelMap:
             claimants += self._claimants(self._earlier_claims, path, parents)
             # Whoever could choose between two labels meant the one that they chose.
             claimants = [one for one in claimants if not self.old.at(one)]
-        merged_into = [parent for parent in parents if parent.was and not parent.children]
-        if found := [*same, *filter(None, map(self.new.at, claimants))] or merged_into:
+        if found := [*same, *filter(None, map(self.new.at, claimants)), *self._restored(path)]:
             return found
+        # A parent that has become a leaf holds its old children, unless they have moved.
+        leaves = [parent for parent in parents if not parent.children]
+        if leaves and (leaves[0].was or not self._in_new[loosen(path[-1])]):
+            return leaves
         for depth in range(len(path), 0, -1):
             if renamed := self._claimants(self._earlier_claims, path[:depth], parents):
                 return [node for one in renamed for node in self._follow(one + path[depth:])]
         return []
 
+    def _restored(self, path: Path) -> list[Node]:
+        """What it used to be, where that is back: an edit has been rolled back."""
+        names = map(loosen, self._earlier.get(path, ()))
+        return [node for name in names if not self._uses[name] for node in self._in_new[name]]
+
     def _is_reused(self, node: Node) -> bool:
         """Whether an old node has been renamed to this one, whose name may then mean two things."""
-        return any(self._uses[loosen(name)] and not self._still_has(name) for name in node.was)
-
-    def _still_has(self, name: str) -> bool:
-        return any(loosen(name) in _endings(node.path) for node in self.new.nodes)
+        return any(self._uses[name] and not self._in_new[name] for name in map(loosen, node.was))
 
     def _claimants(
         self, claims: Mapping[str, list[Path]], path: Path, parents: Sequence[Node]
@@ -101,17 +107,39 @@ class LabelMap:
     def _uses(self) -> Counter[str]:
         return Counter(ending for node in self.old.nodes for ending in _endings(node.path))
 
+    @cached_property
+    def _in_new(self) -> dict[str, list[Node]]:
+        nodes = defaultdict(list)
+        for node in self.new.nodes:
+            for ending in _endings(node.path):
+                nodes[ending].append(node)
+        return nodes
+
 
 def formerly_called(taxonomy: Taxonomy, name: str) -> Node | None:
-    """The one leaf whose `was` has this name or path."""
-    wanted = _endings(tuple(name.split(">")))
-    found = [
-        leaf
-        for leaf in taxonomy.leaves
-        for former in leaf.was
-        if loosen(former) in wanted or wanted[0] in _endings(tuple(former.split(">")))
-    ]
-    return found[0] if len(set(found)) == 1 else None
+    """The one leaf that had this name or path, by its own `was` or by a parent's."""
+    path = tuple(name.split(">"))
+    found = set()
+    for depth in range(1, len(path) + 1):
+        wanted, rest = _endings(path[:depth]), [loosen(part) for part in path[depth:]]
+        for own, names in taxonomy.renames.items():
+            if any(
+                loosen(one) in wanted or wanted[0] in _endings(tuple(one.split(">")))
+                for one in names
+            ):
+                node = taxonomy.at(own)
+                under = taxonomy.leaves[node.start : node.stop] if node else ()
+                found |= {leaf for leaf in under if [*map(loosen, leaf.path[len(own) :])] == rest}
+    return found.pop() if len(found) == 1 else None
+
+
+def leaf_by_any_name(taxonomy: Taxonomy, name: str) -> Node:
+    try:
+        return taxonomy.leaf(name)
+    except UnknownLabel:
+        if leaf := formerly_called(taxonomy, name):
+            return leaf
+        raise
 
 
 def check_renames(taxonomy: Taxonomy) -> None:

@@ -88,15 +88,12 @@ def shadow_findings(shadow: ShadowFigures) -> Iterator[str]:
 
 
 def _verdict(subject: str, accuracy: PairedAccuracy) -> Iterator[str]:
-    if (
-        (untestable := accuracy.mistakes_made_examples)
-        and accuracy.verdict == "undecided"
-        and untestable > accuracy.fixed
-    ):
+    untestable = accuracy.mistakes_made_examples
+    given = f"was given {plural(untestable, 'earlier mistake')} as examples"
+    if accuracy.verdict == "undecided" and untestable > accuracy.fixed:
         yield (
-            f"{subject} can't be judged on these rows: it was given {plural(untestable, 'mistake')} "
-            "as examples, and what is left is mostly what was right before. Compare on rows that "
-            "it has not seen."
+            f"{subject} can't be judged on these rows: it {given}, and what is left is mostly "
+            "what was right before. Compare on rows that it has not seen."
         )
         return
     yield (
@@ -106,7 +103,7 @@ def _verdict(subject: str, accuracy: PairedAccuracy) -> Iterator[str]:
         f"{accuracy.broken:,} (exact McNemar test, p = {accuracy.p_value:.2g})."
     )
     if untestable:
-        yield f"It was given {plural(untestable, 'earlier mistake')} as examples, which tilts these rows against it."
+        yield f"It {given}, which tilts these rows against it."
     if not accuracy.uniform:
         yield (
             "Most of those labels were not drawn at random, so this holds for them and not for the "

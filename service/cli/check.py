@@ -69,6 +69,8 @@ def _costs(predictor: Predictor) -> Table | str:
 
 def _warnings(snapshot: Snapshot) -> Iterator[str]:
     config = snapshot.config
+    if not config.default_name:
+        yield 'requests that name no classifier get 422; "default_classifier" would serve them'
     for predictor in snapshot.predictors.values():
         yield from predictor.warnings()
     for name in snapshot.backends_in_use:

@@ -16,6 +16,7 @@ from service.errors import StoreUnavailable
 from service.review.evidence import Evidence, newest_models, read_evidence
 from service.review.policy_states import read_policy_states
 from service.review.replay_plan import ReplayPlan, inputs_within_budget, plan_replay
+from service.store import index
 from service.store.base import Store
 from service.store.label_maps import LabelMaps
 
@@ -54,9 +55,20 @@ async def describe_labels(snapshot: Snapshot, data_dir: Path) -> tuple[list[str]
                 warnings += [
                     f'in "{name}", {one}' for one in await _orphans(store, predictor, evidence)
                 ]
+            warnings += await _of_absent_classifiers(store, snapshot)
     except StoreUnavailable as error:
         return [f"not read, so orphaned labels were not looked for: {error}"], []
     return lines, warnings
+
+
+async def _of_absent_classifiers(store: Store, snapshot: Snapshot) -> list[str]:
+    pools = {index.split_pool(name): pool for name, pool in (await store.pools()).items()}
+    return [
+        f'the {plural(pool.documents, "label")} of "{name}" would count for nothing, since the '
+        "config has no classifier of that name"
+        for (name, kind), pool in pools.items()
+        if kind == index.LABELLED and name not in snapshot.predictors
+    ]
 
 
 def _replay(predictor: Predictor, evidence: Sequence[Evidence], plan: ReplayPlan) -> str:
@@ -64,7 +76,7 @@ def _replay(predictor: Predictor, evidence: Sequence[Evidence], plan: ReplayPlan
     line = f"{plural(sum(one.record.feedback is not None for one in evidence), 'label')} stored"
     if waiting := progress.total - progress.done:
         questions = waiting * predictor.questions_to_replay()
-        line += f"; {plural(waiting, 'labelled input')} to replay, in about {questions:,} questions"
+        line += f"; {plural(waiting, 'input')} to replay, in about {questions:,} questions"
     causes = [f"{count:,} {_LEFT_OUT[cause]}" for cause, count in progress.left_out.items()]
     return f"{line}; not replayed: {', '.join(causes)}" if causes else line
 

@@ -40,6 +40,8 @@ class ReplayProgress(Struct):
     since: float = 0
     # By cause: the labels that are not replayed.
     left_out: dict[str, int] = {}
+    # Why it is not moving, if it isn't.
+    held_up_by: str | None = None
 
 
 class ReplayState(Struct):

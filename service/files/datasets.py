@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from policies.renames import leaf_by_any_name
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel
 from service.errors import SetupError
 from service.files.tables import column_name, read_table
@@ -57,10 +59,10 @@ def read_examples(path: Path, *, labelled: bool) -> list[Example]:
 
 
 def read_labelled(path: Path, taxonomy: Taxonomy) -> list[tuple[Example, Node]]:
-    pairs = []
+    pairs, find = [], cache(partial(leaf_by_any_name, taxonomy))
     for example in read_examples(path, labelled=True):
         try:
-            pairs.append((example, taxonomy.leaf(example.label)))
+            pairs.append((example, find(example.label)))
         except UnknownLabel as error:
             raise SetupError(f"{path}, line {example.line}: {error}") from None
     return pairs

@@ -23,7 +23,9 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     config, store = runtime.config, resilient_store.store
     # Reviewers bound a policy update, its share bounds a shadow, and a replay has its own budget.
     budget = math.inf if job.task in (POLICY_UPDATE, SHADOW) else config.audits.questions
-    call_context = BackgroundContext(config.deadline, resilient_store, budget, asked)
+    # A shadow has the time that it would have if it were served.
+    timing = {"deadlines": 1} if job.task == SHADOW else {}
+    call_context = BackgroundContext(config.deadline, resilient_store, budget, asked, **timing)
     context = JobContext(job, runtime, store, call_context)
     about = {"id": job.id, "task": job.task, "classifier": job.classifier}
     try:

@@ -42,10 +42,11 @@ class BackgroundContext(CallContext):
         resilient_store: ResilientStore | None,
         budget: float = math.inf,
         asked: int = 0,
+        deadlines: int = _DEADLINES_PER_ROUND,
     ) -> None:
         super().__init__(math.inf, INVALID_SPAN, background=True)
         self.questions = asked
-        self._seconds = deadline * _DEADLINES_PER_ROUND
+        self._seconds = deadline * deadlines
         self._resilient_store = resilient_store
         self._budget = budget
         self._saturated: set[str] = set()

@@ -14,6 +14,7 @@ from service.review.queue import Reviewer, ReviewQueue, place_in_queue
 from service.store.base import Entry, Store
 from service.store.decisions import dequeue, find, labels_changed, put_record
 from service.store.documents import Transaction, transact
+from service.store.layout import relabel_queue
 from service.store.taxonomies import TaxonomyRegistry
 from service.telemetry import metrics
 
@@ -67,12 +68,24 @@ class Labeller:
             own = reviewer.may_take(item) if item else given and given.by == reviewer.name
             if not own:
                 raise Conflict("another reviewer has taken that item, so it can't be undone")
-            transaction.write(lane.put(decision_id, self._queue.held_by(reviewer)))
             # One that still waits was skipped, and any label that it has is an earlier one.
             if given and not item:
-                transaction.write(*_relabel(record, None))
+                orphan = await self._replaced_orphan(record)
+                lane = relabel_queue(record.decision.classifier) if orphan else lane
+                transaction.write(*_relabel(record, orphan))
+            transaction.write(lane.put(decision_id, self._queue.held_by(reviewer)))
 
         await transact(self._store, reopen)
+
+    async def _replaced_orphan(self, record: Record) -> Feedback | None:
+        """The label that was there before, if that had sent the decision back to review."""
+        if not (record.label and record.label.corrected):
+            return None
+        maps, earlier = (
+            await self._taxonomies.label_maps(record.decision),
+            record.label.corrected[-1],
+        )
+        return earlier if await maps.truth(record.decision, earlier) is None else None
 
     async def _check(
         self,

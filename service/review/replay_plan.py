@@ -95,6 +95,7 @@ def plan_replay(
         progress.questions,
         progress.since,
         dict(+left_out),
+        progress.held_up_by if replays else None,
     )
 
     needed = [one for one, scored in incomplete if not scored and _needs_all(one, predictor)]

@@ -12,6 +12,7 @@ from service.store.layout import LABEL_REVISIONS, POLICY_STATES, RELOADS, policy
 from service.store.resilient import ResilientStore
 
 _POLL_SECONDS = 0.25
+_NO_WORKER = "no worker with this config has started on it yet"
 
 
 class ReplayWait:
@@ -25,7 +26,7 @@ class ReplayWait:
         # By classifier: the revision of its labels when the wait began.
         self._revisions: dict[str, str | None] = {}
         # Of those that are still waited for.
-        self.progress = {name: ReplayProgress() for name in self._keys}
+        self.progress = {name: ReplayProgress(held_up_by=_NO_WORKER) for name in self._keys}
 
     async def run(self, store: ResilientStore) -> bool:
         """False if the time ran out first."""
@@ -37,6 +38,12 @@ class ReplayWait:
             if time.monotonic() >= give_up:
                 return False
             await asyncio.sleep(_POLL_SECONDS)
+
+    @property
+    def backend_failure(self) -> str | None:
+        """Why a replay has failed on every input that it asked about, if one has."""
+        stuck = (one.held_up_by for one in self.progress.values() if one.total and not one.done)
+        return next(filter(None, stuck), None)
 
     async def _poll(self, store: Store) -> bool:
         # Workers that run apart from this server then read their own config again.

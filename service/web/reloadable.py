@@ -105,6 +105,10 @@ class ReloadableApp:
             if self._coming is not coming or waiting.cancelled():
                 self._retire(loaded)
                 return
+            if failure := wait.backend_failure:
+                self._coming = None
+                self._retire(loaded)
+                raise SetupError(f"its replay got no answer: {failure}")
             old = self._served
             await self._serve(loaded)
             if self._coming is coming:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from service.engine.deployment import Deployment
-from service.errors import BranchwiseError, InvalidRequest
+from service.errors import BranchwiseError, InvalidRequest, SetupError
 from service.peers import Peer, PeerGone
 from service.telemetry import logs
 
@@ -26,7 +26,10 @@ class Member(Protocol):
         """Drop what was loaded, since the reload has failed."""
 
     async def switch(self) -> None:
-        """Serve what was loaded, once its replay has ended. A later `switch` ends the wait."""
+        """Serve what was loaded, once its replay has ended. A later `switch` ends the wait.
+
+        Raises `SetupError` where the replay shows that its backend doesn't work.
+        """
 
 
 class Reloader:
@@ -35,7 +38,7 @@ class Reloader:
     def __init__(self, deployment: Deployment, check: Callable[[Deployment], None]) -> None:
         """`check` raises `SetupError` for a deployment that this server may not serve."""
         # The latest that every member has loaded, which is what a new process starts with.
-        self.deployment = deployment
+        self.deployment = self._served = deployment
         self._check = check
         self._members: list[Member] = []
         self._listeners: list[Callable[[], None]] = []
@@ -58,7 +61,10 @@ class Reloader:
     async def reload(self) -> bool:
         """Returns whether every process serves it already. A caller that leaves stops nothing."""
         switching = await asyncio.shield(self._keep(self._load()))
-        return bool((await asyncio.wait([switching], timeout=_PROMPT_SECONDS))[0])
+        done, _ = await asyncio.wait([switching], timeout=_PROMPT_SECONDS)
+        if done and (error := switching.result()):
+            raise error
+        return bool(done)
 
     async def connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Serve a child process for as long as it lives."""
@@ -77,7 +83,7 @@ class Reloader:
                 await member.load(self.deployment)
                 self._keep(member.switch())
 
-    async def _load(self) -> asyncio.Future[Any]:
+    async def _load(self) -> asyncio.Future[InvalidRequest | None]:
         async with self._lock:
             members = list(self._members)
             try:
@@ -85,16 +91,37 @@ class Reloader:
                 self._check(deployment)
                 await _all(member.load(deployment) for member in members)
             except BranchwiseError as error:
-                logs.event("reload_failed", "error", detail=str(error))
-                await _all(member.discard(str(error)) for member in members)
-                raise InvalidRequest(f"nothing was changed: {error}") from None
-            self.deployment = deployment
-            logs.set_level(deployment.config.log_level)
+                raise await self._fail(error) from None
+            self._adopt(deployment)
             if deployment.needs_restart:
                 logs.event("restart_needed", "warning", settings=deployment.needs_restart)
-            for listener in self._listeners:
-                listener()
-            return self._keep(asyncio.gather(*(member.switch() for member in members)))
+            switching = [self._keep(member.switch()) for member in members]
+            return self._keep(self._follow(deployment, switching))
+
+    async def _follow(
+        self, deployment: Deployment, switching: Iterable[Awaitable[None]]
+    ) -> InvalidRequest | None:
+        try:
+            await _all(switching)
+        except SetupError as error:
+            async with self._lock:
+                if self.deployment is deployment:
+                    self._adopt(self._served)
+                return await self._fail(error)
+        if self.deployment is deployment:
+            self._served = deployment
+        return None
+
+    def _adopt(self, deployment: Deployment) -> None:
+        self.deployment = deployment
+        logs.set_level(deployment.config.log_level)
+        for listener in self._listeners:
+            listener()
+
+    async def _fail(self, error: BranchwiseError) -> InvalidRequest:
+        logs.event("reload_failed", "error", detail=str(error))
+        await _all(member.discard(str(error)) for member in self._members)
+        return InvalidRequest(f"nothing was changed: {error}")
 
     def _keep(self, work: Awaitable[_Result]) -> asyncio.Future[_Result]:
         task = asyncio.ensure_future(work)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.end_to_end.test_certificates import POLICY, certified
+from tests.end_to_end.test_certificates import POLICY, certified, counted
 from tests.end_to_end.test_labels import label_traffic, status_when
 from tests.end_to_end.test_processes import children
 from tests.end_to_end.test_replay import DESCRIBED, MERGED, RENAMED
@@ -134,7 +134,7 @@ def test_the_wait_for_a_replay_ends_in_time_and_a_newer_reload_replaces_it(
     write_config(tmp_path, upstream.url, RENAMED, policy=POLICY)
     waiting = service.http.post("/reload")
     assert (waiting.status_code, list(waiting.json()["replay"])) == (202, ["support"])
-    assert service.get("/classifiers/support")["reloading"]["finished"] is False
+    assert "no worker" in service.get("/classifiers/support")["reloading"]["held_up_by"]
     assert service.classify("refund")["action"] == "accept"
     write_config(tmp_path, upstream.url, MERGED, policy=POLICY, replay={"wait": "1s"})
     assert service.http.post("/reload").status_code == 200
@@ -162,3 +162,13 @@ def test_a_worker_of_its_own_follows_a_servers_reload_and_a_sighup(
     worker.process.send_signal(signal.SIGHUP)
     reloads(worker, 2)
     assert worker.stop() == 0
+
+
+def test_a_backend_that_answers_nothing_is_never_switched_to(serve, upstream, tmp_path):
+    service = certified(serve)
+    write_config(tmp_path, f"{upstream.url}/typo", policy=POLICY, replay={"wait": "15s"})
+    assert service.http.post("/reload").status_code == 202
+    assert "404" in eventually(lambda: service.get("/reload")["error"])
+    assert service.classify("refund")["action"] == "accept"
+    label_traffic(service, 1)
+    assert counted(service)["threshold"]

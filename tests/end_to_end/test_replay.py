@@ -70,6 +70,11 @@ def test_labels_of_a_split_node_go_back_to_review_and_count_as_wrong_meanwhile(s
     assert service.classify("refund card", store=False)["action"] == "review"
     assert "30 labels count as wrong until" in status["certificate"]["reason"]
     eventually(lambda: service.metric("review_backlog", lane="relabel") == 30)
+    service.http.post("/review", data={"name": "x"})
+    undone = service.http.get("/review").headers["location"]
+    for form in ({"label": "cash"}, {"undo": ""}):
+        service.http.post(undone, data=form)
+    assert 'It was labelled "refund"' in service.http.get(undone).text
     for _ in range(29):
         item = next_item(service)
         assert item["candidates"][:2] == ["billing > refund > card", "billing > refund > cash"]
@@ -78,10 +83,11 @@ def test_labels_of_a_split_node_go_back_to_review_and_count_as_wrong_meanwhile(s
     assert service.classify("refund card", store=False)["action"] == "accept"
     service.stop()
 
-    # Rolled back, it is the newer labels that have no place.
+    # Rolled back, every label has a place again.
     service = serve("--jobs", policy=POLICY)
-    status_when(service, lambda status: status["labels"]["orphaned"] == 29)
-    eventually(lambda: service.metric("review_backlog", lane="relabel") == 29)
+    assert counted(service)["labels"]["orphaned"] == 0
+    eventually(lambda: not service.metric("review_backlog", lane="relabel"))
+    assert service.classify("refund card", store=False)["action"] == "accept"
 
 
 def test_feedback_and_the_queue_follow_a_rename_and_a_second_one(serve, tmp_path):
@@ -120,7 +126,7 @@ def test_check_names_the_labels_that_an_edit_would_orphan(serve, upstream, tmp_p
     assert 'to keep them, add to "billing > repay": was: ["billing > refund"]' in printed
     assert '1 label of "tech > crash" would go back to review, since it is split' in printed
     assert "within a budget of 25,000 questions a day" in printed
-    assert "4 labelled inputs to replay" in printed
+    assert "4 inputs to replay" in printed
     write_json(tmp_path / "tree.json", RENAMED)
     assert (
         "back to review" not in branchwise("check", "--config", "config.yaml", cwd=tmp_path).stdout

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 
-from policies.renames import LabelMap, check_renames, formerly_called
+from policies.renames import LabelMap, check_renames, formerly_called, leaf_by_any_name
 from policies.taxonomy import Taxonomy
 from service.files.taxonomy.trees import spec_from_tree
 from tests.policies.trees import models
@@ -107,3 +107,26 @@ def test_a_name_that_is_merged_away_and_used_again_keeps_no_label():
     new = billing(invoice={"was": "refund"}, refund={"was": "billing > other"})
     assert follow(new, "billing > refund") is None
     assert follow(new, "billing > other") == "billing > refund"
+
+
+@pytest.mark.parametrize(
+    ("edited", "label", "expected"),
+    [
+        (billing(repay={"was": "refund"}), "billing > repay", "billing > refund"),
+        (billing(refund=["card", "cash"]), "billing > refund > card", "billing > refund"),
+        (
+            billing(card={"was": "refund"}, cash={"was": "refund"}),
+            "billing > card",
+            "billing > refund",
+        ),
+        # Either of the two that were merged may be meant.
+        (billing(invoice={"was": "refund"}), "billing > invoice", None),
+    ],
+)
+def test_a_label_follows_a_rollback(edited, label, expected):
+    assert follow(OLD, label, old=edited, earlier=tree(edited).renames) == expected
+
+
+def test_a_data_file_may_use_a_path_from_before_a_parent_was_renamed():
+    renamed = tree({"pay": {"was": "billing", "children": ["refund", "x"]}})
+    assert str(leaf_by_any_name(renamed, "billing > refund")) == "pay > refund"

@@ -90,11 +90,13 @@ class Replayer:
             try:
                 await self._store(one, await self._ask(one, is_replay=is_replay))
                 self._progress.done += is_replay
+                self._progress.held_up_by = None
             except StoreUnavailable:
                 raise
             except BranchwiseError as error:
                 logs.event("completion_failed", "warning", id=one.id, detail=str(error))
                 self._failed.append(one)
+                self._progress.held_up_by = str(error)
                 self._overloaded |= isinstance(error, Overloaded)
                 self._stopped |= len(self._failed) >= _MOST_FAILURES
             finally:
