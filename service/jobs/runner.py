@@ -2,8 +2,9 @@
 
 import asyncio
 import math
+import time
 
-from service.domain.jobs import POLICY_UPDATE, SHADOW, Job
+from service.domain.jobs import POLICY_UPDATE, SHADOW, Job, NextRun
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store, tasks
@@ -13,6 +14,8 @@ from service.offline.background import BackgroundContext
 from service.review.policy_states import read_policy_states
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
+
+_RETRY_SECONDS = 10
 
 
 async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: ResilientStore) -> None:
@@ -28,6 +31,13 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     call_context = BackgroundContext(config.deadline, resilient_store, budget, asked, **timing)
     context = JobContext(job, runtime, store, call_context)
     about = {"id": job.id, "task": job.task, "classifier": job.classifier}
+
+    async def fail(error: str) -> None:
+        # A policy update is opened again for as long as it is wanted.
+        later = NextRun(time.time() + _RETRY_SECONDS, time.time() + _RETRY_SECONDS)
+        questions = context.unsaved_questions
+        await job_store.finish(store, context.job, questions, error=error, next_run=later)
+
     try:
         runtime.adopt(await read_policy_states(store, runtime.snapshot))
         run = await asyncio.to_thread(tasks.load, job.task)
@@ -35,13 +45,12 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     except (StoreUnavailable, JobEnded):
         raise
     except BranchwiseError as error:
-        await job_store.finish(store, context.job, context.unsaved_questions, error=str(error))
+        await fail(str(error))
         level = "info" if isinstance(error, NothingToDo) else "error"
         logs.event("job_failed", level, **about, detail=str(error))
     except Exception as error:  # Left open, the job would crash again for ever.
         logs.crash(error, **about)
-        reason = "this is a bug; the worker's log has its trace"
-        await job_store.finish(store, context.job, context.unsaved_questions, error=reason)
+        await fail("this is a bug; the worker's log has its trace")
     else:
         await job_store.finish(store, context.job, context.unsaved_questions, next_run=next_run)
         # A shadow's job runs every few seconds, whether or not there is traffic.
