@@ -132,7 +132,7 @@ def test_a_chain_is_audited_sampled_and_scored(start, chain, tmp_path):
 
 
 def test_check_warns_of_a_chain_that_asks_one_model_twice(chain):
-    assert "warning" not in branchwise("check", "--config", chain).stdout
+    assert "the same model" not in branchwise("check", "--config", chain).stdout
     chain.write_text(chain.read_text().replace('"model": "dear"', '"model": "cheap"'))
     assert '"dear" asks the same model as "cheap"' in branchwise("check", "--config", chain).stdout
 

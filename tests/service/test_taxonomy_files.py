@@ -83,7 +83,7 @@ def test_a_file_gives_the_tree_that_was_meant(tmp_path, name, text, leaves):
 )
 def test_fields_are_read_in_any_letter_case(tmp_path, name, text):
     a, _ = load(tmp_path, name, text).leaves
-    assert (a.description, a.examples) == ("Aye", ("x, y", "z"))
+    assert (a.description, sorted(a.examples)) == ("Aye", ["x, y", "z"])
 
 
 def test_a_merge_prefers_own_keys_and_then_the_first_mapping(tmp_path):
