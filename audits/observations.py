@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from policies.answers import TIED, Answers, Masses, by_node, winner
 from policies.coherence import Coherence
+from policies.inputs import Doubt
 from policies.pipelines import StepResult, Verdict
 from policies.questions import Questionnaire
 from policies.rules import Rule, RuleResult
@@ -41,6 +42,7 @@ class RuleScores(Struct, omit_defaults=True):
     # q - p at the true label.
     gold_shift: float | None = None
     steps: list[StepResult] = []
+    doubt: Doubt | None = None
 
 
 class Observation(Struct, omit_defaults=True):

@@ -62,7 +62,7 @@ class Counts(Struct, omit_defaults=True):
 
     @property
     def reviewed(self) -> int:
-        return self.decisions - self.actions.get("accept", 0)
+        return self.actions.get("review", 0)
 
     def add(self, served: Served) -> None:
         label, rule, action, reason, coherence = served

@@ -18,6 +18,7 @@ from loadtest.bench import OTHER_CORES, SERVER_CORE, Bench, interleaved, ratio, 
 from policies.questions import Questionnaire
 from policies.wording import Wording
 from service.backends.local.encoder import Encoder
+from service.config.backends import BackendConfig
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 
@@ -244,7 +245,7 @@ class Benchmark:
         cores = [SERVER_CORE, *OTHER_CORES[:1]]
         server = self.bench.branchwise(None, self.clinc, cores=cores)
         os.sched_setaffinity(0, cores)
-        encoder = Encoder("Xenova/all-MiniLM-L6-v2")
+        encoder = Encoder(BackendConfig(kind="local"))
 
         def one_at_a_time():
             started = time.perf_counter()

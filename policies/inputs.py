@@ -1,7 +1,11 @@
-"""Telling whether two inputs are the same text."""
+"""Telling whether two inputs are the same text, and what can be wrong with one."""
 
 import hashlib
 import unicodedata
+from typing import Literal
+
+# Why no label for an input should be acted on, however probable it is.
+Doubt = Literal["out_of_scope", "unreadable", "negation"]
 
 
 def text_key(text: str) -> str:

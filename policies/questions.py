@@ -36,6 +36,8 @@ class Question:
     id: str
     instructions: str
     options: tuple[Option, ...]
+    # None for a yes-or-no question.
+    questionnaire: "Questionnaire | None" = None
     keys: tuple[str, ...] = field(init=False)
     tokens: int = field(init=False)
     nodes: tuple[Node, ...] = field(init=False)
@@ -102,6 +104,7 @@ class Questionnaire:
 
     def __init__(self, taxonomy: Taxonomy, wording: Wording) -> None:
         self.taxonomy = taxonomy
+        self.style = wording.style
         self.options = word_options(taxonomy, wording)
         self.flat = self._question("flat", SPECIFIC, taxonomy.leaves)
         top, *branching_nodes = taxonomy.branching_nodes
@@ -144,4 +147,6 @@ class Questionnaire:
         return self.flat if kind == "flat" else self.coarse
 
     def _question(self, question_id: str, instructions: str, nodes: Iterable[Node]) -> Question:
-        return Question(question_id, instructions, tuple(self.options[node] for node in nodes))
+        return Question(
+            question_id, instructions, tuple(self.options[node] for node in nodes), self
+        )

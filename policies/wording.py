@@ -11,12 +11,10 @@ from policies.taxonomy import SEPARATOR, Node, Taxonomy, tie_order
 Style = Literal["described", "paper"]
 Keys = Literal["opaque", "names"]
 
-# The texts whose mean embedding stands for a label: its own words, then its examples.
-Prototype = tuple[str, ...]
-
 # As keys, these words pull a model away from their descriptions.
 _LOADED_KEYS = {"yes", "no", "true", "false", "maybe", "none", "null", "on", "off"}
 _EXAMPLES_SHOWN = 3
+_WORD_BREAK = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\w)[-.:/](?=\w)")
 _TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
 
 
@@ -36,8 +34,8 @@ class Option:
     node: Node
     key: str
     description: str | None
-    # For an embedding model: the option scores as the closest of these does.
-    prototypes: tuple[Prototype, ...]
+    # The node's own words, for a model that is trained on them.
+    text: str
     tokens: int
 
 
@@ -57,16 +55,14 @@ def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
         description: str | None
         if wording.style == "paper":
             description = plain_description(node)
-            prototypes: tuple[Prototype, ...] = ((description, *node.examples),)
+            text = node.description or _as_words(node.name)
         else:
             own = ": ".join(filter(None, [titles[node], node.description]))
             opening = node.description if named else own
             description = _elaborate(node, opening, wording.option_tokens - estimate_tokens(key))
-            prototypes = tuple(m for child in node.children for m in options[child].prototypes)
-            if not node.children or node.description or node.examples:
-                prototypes += ((own, *node.examples),)
+            text = ": ".join(filter(None, [_as_words(titles[node]), node.description]))
         tokens = estimate_tokens(f"{key}: {description}" if description else key)
-        options[node] = Option(node, key, description, prototypes, tokens)
+        options[node] = Option(node, key, description, text, tokens)
     return options
 
 
@@ -83,6 +79,11 @@ def describe_parent(node: Node, style: Style) -> str:
 
 def _spaced(name: str) -> str:
     return name.replace("_", " ").strip() or name
+
+
+def _as_words(name: str) -> str:
+    """`CardNotDelivered`, `card-not-delivered` and `CARD_NOT_DELIVERED` read alike."""
+    return _spaced(_WORD_BREAK.sub(" ", name)).lower()
 
 
 def _titles(taxonomy: Taxonomy) -> dict[Node, str]:

@@ -8,7 +8,9 @@ from typing import Protocol
 import msgspec
 
 from policies.answers import BadAnswer
+from policies.inputs import Doubt
 from policies.questions import Question, Questionnaire, Seed
+from policies.taxonomy import Node
 from policies.wording import estimate_tokens
 from service.domain.decisions import Input
 from service.errors import InvalidRequest, TooLarge, UpstreamError
@@ -55,7 +57,12 @@ class ModelInput:
 
 def text_of(value: Input) -> str:
     """The words of an input, without the field names of an object."""
-    return value if isinstance(value, str) else "\n".join(_scalars(value, 1))
+    return value if isinstance(value, str) else "\n".join(parts_of(value))
+
+
+def parts_of(value: Input) -> Iterator[str]:
+    """The text, or each value of an object."""
+    return _scalars(value, 1)
 
 
 def _scalars(value: object, depth: int) -> Iterator[str]:
@@ -136,6 +143,8 @@ class Reply(UpstreamResponse):
 
     # Probabilities by option key, or why there are none, for each question of the call.
     answers: list[Mapping[str, float] | BadAnswer]
+    # Why the backend thinks that no answer about this input should be acted on.
+    doubt: Doubt | None = None
 
 
 @dataclass(slots=True)
@@ -171,12 +180,40 @@ class Relay(Protocol):
         """The body of the upstream's `GET /v1/models`."""
 
 
+@dataclass(frozen=True, slots=True)
+class TrainingSet:
+    """What a model learns from, besides the taxonomy's own text and examples."""
+
+    unlabelled: Sequence[Input] = ()
+    # Each input with its leaf, or with None where no label fits.
+    labelled: Sequence[tuple[Input, Node | None]] = ()
+
+
+class Learner(Protocol):
+    """Trains and loads the weights with which a backend answers a questionnaire."""
+
+    async def version(self) -> str:
+        """That of whatever the weights are trained on top of."""
+
+    async def train(self, questionnaire: Questionnaire, data: TrainingSet) -> bytes: ...
+
+    async def load(self, questionnaire: Questionnaire, weights: bytes) -> bool:
+        """False where they were trained on another version."""
+
+    async def warnings(self, questionnaire: Questionnaire) -> list[str]:
+        """What in the taxonomy's texts would make a poor model."""
+
+
 class Backend(Protocol):
     """A model that answers questions. Its class is called with a name and a `BackendConfig`."""
 
     @property
     def relay(self) -> Relay | None:
         """None unless the backend speaks System One."""
+
+    @property
+    def learner(self) -> Learner | None:
+        """None unless the backend is trained for each classifier."""
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
         """Do ahead of time whatever depends only on the questions."""

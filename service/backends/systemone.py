@@ -1,8 +1,8 @@
 """The System One wire, which Jev, Laya and compatible servers share."""
 
-import weakref
 from collections.abc import Mapping
 from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.json import encode
@@ -73,19 +73,19 @@ class SystemOneRelay:
 class SystemOneBackend:
     """Asks a server that speaks System One, with each question's JSON encoded ahead of time."""
 
+    learner = None
+
     def __init__(self, name: str, config: BackendConfig) -> None:
         self.name = name
         self.config = config
         self.connection = Connection(name, config)
         self.relay = SystemOneRelay(self.connection)
         self._opening = b'{"model":%b,"state":' % encode(config.model)
-        self._encoded = dict[Question, _Encoded]()
+        self._encoded = WeakKeyDictionary[Questionnaire, dict[str, _Encoded]]()
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
         questions = questionnaire.first_round(flat=True, tree=True)
-        self._encoded |= {question: _Encoded(question) for question in questions}
-        # A backend outlives the configs that use it.
-        weakref.finalize(questionnaire, self._forget, questions)
+        self._encoded[questionnaire] = {question.id: _Encoded(question) for question in questions}
 
     async def answer(self, call: Call) -> Reply:
         _, received = await self.connection.post(self._body(call), call.headers)
@@ -114,18 +114,19 @@ class SystemOneBackend:
         usage = reply.usage
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
-    def _forget(self, questions: list[Question]) -> None:
-        for question in questions:
-            self._encoded.pop(question, None)
-
     def _body(self, call: Call) -> bytes:
         parts: list[bytes | memoryview] = [self._opening, call.model_input.json, b',"questions":{']
+        # A call's choices are all of one questionnaire.
+        owner = next((one.questionnaire for one in call.questions if one.questionnaire), None)
+        prepared = self._encoded.get(owner, {}) if owner else {}
         for question in call.questions:
             if isinstance(question, YesOrNo):
                 asked = {"type": "noul", "instructions": question.instructions}
                 parts += encode({question.id: asked})[1:-1], b","
             else:
-                parts += (self._encoded.get(question) or _Encoded(question)).arranged(call.seed)
+                parts += (prepared.get(question.id) or _Encoded(question)).arranged(
+                    question, call.seed
+                )
         parts[-1] = b"}%b}" % self.extra_fields(call)
         return b"".join(parts)
 
@@ -135,17 +136,16 @@ class _Encoded:
 
     def __init__(self, question: Question) -> None:
         head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
-        self._question = question
         self._head = head % (encode(question.id), encode(question.instructions))
         self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
         # By number: the options in that order, twice over, and where each starts.
         self._shuffles: dict[int, tuple[memoryview, list[int]]] = {}
 
-    def arranged(self, seed: Seed) -> tuple[bytes | memoryview, ...]:
+    def arranged(self, question: Question, seed: Seed) -> tuple[bytes | memoryview, ...]:
         """The parts of its JSON, and a comma."""
-        number, first = self._question.arrangement(seed)
+        number, first = question.arrangement(seed)
         if number not in self._shuffles:
-            options = [self._options[position] for position in self._question.shuffle(number)]
+            options = [self._options[position] for position in question.shuffle(number)]
             self._shuffles[number] = (
                 memoryview(b"".join(options) * 2),
                 [0, *accumulate(map(len, options))],

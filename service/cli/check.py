@@ -10,6 +10,7 @@ from rich.table import Table
 
 from audits.trials import BOTH
 from service.backends.connection import read_key
+from service.backends.gateway import Gateway
 from service.cli.retention import describe_retention
 from service.cli.stored_labels import describe_budget, describe_labels
 from service.config.schema import Config
@@ -18,6 +19,8 @@ from service.engine.snapshot import Snapshot, load_snapshot
 from service.errors import SetupError
 from service.offline.auditing import plan_audit
 from service.web.access import Authorizer
+
+_WARNINGS_SHOWN = 10
 
 
 def describe(config: Config, data_dir: Path) -> None:
@@ -43,7 +46,7 @@ def describe(config: Config, data_dir: Path) -> None:
     lines, orphans = asyncio.run(describe_labels(snapshot, data_dir))
     console.print("labels", style="bold")
     console.print(*(f"  {line}" for line in lines), "", sep="\n")
-    for warning in (*orphans, *_warnings(snapshot)):
+    for warning in (*orphans, *_warnings(snapshot), *asyncio.run(_training_warnings(snapshot))):
         console.print(f"warning: {warning}")
     console.print("The config is valid.")
 
@@ -72,13 +75,12 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
     if not config.default_name:
         yield 'requests that name no classifier get 422; "default_classifier" would serve them'
     for predictor in snapshot.predictors.values():
-        yield from predictor.warnings()
+        warnings = list(predictor.warnings())
+        yield from warnings[:_WARNINGS_SHOWN]
+        if more := len(warnings[_WARNINGS_SHOWN:]):
+            yield f'"{predictor.name}" has {more:,} more of that kind'
     for name in snapshot.backends_in_use:
         backend = config.backends[name]
-        if backend.capabilities.model_folder and Path(backend.model).is_absolute():
-            from service.backends.local.encoder import model_files
-
-            model_files(backend.model)
         # A config is often checked where its secrets are not, so their absence is no error.
         try:
             read_key(name, backend)
@@ -88,3 +90,23 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
         Authorizer(config.access)
     except SetupError as error:
         yield f"`serve` won't start here: {error}"
+
+
+async def _training_warnings(snapshot: Snapshot) -> list[str]:
+    """These take the encoder. Only a folder that lacks it is an error, since a hub may be down."""
+    found = []
+    for name, classifier in snapshot.classifiers.items():
+        if not classifier.learns:
+            continue
+        backend = Gateway(classifier.backend_name, classifier.backend, None).backend
+        assert backend.learner
+        try:
+            warnings = await backend.learner.warnings(classifier.questionnaire)
+        except SetupError as error:
+            if Path(classifier.backend.model).is_absolute():
+                raise
+            warnings = [f"the examples were not checked: {error}"]
+        finally:
+            await backend.close()
+        found += [f'in "{name}", {warning}' for warning in warnings]
+    return found

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 else:
     BackendKind = Literal[*KINDS]
 
+Pooling = Literal["mean", "cls", "max", "last"]
+
 
 class Limits(Section):
     """What one call may hold. `None` is no limit."""
@@ -59,7 +61,10 @@ class BackendConfig(Section):
     concurrency: PositiveInt = 1024
     queue: NonNegativeInt = 1024
     rate: Rate | None = None
-    temperature: float = Field(0.05, ge=0.001)
+    # Unset, these are fitted, or read from the encoder's files.
+    temperature: float | None = Field(None, ge=0.001)
+    pooling: Pooling | None = None
+    prefix: str | None = Field(None, max_length=200)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -107,8 +112,8 @@ class BackendConfig(Section):
         if self.capabilities.remote and not self.url:
             raise ValueError(f'kind "{self.kind}" has no default url; add one')
         useless = set() if self.capabilities.remote else {"url", "api_key_env", "rate"}
-        if not self.capabilities.has_temperature:
-            useless.add("temperature")
+        if not self.capabilities.learns:
+            useless |= {"temperature", "pooling", "prefix"}
         if unused := sorted(useless & self.model_fields_set):
             raise ValueError(f'kind "{self.kind}" has no use for "{unused[0]}"; remove it')
         return self

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 JEV_URL = "https://api.typesafe.ai/v1/systemone"
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 _JEV_MODEL = "jev-latest"
 _SYSTEM_ONE_PATH = "/v1/systemone"
 
@@ -25,8 +26,9 @@ class Capabilities:
     free_questions: bool = True
     # Its class has a `relay`, so the drop-in can pass System One requests on to it.
     relays: bool = False
-    # Turns scores into probabilities itself, and therefore takes a `temperature`.
-    has_temperature: bool = False
+    # Its class has a `learner`: it is trained for each classifier, and tells what is off topic.
+    # It takes a `temperature`, a `pooling` and a `prefix`.
+    learns: bool = False
     # `model` may name a folder that holds a sentence encoder.
     model_folder: bool = False
     # Holds the key where `api_key_env` names no other variable. The default `url` requires it.
@@ -86,14 +88,14 @@ KINDS: Mapping[str, Capabilities] = {
     "local": Capabilities(
         implementation="service.backends.local.backend:LocalBackend",
         defaults={
-            "model": "Xenova/all-MiniLM-L6-v2",
+            "model": DEFAULT_ENCODER,
             "decimals": 6,
             "concurrency": 256,
             "limits": {"options": 2048, "questions": 1000},
         },
         remote=False,
         free_questions=False,
-        has_temperature=True,
+        learns=True,
         model_folder=True,
         parallel_inputs=1,
     ),

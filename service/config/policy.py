@@ -10,6 +10,7 @@ from policies.wording import Style
 from service.config.values import File, Name, OneOrMore, Section, Share
 
 Expand = Literal["needed", "all"]
+OutOfScope = Literal["review", "reject", "off"]
 MaxError = Annotated[float, Field(ge=0.001, le=0.5)]
 
 
@@ -21,6 +22,7 @@ class Routing(Section):
     coherence: Share | None = None
     min_probability: Share | None = None
     max_error: MaxError | None = None
+    out_of_scope: OutOfScope | None = None
 
     @model_validator(mode="after")
     def _check_one_threshold(self) -> Self:
@@ -72,6 +74,10 @@ class ClassifierConfig(Section):
 
     taxonomy: File
     examples: File | None = None
+    # For a backend that learns: more texts to learn from, and what becomes of a model that is
+    # trained on reviewers' labels.
+    unlabelled: File | None = None
+    learn: Literal["propose", "auto", "off"] = "propose"
     backend: Name | None = None
     wording: Style = "described"
     policy: Policy = Policy()

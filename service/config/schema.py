@@ -83,6 +83,15 @@ class Config(Section):
         for name, classifier in self.classifiers.items():
             self._check_backend(f"classifiers.{name}.backend", classifier.backend)
             self._check_policy(f"classifiers.{name}.policy", classifier.policy)
+            backend = self.backend_name(classifier.backend)
+            learning = classifier.unlabelled or (
+                "learn" in classifier.model_fields_set and classifier.learn != "off"
+            )
+            if learning and not self.backends[backend].capabilities.learns:
+                raise ValueError(
+                    f'classifiers.{name}: backend "{backend}" can\'t be trained; remove "learn" '
+                    'and "unlabelled", or use the embedded model'
+                )
             if classifier.shadow:
                 self._check_shadow(f"classifiers.{name}.shadow", name, classifier.shadow)
         for name, pipeline in self.pipelines.items():

@@ -7,12 +7,13 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from policies.coherence import Coherence
+from policies.inputs import Doubt
 from policies.pipelines import StepResult
 
 Input = str | dict[str, Any] | list[Any]
-Action = Literal["accept", "review"]
+Action = Literal["accept", "review", "reject"]
 # Why a decision was not accepted.
-Reason = Literal["low_probability", "uncertified", "truncated", "gate"]
+Reason = Literal["low_probability", "uncertified", "truncated", "gate", Doubt]
 # A segment check is a spot check among one segment's decisions alone.
 QueueReason = Literal["spot_check", "segment_check", "unsure", "uncertified"]
 # Each classifier's review queue has two lanes, and reviewers empty the first before the second.
@@ -40,6 +41,7 @@ class RawAnswers(Struct, omit_defaults=True):
     truncated: bool = field(default=False, name="cut")
     # Versions that answered later calls, where the backend changed its model on the way.
     later_models: tuple[str, ...] = ()
+    doubt: Doubt | None = None
 
 
 class Versions(Struct, frozen=True):

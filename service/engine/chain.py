@@ -70,10 +70,19 @@ class Chain(Predictor):
                 steps.append(StepResult(name, "error", error=str(error)))
                 continue
             label = self.taxonomy.label(self.taxonomy.leaf(found.leaf.path))
-            probability = None if policy.max_error and session.truncated else found.probability
+            is_barred = found.reason not in (None, "uncertified", "low_probability")
+            probability = None if policy.max_error and is_barred else found.probability
             if errors and policy.max_error:
                 found.reason = found.reason or "uncertified"
-            steps.append(StepResult(name, found.action, probability, label, session.consulted))
+            steps.append(
+                StepResult(
+                    name,
+                    "accept" if found.accepted else "review",
+                    probability,
+                    label,
+                    session.consulted,
+                )
+            )
         if not (answering := answering_step(steps)):
             raise errors[-1]
         answer = predictions[answering.name]

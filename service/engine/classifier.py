@@ -5,38 +5,54 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from math import ceil
 
+from msgspec.structs import replace
+
 from audits import trials
 from audits.observations import RuleScores, score_rules
 from policies.answers import Masses, best, by_node
-from policies.questions import Questionnaire
+from policies.inputs import Doubt, text_key
+from policies.questions import Question, Questionnaire
 from policies.rules import RULES, Plan, Rule
+from policies.scope import SCOPE, is_off_topic, scope_question
 from policies.search import Budget
-from policies.taxonomy import Node, Taxonomy
+from policies.taxonomy import Node
 from policies.wording import Style, Wording
 from service.backends.packing import accepts_question, fits
 from service.config.policy import Expand
 from service.config.schema import Config
+from service.domain.decisions import Reason, Versions
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing, cost, typical_cost
 from service.engine.limits import check_limits
 from service.engine.policy import ResolvedPolicy, resolve
 from service.engine.predictor import Output, Prediction, Predictor
 from service.engine.session import BackendSession
+from service.engine.sources import Source, Trained
 from service.engine.versions import hash_versions
 from service.errors import InvalidRequest, SetupError
 
 _BRANCHES_SHOWN = 8
+# Stored versions have this in their hash, whatever their backend.
+_TEMPERATURE_HASHED = 0.05
+# Raised with any change to how a model is trained, so that stored weights are made again.
+_TRAINING_METHOD = 1
 
 
 class Classifier(Predictor):
     """A taxonomy, put to one backend in one wording, under a policy."""
 
     def __init__(
-        self, name: str, config: Config, taxonomy: Taxonomy, wording: Style | None = None
+        self,
+        name: str,
+        config: Config,
+        source: Source,
+        trained: Trained | None = None,
+        wording: Style | None = None,
     ) -> None:
         """`wording` replaces the config's, for comparing the two."""
-        self.name = name
-        self.taxonomy = taxonomy
+        self.name, self.source, self.trained = name, source, trained
+        self.taxonomy = taxonomy = source.taxonomy
+        self.trained_keys = source.unlabelled_keys | (trained.seen if trained else frozenset())
         self.config = config.classifiers[name]
         self.probes = self.config.probes
         self.backend_name = config.backend_name(self.config.backend)
@@ -55,13 +71,15 @@ class Classifier(Predictor):
         if any(policy.rule not in self.rules for policy in self.configured_policies):
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
         self._finalists = min(self.config.policy.finalists, backend.limits.options)
-        self.versions = hash_versions(
-            taxonomy.version,
-            self.questionnaire.version,
-            [backend.kind, backend.model, backend.temperature],
-            [backend.url, backend.decimals, self._finalists, self.flat_fits],
-            self.config.policy,
+        asks_scope = any(policy.out_of_scope != "off" for policy in self.configured_policies)
+        self.learns = backend.capabilities.learns
+        self.learns_from_labels = self.learns and self.config.learn != "off"
+        self._scope: list[Question] = (
+            [scope_question(self.questionnaire)] if asks_scope and not self.learns else []
         )
+        # Without any weights that were trained on reviewers' labels.
+        self.base_variant = self._versions(None).variant
+        self.versions = self._versions(trained)
         self.plan = cache(self._plan)
 
     def session(self, context: DecisionContext, time_share: float = 1) -> BackendSession:
@@ -95,17 +113,21 @@ class Classifier(Predictor):
             share = 0 if context.call_context.background else context.policy(self.name).coherence
             measured = random.random() < share
         plan = self.plan(rule, expand, measured)
-        result = await session.decide(plan)
+        result = await session.decide(plan, self._scope)
+        doubt, policy = self._doubt(session), context.policy(self.name)
+        reason: Reason | None = "truncated" if session.truncated else policy.heeds(doubt)
         return Prediction(
             self,
             context,
             result.leaf,
             rule,
-            reason="truncated" if session.truncated else None,
+            reason=reason,
             models=session.models,
             result=result,
             warnings=[*session.warnings()],
             opened_fully=plan.opens_everything,
+            doubt=doubt,
+            rejected=reason == "out_of_scope" and policy.out_of_scope == "reject",
         )
 
     def output(
@@ -116,7 +138,7 @@ class Classifier(Predictor):
         models: Sequence[str],
     ) -> Output | None:
         pick = scores.picks.get(policy.rule)
-        return Output(pick, scores, [pick]) if pick else None
+        return Output(pick, scores, [] if policy.heeds(scores.doubt) else [pick]) if pick else None
 
     def is_complete(self, scores: RuleScores) -> bool:
         return scores.picks.keys() >= set(self.rules)
@@ -133,7 +155,8 @@ class Classifier(Predictor):
             rule: await session.decide(self.plan(rule, "all", rule == "marginal"))
             for rule in self.rules
         }
-        return score_rules(self.questionnaire, results, session.answers(), gold)
+        scores = score_rules(self.questionnaire, results, session.answers(), gold)
+        return replace(scores, doubt=self._doubt(session))
 
     async def distributions(
         self, context: DecisionContext, *, whole_tree: bool
@@ -157,7 +180,7 @@ class Classifier(Predictor):
     def questions_per_decision(self) -> int:
         """Under the costliest of its policies, without coherence."""
         costs = (self.typical_cost(one.rule, one.expand, False) for one in self.configured_policies)
-        return ceil(max(cost.questions for cost in costs))
+        return ceil(max(cost.questions for cost in costs)) + len(self._scope)
 
     def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
         """A lazy search opens one branch, so other candidates come from the flat answer, if any."""
@@ -212,12 +235,26 @@ class Classifier(Predictor):
         yield f"top level: {', '.join(shown)}{', …' if taxonomy.branches[_BRANCHES_SHOWN:] else ''}"
         yield f'backend "{self.backend_name}" ({self.backend.kind}), wording {self.wording}'
         yield from (f"{policy.applies}: {policy}" for policy in self.configured_policies)
+        if self._scope:
+            yield "one more question asks whether the input fits any label"
+        if self.learns:
+            examples = sum(len(node.examples) for node in taxonomy.nodes)
+            unlabelled = f"{len(self.source.unlabelled):,} unlabelled texts"
+            yield f"trained on {examples:,} examples and {unlabelled}; learn: {self.config.learn}"
         if shadow := self.config.shadow:
             yield f'"{shadow.classifier}" shadows {shadow.share * 100:g}% of its decisions'
         if not self.flat_fits:
             yield "the flat question doesn't fit, so coherence is measured among finalists"
         if self.configured_policies.default.expand == "all" and not self._tree_fits:
             yield "the tree is over the question budget, so it is searched as needed"
+
+    def warnings(self) -> Iterator[str]:
+        owners: dict[str, Node] = {}
+        for leaf in self.taxonomy.leaves:
+            for text in leaf.examples:
+                if (first := owners.setdefault(text_key(text), leaf)) is not leaf:
+                    both = f'both "{first}" and "{leaf}"'
+                    yield f'in "{self.name}", the example {text[:80]!r} is under {both}'
 
     @property
     def _tree_fits(self) -> bool:
@@ -226,8 +263,26 @@ class Classifier(Predictor):
     async def _ask_ahead(self, context: DecisionContext, *, whole_tree: bool) -> BackendSession:
         """Ask in one round what the rules would ask in several."""
         session, flat = self.session(context), self.flat_fits
-        await session.ask(self.questionnaire.first_round(flat=flat, tree=whole_tree))
+        await session.ask(self.questionnaire.first_round(flat=flat, tree=whole_tree) + self._scope)
         return session
+
+    def _versions(self, trained: Trained | None) -> Versions:
+        backend = self.backend
+        model: list[object] = [backend.kind, backend.model, _TEMPERATURE_HASHED]
+        if self.learns:
+            settings = [backend.temperature, backend.pooling, backend.prefix, _TRAINING_METHOD]
+            model += [settings, sorted(self.source.unlabelled_keys), trained and trained.id]
+        return hash_versions(
+            self.taxonomy.version,
+            self.questionnaire.version,
+            model + [question.instructions for question in self._scope],
+            [backend.url, backend.decimals, self._finalists, self.flat_fits],
+            self.config.policy,
+        )
+
+    def _doubt(self, session: BackendSession) -> Doubt | None:
+        off_topic = SCOPE in session.raw and is_off_topic(session.raw[SCOPE])
+        return "out_of_scope" if off_topic else session.doubt
 
     def _plan(self, rule: Rule, expand: Expand, coherence: bool) -> Plan:
         if rule not in self.rules:
@@ -249,6 +304,7 @@ class Classifier(Predictor):
         return ResolvedPolicy(
             "flat" if capabilities.prefers_flat and self.flat_fits else "marginal",
             "all" if capabilities.parallel_questions and fits(everything, limits) else "needed",
+            out_of_scope="review" if capabilities.learns else "off",
         )
 
     def _flat_is_too_wide(self) -> str:

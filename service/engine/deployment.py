@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from policies.taxonomy import Taxonomy
 from service.config.loading import load_config
 from service.config.schema import Config
-from service.engine.snapshot import Snapshot, load_snapshot, read_taxonomies
+from service.engine.snapshot import Snapshot, load_snapshot, read_sources
+from service.engine.sources import Source
 
 # A reload leaves these as they are, since the open store and its keeper outlive it.
 _NEED_A_RESTART = ("store", "retention")
@@ -19,7 +19,7 @@ class Deployment:
     # None is the bundled example.
     path: Path | None
     config: Config
-    taxonomies: dict[str, Taxonomy]
+    sources: dict[str, Source]
     # How many reloads led to it.
     number: int = 0
     # The settings that differ in the file, and keep their old values until a restart.
@@ -28,7 +28,7 @@ class Deployment:
     @staticmethod
     def read(path: Path | None) -> "Deployment":
         config = load_config(path)
-        return Deployment(path, config, read_taxonomies(config))
+        return Deployment(path, config, read_sources(config))
 
     def read_again(self) -> "Deployment":
         """Raises `SetupError` where the files now have a fault."""
@@ -36,15 +36,16 @@ class Deployment:
         old = {name: getattr(self.config, name) for name in _NEED_A_RESTART}
         changed = tuple(name for name in old if getattr(config, name) != old[name])
         config = config.model_copy(update=old)
-        deployment = Deployment(
-            self.path, config, read_taxonomies(config), self.number + 1, changed
-        )
+        deployment = Deployment(self.path, config, read_sources(config), self.number + 1, changed)
         deployment.snapshot()
         return deployment
 
     def snapshot(self) -> Snapshot:
-        return load_snapshot(self.config, self.taxonomies)
+        return load_snapshot(self.config, self.sources)
 
     def is_like(self, other: "Deployment") -> bool:
-        specs = [{name: own.spec for name, own in one.taxonomies.items()} for one in (self, other)]
+        specs = [
+            {name: (own.taxonomy.spec, own.unlabelled_keys) for name, own in one.sources.items()}
+            for one in (self, other)
+        ]
         return self.config == other.config and specs[0] == specs[1]

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 
+from policies.inputs import Doubt
 from policies.learned import EVERYONE, LearnedPolicy
 from policies.rules import Rule
 from policies.taxonomy import fingerprint
 from service.config.operations import OTHER
-from service.config.policy import Expand, Override, Policy, Routing
+from service.config.policy import Expand, OutOfScope, Override, Policy, Routing
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,7 @@ class ResolvedPolicy:
     min_probability: float = 0.0
     max_error: float | None = None
     max_error_by: str | None = None
+    out_of_scope: OutOfScope = "off"
     # 0 for the default, and then a number for each override. Metrics call it `route`.
     number: int = 0
     override: Override | None = None
@@ -41,6 +43,9 @@ class ResolvedPolicy:
         """The segment value whose certificate applies to a request."""
         return segments.get(self.max_error_by, OTHER) if self.max_error_by else EVERYONE
 
+    def heeds(self, doubt: Doubt | None) -> Doubt | None:
+        return None if doubt == "out_of_scope" and self.out_of_scope == "off" else doubt
+
     def threshold(self, models: Sequence[str], segments: Mapping[str, str]) -> float:
         """Infinite where none is certified."""
         if not self.max_error:
@@ -53,6 +58,8 @@ class ResolvedPolicy:
         review = f", review below {self.min_probability:g}" if self.min_probability else ""
         if self.max_error:
             review = f", review below the threshold certified for {self.max_error * 100:g}% error"
+        if self.out_of_scope != "off":
+            review += f", {self.out_of_scope} what is off topic"
         return f"rule {rule}, expand {self.expand}, coherence on {self.coherence:.0%}{review}"
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from audits.observations import Pick, RuleScores
 from policies.answers import TIED, Masses, best
 from policies.coherence import Coherence
+from policies.inputs import Doubt
 from policies.models import name_models
 from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule, RuleResult
@@ -45,6 +46,10 @@ class Prediction:
     opened_fully: bool = False
     steps: list[StepResult] | None = None
     answered_by: str | None = None
+    # Whether or not the policy heeds it.
+    doubt: Doubt | None = None
+    # It is off topic, and its policy has nobody review that.
+    rejected: bool = False
 
     @property
     def accepted(self) -> bool:
@@ -52,7 +57,7 @@ class Prediction:
 
     @property
     def action(self) -> Action:
-        return "accept" if self.accepted else "review"
+        return "accept" if self.accepted else "reject" if self.rejected else "review"
 
     @property
     def model(self) -> str:
@@ -73,7 +78,8 @@ class Prediction:
     def hold_to(self, threshold: float, policy_of: str) -> None:
         """Send it to review unless it reaches the threshold of this predictor's policy."""
         if threshold == inf:
-            self.uncertified = True
+            # Everything is reviewed then, so that the labels are a sample of all the traffic.
+            self.uncertified, self.rejected = True, False
             self.warnings.append(f"no threshold is certified yet; see /classifiers/{policy_of}")
         if not self.reason and (self.probability or 0) < threshold * TIED:
             self.reason = "uncertified" if self.uncertified else "low_probability"
@@ -84,7 +90,7 @@ class Prediction:
         if self.steps is not None:
             return RuleScores(coherence=self.coherence, steps=self.steps)
         pick = Pick(self.predictor.taxonomy.label(self.leaf), self.probability)
-        return RuleScores({self.rule: pick}, self.coherence)
+        return RuleScores({self.rule: pick}, self.coherence, doubt=self.doubt)
 
 
 class Output(NamedTuple):
@@ -145,6 +151,11 @@ class Predictor(ABC):
     def example_keys(self) -> frozenset[str]:
         """The `text_key` of every input that it was given as an example."""
         return frozenset[str]().union(*(one.taxonomy.example_keys for one in self.classifiers))
+
+    @cached_property
+    def seen_keys(self) -> frozenset[str]:
+        """Those, and every input that it was trained on. None of them can test it."""
+        return self.example_keys.union(*(one.trained_keys for one in self.classifiers))
 
     def is_complete(self, scores: RuleScores) -> bool:
         """Whether they hold all that `score` gives."""

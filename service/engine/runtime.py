@@ -1,10 +1,15 @@
 """A process's present snapshot, and its open backends."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+import copy
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Protocol
+from weakref import WeakKeyDictionary
 
-from service.backends.base import ModelInput
+from policies.taxonomy import fingerprint
+from service.backends.base import ModelInput, TrainingSet
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.backends.rate_limit import Fleet
@@ -20,13 +25,29 @@ from service.engine.segments import read_segments
 from service.engine.snapshot import Snapshot
 
 
+class WeightStore(Protocol):
+    """Where trained weights are kept, so that every process has the same."""
+
+    async def read(self, classifier: str, weights_id: str) -> bytes | None: ...
+
+    async def read_or_make(
+        self, classifier: str, weights_id: str, make: Callable[[], Awaitable[bytes]]
+    ) -> bytes: ...
+
+
 class Runtime:
     """The way into the engine, for serving, commands and jobs alike."""
 
-    def __init__(self, snapshot: Snapshot, gateways: Mapping[str, Gateway]) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        gateways: Mapping[str, Gateway],
+        weights: WeightStore | None = None,
+    ) -> None:
         self._snapshot = snapshot
         self.gateways = gateways
-        self._prepared: dict[Classifier, asyncio.Future[None]] = {}
+        self._weights = weights
+        self._prepared = WeakKeyDictionary[Classifier, asyncio.Future[None]]()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -40,14 +61,22 @@ class Runtime:
         """Put in force what labels have established. Decisions under way keep what they had."""
         self._snapshot = self._snapshot.with_states(states)
 
+    def swap(self, snapshot: Snapshot) -> None:
+        """Put another snapshot of the same config in force."""
+        self._snapshot = snapshot
+
+    def fork(self, snapshot: Snapshot | None = None) -> "Runtime":
+        """A runtime on the same backends and models, which a `swap` of this one leaves alone."""
+        other = copy.copy(self)
+        other.swap(snapshot or self._snapshot)
+        return other
+
     async def prepare(self, *predictors: Predictor) -> None:
         """Load the models that these need, once, or again if that failed."""
         for classifier in [one for predictor in predictors for one in predictor.classifiers]:
             loading = self._prepared.get(classifier)
             if not loading or (loading.done() and (loading.cancelled() or loading.exception())):
-                backend = self.gateways[classifier.backend_name].backend
-                preparing = backend.prepare(classifier.questionnaire)
-                loading = self._prepared[classifier] = asyncio.ensure_future(preparing)
+                loading = self._prepared[classifier] = asyncio.create_task(self._load(classifier))
             # Others may be waiting for the same load, so one that gives up must not cancel it.
             await asyncio.shield(loading)
 
@@ -91,12 +120,33 @@ class Runtime:
         """The versions with which its backends last answered, as far as any has."""
         return [model for name in predictor.backends if (model := self.gateways[name].latest.model)]
 
+    async def _load(self, classifier: Classifier) -> None:
+        backend, questionnaire = (
+            self.gateways[classifier.backend_name].backend,
+            classifier.questionnaire,
+        )
+        await backend.prepare(questionnaire)
+        if not (learner := backend.learner):
+            return
+        name, store, trained = classifier.name, self._weights, classifier.trained
+        # Weights for another encoder are of no use. The worker then trains new ones.
+        weights = await store.read(name, trained.id) if store and trained else None
+        if weights and await learner.load(questionnaire, weights):
+            return
+        train = partial(learner.train, questionnaire, TrainingSet(classifier.source.unlabelled))
+        key = fingerprint([classifier.base_variant, await learner.version()])
+        await learner.load(
+            questionnaire, await (store.read_or_make(name, key, train) if store else train())
+        )
+
 
 @asynccontextmanager
-async def open_runtime(snapshot: Snapshot, fleet: Fleet | None = None) -> AsyncIterator[Runtime]:
+async def open_runtime(
+    snapshot: Snapshot, fleet: Fleet | None = None, weights: WeightStore | None = None
+) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
         gateways = {}
         for name in snapshot.backends_in_use:
             gateways[name] = Gateway(name, snapshot.config.backends[name], fleet)
             stack.push_async_callback(gateways[name].backend.close)
-        yield Runtime(snapshot, gateways)
+        yield Runtime(snapshot, gateways, weights)

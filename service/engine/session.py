@@ -53,6 +53,7 @@ class BackendSession:
         # One version, unless it changed between calls.
         self.models = [known.model, *known.later_models] if known else []
         self.truncated = known.truncated if known else False
+        self.doubt = known.doubt if known else None
         self.waited = 0.0
         # How many answers the last decision rested on, whether or not they were new.
         self.consulted = 0
@@ -65,7 +66,9 @@ class BackendSession:
 
     def raw_answers(self) -> RawAnswers:
         first, *later = self.models
-        return RawAnswers(first, self._taxonomy_version, self.raw, self.truncated, tuple(later))
+        return RawAnswers(
+            first, self._taxonomy_version, self.raw, self.truncated, tuple(later), self.doubt
+        )
 
     def warnings(self) -> Iterator[str]:
         if self.optional_failure:
@@ -78,12 +81,15 @@ class BackendSession:
     def answers(self) -> dict[str, Answer]:
         return {question: normalise(raw) for question, raw in self.raw.items()}
 
-    async def decide(self, plan: Plan) -> RuleResult:
-        """A plan sees only the answers that it asked for, so it runs as it would alone."""
+    async def decide(self, plan: Plan, also: Sequence[Question] = ()) -> RuleResult:
+        """A plan sees only the answers that it asked for, so it runs as it would alone.
+
+        `also` are asked in its first round.
+        """
         answers: dict[str, Answer] = {}
         ask, rounds = plan.opening, 0
         while isinstance(ask, Ask):
-            await self.ask(ask.needed, ask.optional)
+            await self.ask([*ask.needed, *also] if also else ask.needed, ask.optional)
             rounds += 1
             for question in (*ask.needed, *ask.optional):
                 if question.id in self.raw:
@@ -162,6 +168,7 @@ class BackendSession:
             partial(self._answer, needed), call, call_context, retry=retry
         )
         self.truncated |= reply.truncated
+        self.doubt = self.doubt or reply.doubt
         if reply.input_tokens is not None:
             usage.input_tokens = (usage.input_tokens or 0) + reply.input_tokens
         if self._on_answers:

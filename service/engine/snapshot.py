@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from policies.taxonomy import Taxonomy
 from service.config.schema import Config
 from service.domain.review import PolicyState
 from service.engine.chain import Chain
@@ -11,9 +10,9 @@ from service.engine.classifier import Classifier
 from service.engine.gates import Gates
 from service.engine.policy import PolicySet
 from service.engine.predictor import Predictor
+from service.engine.sources import Source, Trained
 from service.errors import InvalidRequest, NotFound, SetupError
 from service.files.datasets import read_examples
-from service.files.taxonomy.loading import load_taxonomy
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +44,14 @@ class Snapshot:
             self.classifiers[settings.shadow.classifier] if settings and settings.shadow else None
         )
 
+    def with_trained(self, trained: Mapping[str, Trained | None]) -> "Snapshot":
+        """With these classifiers on other weights, and with no policy state in force."""
+        changed = {
+            name: Classifier(name, self.config, self.classifiers[name].source, weights)
+            for name, weights in trained.items()
+        }
+        return _assemble(self.config, {**self.classifiers, **changed})
+
     def with_states(self, states: Mapping[str, PolicyState]) -> "Snapshot":
         """With what the labels of these classifiers say put in force."""
         policies = {
@@ -61,21 +68,21 @@ class Snapshot:
         return list(dict.fromkeys(names))
 
 
-def read_taxonomies(config: Config) -> dict[str, Taxonomy]:
+def read_sources(config: Config) -> dict[str, Source]:
     """By classifier. Probe files are checked too, so that a fault in one shows at the start."""
     probes = [one.probes for one in config.classifiers.values()]
     for path in filter(None, probes + [one.probes for one in config.pipelines.values()]):
         read_examples(path, labelled=False)
-    return {
-        name: load_taxonomy(settings.taxonomy, settings.examples)
-        for name, settings in config.classifiers.items()
-    }
+    return {name: Source.read(settings) for name, settings in config.classifiers.items()}
 
 
-def load_snapshot(config: Config, taxonomies: Mapping[str, Taxonomy] | None = None) -> Snapshot:
-    """Given the taxonomies, this reads no file."""
-    taxonomies = read_taxonomies(config) if taxonomies is None else taxonomies
-    classifiers = {name: Classifier(name, config, taxonomies[name]) for name in config.classifiers}
+def load_snapshot(config: Config, sources: Mapping[str, Source] | None = None) -> Snapshot:
+    """Given the sources, this reads no file."""
+    sources = read_sources(config) if sources is None else sources
+    return _assemble(config, {name: Classifier(name, config, sources[name]) for name in sources})
+
+
+def _assemble(config: Config, classifiers: Mapping[str, Classifier]) -> Snapshot:
     pipelines = {
         name: (Gates if pipeline.all else Chain)(name, config, classifiers)
         for name, pipeline in config.pipelines.items()

@@ -93,11 +93,9 @@ class Rows:
 
     def _add(self, row: Row) -> None:
         text = text_key(text_of(row.input))
-        if row.gold is not None and (
-            text in self.old.example_keys or text in self.new.example_keys
-        ):
+        if row.gold is not None and (text in self.old.seen_keys or text in self.new.seen_keys):
             self.left_out["example"] += 1
-            if text not in self.old.example_keys and len(self.rows) < self.most:
+            if text not in self.old.seen_keys and len(self.rows) < self.most:
                 self.new_examples.append(row)
         elif row.gold is not None and text in self._texts:
             self.left_out["repeat"] += 1

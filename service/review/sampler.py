@@ -69,11 +69,11 @@ class ReviewSampler:
         reason: QueueReason
         if draw and self._admits(name, "spot_check"):
             reason = "segment_check" if draw.within else "spot_check"
-        elif not prediction.accepted and self._admits(name, "unsure"):
+        elif prediction.action == "review" and self._admits(name, "unsure"):
             reason, draw = "uncertified" if prediction.uncertified else "unsure", None
         else:
             return None
-        certain = not prediction.accepted and self._has_room(name, "unsure")
+        certain = prediction.action == "review" and self._has_room(name, "unsure")
         candidates = prediction.predictor.candidates(prediction, _CANDIDATES)
         chance = draw.chance if draw and not certain else 1.0
         sample = ReviewSample(reason, chance, list(map(str, candidates)))
@@ -86,7 +86,7 @@ class ReviewSampler:
         return sample
 
     def warnings(self, prediction: Prediction, sample: ReviewSample | None) -> list[str]:
-        turned_away = self._settings.capacity and not (prediction.accepted or sample)
+        turned_away = self._settings.capacity and prediction.action == "review" and not sample
         return ["the review queue is full, so this decision is not in it"] if turned_away else []
 
     def _has_room(self, classifier: str, lane: Lane) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from policies.questions import Questionnaire
+from policies.scope import SCOPE
 from policies.taxonomy import Taxonomy
 from policies.wording import Wording
 from service.domain.decisions import Decision, RawAnswers
@@ -64,12 +65,14 @@ class TaxonomyRegistry:
         if raw.taxonomy is None:
             return {gate: {"yes": answer[0]} for gate, answer in raw.answers.items()}
         questionnaire = await self._questionnaire(raw.taxonomy)
-        return {
+        scope = {SCOPE: {"yes": raw.answers[SCOPE][0]}} if SCOPE in raw.answers else {}
+        return scope | {
             question: {
                 str(option.node): value
                 for option, value in zip(questionnaire.find(question).options, answer, strict=True)
             }
             for question, answer in raw.answers.items()
+            if question != SCOPE
         }
 
     async def _questionnaire(self, version: str) -> Questionnaire:

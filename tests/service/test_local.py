@@ -14,7 +14,8 @@ from ruamel.yaml import YAML
 from loadtest import accuracy
 from service.backends.local.batcher import Batcher
 from service.backends.local.cpus import usable_cpus
-from service.backends.local.encoder import WINDOW_TOKENS, Encoder
+from service.backends.local.encoder import Encoder
+from service.config.backends import BackendConfig
 from service.config.loading import load_config
 from service.engine.runtime import open_runtime
 from service.engine.snapshot import load_snapshot
@@ -25,9 +26,13 @@ from tests.rig.files import ROOT, shared
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
+def encoder_of(model=MODEL, **settings):
+    return Encoder(BackendConfig(kind="local", model=str(model), **settings))
+
+
 @pytest.fixture(scope="module")
 def encoder():
-    return Encoder(MODEL)
+    return encoder_of()
 
 
 def test_no_vector_depends_on_its_batch(encoder):
@@ -39,16 +44,18 @@ def test_no_vector_depends_on_its_batch(encoder):
 
 def test_windows_cover_a_long_text(encoder):
     windows = encoder.windows(" ".join(map(str, range(300))))
-    assert len({token for window in windows for token in window[1:-1]}) == 300
-    assert {len(window) for window in windows} == {WINDOW_TOKENS + 2}
+    assert len({token for window in windows for token in window}) == 300
+    assert {len(window) for window in windows} == {128 - 2}
 
 
 def test_a_model_loads_from_a_folder(encoder, tmp_path):
     with pytest.raises(SetupError, match=r"needs onnx/model\.onnx or model\.onnx"):
-        Encoder(str(tmp_path))
-    for name in ("onnx/model.onnx", "tokenizer.json"):
+        encoder_of(tmp_path)
+    for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
         shutil.copy(hf_hub_download(MODEL, name, local_files_only=True), tmp_path / Path(name).name)
-    assert Encoder(str(tmp_path)).version.split("@")[1] == encoder.version.split("@")[1]
+    assert (
+        encoder_of(tmp_path, pooling="mean").version.split("@")[1] == encoder.version.split("@")[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,7 @@ async def test_a_short_input_overtakes_long_ones_which_finish_in_turn(encoder):
     assert finished == ["short", 0, 1, 2, 3]
 
 
-@pytest.mark.parametrize(("examples", "floor"), [(0, 0.67), (5, 0.79)])
+@pytest.mark.parametrize(("examples", "floor"), [(0, 0.67), (5, 0.8)])
 async def test_clinc150_accuracy(tmp_path, examples, floor):
     taxonomy, train = shared("data/clinc150-taxonomy.json"), shared("data/clinc150-train.csv")
     config = accuracy.write_config(tmp_path, taxonomy, train, examples)
@@ -109,7 +116,7 @@ async def test_a_load_that_failed_or_was_given_up_on_is_not_the_last(monkeypatch
     async with open_runtime(load_snapshot(load_config(None))) as runtime:
         predictor = runtime.snapshot.predictor(None)
         with monkeypatch.context() as patch:
-            patch.setattr("service.backends.local.encoder.model_files", lambda _: (ROOT, ROOT))
+            patch.setattr("onnxruntime.InferenceSession", None)
             with pytest.raises(SetupError, match="could not be loaded"):
                 await runtime.prepare(predictor)
         impatient, patient = (asyncio.create_task(runtime.prepare(predictor)) for _ in range(2))
@@ -141,12 +148,13 @@ def test_telemetry_is_off_before_onnxruntime_is_imported():
 
 
 def test_on_one_cpu_the_bundled_model_starts_no_thread_and_needs_no_download(encoder, tmp_path):
-    code = f"""if True:
+    code = """if True:
         import os
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         from service.backends.local.encoder import Encoder
+        from service.config.backends import BackendConfig
         before = len(os.listdir("/proc/self/task"))
-        encoder = Encoder("{MODEL}")
+        encoder = Encoder(BackendConfig(kind="local"))
         encoder.embed(encoder.windows("word " * 20000)[:2])
         print(len(os.listdir("/proc/self/task")) - before, encoder.version)"""
     empty = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}

@@ -1,20 +1,23 @@
-"""The embedded backend: an option is as likely as its closest prototype is to the input."""
+"""The embedded backend: a sentence encoder, and a model trained for each classifier."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from dataclasses import dataclass
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
+from policies.inputs import Doubt
+from policies.negation import refusals
 from policies.questions import Question, Questionnaire
-from policies.wording import Prototype
 from service.backends.base import Call, ModelInput, Reply
 from service.backends.local.batcher import Batcher
-from service.backends.local.encoder import Encoder, Vectors, unit
+from service.backends.local.cpus import usable_cpus
+from service.backends.local.encoder import Encoder, Vectors, Window
+from service.backends.local.learner import Loaded, LocalLearner, readable_text
+from service.backends.local.model import Model
 from service.backends.semaphore import FairSemaphore
 from service.config.backends import BackendConfig
 from service.errors import UpstreamUnavailable
@@ -25,46 +28,42 @@ _QUICK_CHARACTERS = 1000
 _QUICK_PRODUCTS = 1000
 # How many long inputs are held as tokens at once, each for another request. The rest wait as text.
 _LONG_INPUTS = 16
-_TEXTS_AT_ONCE = 64
+# Of the softmax over cosines, for parents in the paper wording.
+_PAPER_TEMPERATURE = 0.05
+# A text that has this share of its n-grams from the training texts is in their language.
+_FAMILIAR = 0.7
 
 _Result = TypeVar("_Result")
 
 
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """What one model makes of one input."""
+
+    vectors: Vectors
+    logits: Vectors
+    doubt: Doubt | None
+
+
 class LocalBackend:
-    """Answers questions with a sentence encoder, which reads each input once."""
+    """Reads each input once. Each question is then a softmax over its own options."""
 
     relay = None
 
     def __init__(self, name: str, config: BackendConfig) -> None:
-        self._config = config
-        self._thread = ThreadPoolExecutor(1, "encoder")
+        self._config, threads = config, usable_cpus()
+        self._threads = ThreadPoolExecutor(threads, "encoder")
         self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
         self._long_inputs = FairSemaphore(_LONG_INPUTS, reserved=_LONG_INPUTS)
-        self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._thread)
-        self._prototypes: dict[Prototype, Vectors] = {}
-        self._matrices = WeakKeyDictionary[Question, tuple[Vectors, NDArray[np.intp]]]()
-        self._vectors = WeakKeyDictionary[ModelInput, Vectors]()
-
-    @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self._config.model)
+        self._batcher = Batcher(
+            lambda windows: self._encoder.embed(windows), self._threads, threads
+        )
+        self._loading = asyncio.Lock()
+        self._readings = WeakKeyDictionary[ModelInput, dict[Questionnaire, _Reading]]()
+        self.learner = LocalLearner(config, self._load_encoder, self._threads, threads)
 
     async def prepare(self, questionnaire: Questionnaire) -> None:
-        """A few texts at a time, since during a reload live requests need the encoder too."""
-        run = partial(asyncio.get_running_loop().run_in_executor, self._thread)
-        await run(lambda: self._encoder)
-        options = questionnaire.options.values()
-        prototypes = dict.fromkeys(one for option in options for one in option.prototypes)
-        new = [prototype for prototype in prototypes if prototype not in self._prototypes]
-        texts = [text for prototype in new for text in prototype]
-        embedded: list[Vectors] = []
-        for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            embedded += await run(self._embed_texts, texts[first : first + _TEXTS_AT_ONCE])
-        vectors = iter(embedded)
-        for prototype in new:
-            # The mean over the windows of its texts.
-            windows = np.concatenate([next(vectors) for _ in prototype])
-            self._prototypes[prototype] = unit(windows.mean(axis=0))
+        await self._load_encoder()
 
     async def answer(self, call: Call) -> Reply:
         try:
@@ -77,53 +76,86 @@ class LocalBackend:
 
     async def close(self) -> None:
         self._tokenizer_thread.shutdown(cancel_futures=True)
-        self._thread.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
+
+    async def _load_encoder(self) -> Encoder:
+        async with self._loading:
+            if "_encoder" not in vars(self):
+                self._encoder = await asyncio.to_thread(Encoder, self._config)
+        return self._encoder
 
     async def _answer(self, call: Call) -> Reply:
-        tokens = 0
-        if (vectors := self._vectors.get(call.model_input)) is None:
-            vectors, tokens = await self._embed_input(call.model_input.text, call.request_id)
-            self._vectors[call.model_input] = vectors
-        rows = sum(len(option.prototypes) for q in call.questions for option in q.options)
-        answers = await _run(
-            lambda: [self._score(question, vectors) for question in call.questions],
-            rows * len(vectors) < _QUICK_PRODUCTS,
+        questionnaire, tokens = call.questions[0].questionnaire, 0
+        assert questionnaire
+        loaded, readings = (
+            self.learner.loaded[questionnaire],
+            self._readings.setdefault(call.model_input, {}),
         )
-        return Reply(self._encoder.version, tokens, False, list(answers))
+        if not (reading := readings.get(questionnaire)):
+            reading, tokens = await self._read(call, loaded.model)
+            readings[questionnaire] = reading
+        answers = [self._score(question, loaded, reading) for question in call.questions]
+        return Reply(self._encoder.version, tokens, False, [*answers], reading.doubt)
 
-    async def _embed_input(self, text: str, request_id: int) -> tuple[Vectors, int]:
-        """A vector for each window of the text, and how many tokens they hold."""
-        if len(text) < _QUICK_CHARACTERS:
-            windows = self._encoder.windows(text)
-            return await self._batcher.embed(windows, request_id), sum(map(len, windows))
-        await self._long_inputs.acquire(request_id)
+    async def _read(self, call: Call, model: Model) -> tuple[_Reading, int]:
+        """And how many tokens it took."""
+        if len(call.model_input.text) < _QUICK_CHARACTERS:
+            return await self._judge(call, model, *self._split(call.model_input))
+        await self._long_inputs.acquire(call.request_id)
         try:
-            windows = await asyncio.get_running_loop().run_in_executor(
-                self._tokenizer_thread, self._encoder.windows, text
+            split = await asyncio.get_running_loop().run_in_executor(
+                self._tokenizer_thread, self._split, call.model_input
             )
-            return await self._batcher.embed(windows, request_id), sum(map(len, windows))
+            return await self._judge(call, model, *split)
         finally:
-            self._long_inputs.release(request_id)
+            self._long_inputs.release(call.request_id)
 
-    def _embed_texts(self, texts: list[str]) -> list[Vectors]:
-        """For each, a vector for each of its windows."""
-        windows = [self._encoder.windows(text) for text in texts]
-        vectors = self._encoder.embed([window for own in windows for window in own])
-        return np.split(vectors, np.cumsum([len(own) for own in windows[:-1]], dtype=int))
+    def _split(self, model_input: ModelInput) -> tuple[str, list[Window], list[Window]]:
+        """The text that is read, its windows, and the first of those of what it refuses."""
+        text = readable_text(model_input.value)
+        refused = refusals(text)
+        return (
+            text,
+            self._encoder.windows(text),
+            self._encoder.windows(refused)[:1] if refused else [],
+        )
 
-    def _score(self, question: Question, vectors: Vectors) -> dict[str, float]:
-        matrix, starts = self._matrices.get(question) or self._build_matrix(question)
-        closeness = np.maximum.reduceat((matrix @ vectors.T).max(axis=1), starts).astype(float)
-        weights = np.exp((closeness - closeness.max()) / self._config.temperature)
+    async def _judge(
+        self, call: Call, model: Model, text: str, windows: list[Window], refused: list[Window]
+    ) -> tuple[_Reading, int]:
+        vectors = await self._batcher.embed(windows, call.request_id)
+        logits, closeness = await _run(
+            lambda: (model.logits(vectors, windows), model.closeness(vectors)),
+            len(model.weights) * len(vectors) < _QUICK_PRODUCTS,
+        )
+        best, vocabulary = logits.argmax(), self._encoder.vocabulary
+        doubt: Doubt | None = None
+        if not vocabulary.has_script_of(text) or not (
+            vocabulary.has_words_of(text) or model.familiarity(windows[0]) >= _FAMILIAR
+        ):
+            doubt = "unreadable"
+        elif best == len(model.centroids) or closeness < model.floor:
+            doubt = "out_of_scope"
+        elif refused and not model.refuses[best]:
+            alone = model.logits(await self._batcher.embed(refused, call.request_id), refused)
+            doubt = "negation" if alone.argmax() == best else None
+        return _Reading(vectors, logits, doubt), sum(map(len, windows))
+
+    def _score(self, question: Question, loaded: Loaded, reading: _Reading) -> dict[str, float]:
+        """A parent scores as its best leaf does, or in the paper wording as its own words do."""
+        nodes = question.nodes
+        if not any(node.children for node in nodes):
+            scores = reading.logits[[node.start for node in nodes]]
+        elif loaded.own_words:
+            words = np.stack([loaded.own_words[node] for node in nodes])
+            temperature = self._config.temperature or _PAPER_TEMPERATURE * self._encoder.closeness
+            scores = (words @ reading.vectors.T).max(axis=1) / temperature
+        else:
+            starts = [node.start for node in nodes]
+            scores = np.maximum.reduceat(reading.logits[: nodes[-1].stop], starts)
+        weights = np.exp(scores.astype(float) - scores.max())
         probabilities = (weights / weights.sum()).round(self._config.decimals)
         return dict(zip(question.keys, probabilities.tolist(), strict=True))
-
-    def _build_matrix(self, question: Question) -> tuple[Vectors, NDArray[np.intp]]:
-        """A row for each prototype, and the row at which each option starts."""
-        rows = [self._prototypes[p] for option in question.options for p in option.prototypes]
-        starts = np.cumsum([0, *(len(option.prototypes) for option in question.options[:-1])])
-        self._matrices[question] = np.stack(rows), starts
-        return self._matrices[question]
 
 
 async def _run(work: Callable[[], _Result], quick: bool) -> _Result:

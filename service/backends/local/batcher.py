@@ -1,4 +1,4 @@
-"""Embedding for many callers at once, on one thread."""
+"""Embedding for many callers at once, on a few threads."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -28,20 +28,21 @@ class _Request:
 
 
 class Batcher:
-    """Batches many callers' inputs for the encoder's thread.
+    """Batches many callers' inputs for the encoder's threads.
 
     Inputs finish one after another, so that under overload only the last miss their deadline.
     """
 
     def __init__(
-        self, embed: Callable[[Sequence[Window]], list[Vectors]], thread: Executor
+        self, embed: Callable[[Sequence[Window]], list[Vectors]], threads: Executor, size: int = 1
     ) -> None:
         self._embed = embed
-        self._thread = thread
+        self._threads = threads
+        self._size = size
         self._line: list[_Request] = []
         # By request id, the virtual start time of its next input, as in fair queueing.
         self._booked: dict[int, float] = {}
-        self._runner: asyncio.Task[None] | None = None
+        self._runners: list[asyncio.Task[None]] = []
 
     async def embed(self, windows: list[Window], request_id: int) -> Vectors:
         loop = asyncio.get_running_loop()
@@ -51,8 +52,9 @@ class Batcher:
             start + len(windows) * _SECONDS_PER_WINDOW, windows, loop.create_future()
         )
         self._line.append(request)
-        if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run())
+        self._runners = [runner for runner in self._runners if not runner.done()]
+        if len(self._runners) < self._size:
+            self._runners.append(asyncio.create_task(self._run()))
         return await request.done
 
     async def _run(self) -> None:
@@ -60,7 +62,7 @@ class Batcher:
         while turn := self._next_turn():
             windows = [window for _, own in turn for window in own]
             try:
-                vectors = iter(await loop.run_in_executor(self._thread, self._embed, windows))
+                vectors = iter(await loop.run_in_executor(self._threads, self._embed, windows))
             except Exception as error:
                 for request, _ in turn:
                     if not request.done.done():
@@ -76,7 +78,8 @@ class Batcher:
             self._booked = {
                 request_id: end for request_id, end in self._booked.items() if end > now
             }
-        self._booked.clear()
+        if sum(not runner.done() for runner in self._runners) == 1:
+            self._booked.clear()
 
     def _next_turn(self) -> list[tuple[_Request, list[Window]]]:
         """The first in line, and those whose windows are as long, since only they can share a run.
@@ -87,7 +90,7 @@ class Batcher:
             length = len(request.windows[0])
             if room >= length and length == len(waiting[0].windows[0]):
                 done = len(request.vectors)
-                taken = request.windows[done : done + room // length]
+                taken = request.windows[done : done + room // max(length, 1)]
                 turn.append((request, taken))
                 room -= len(taken) * length
             else:

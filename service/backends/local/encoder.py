@@ -1,63 +1,75 @@
 """A sentence encoder on onnxruntime."""
 
-import hashlib
-import os
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, set_max_threads
 
 from service.backends.local.cpus import usable_cpus
+from service.backends.local.files import find_encoder
+from service.backends.local.legibility import Vocabulary
+from service.backends.local.probes import PROBES
+from service.config.backends import BackendConfig
 from service.errors import SetupError
 
 Vectors = NDArray[np.float32]
 # Token ids. A list of them would take nine times the memory.
 Window: TypeAlias = "array[int]"
 
-# The length that all-MiniLM-L6-v2 was trained on, less its two markers.
-WINDOW_TOKENS = 126
-_OVERLAP_TOKENS = 16
+_OVERLAP_SHARE = 8
 _BATCH_TOKENS = 1024
+# The mean cosine of the probes' pairs under all-MiniLM-L6-v2, which the constants were chosen for.
+_USUAL_CLOSENESS = 0.374
+_POOLED_OUTPUT = "sentence_embedding"
 
 
 class Encoder:
-    """Turns text into mean-pooled unit vectors. Every method blocks."""
+    """Turns text into unit vectors, among which unrelated texts have a cosine of about 0.
 
-    def __init__(self, model: str) -> None:
-        weights, vocabulary = model_files(model)
-        threads = usable_cpus()
-        set_max_threads(threads)
+    Every method blocks, on one thread, and several may run at once.
+    """
+
+    def __init__(self, config: BackendConfig) -> None:
+        self._files = files = find_encoder(config)
+        self.version = f"{Path(config.model).name}@{files.digest[:12]}"
+        set_max_threads(usable_cpus())
         try:
-            self._tokenizer = Tokenizer.from_file(vocabulary).compile()
+            self._tokenizer = Tokenizer.from_file(files.tokenizer).compile()
             self._session = onnxruntime.InferenceSession(
-                weights, _session_options(threads), providers=["CPUExecutionProvider"]
+                files.graph, _session_options(), providers=["CPUExecutionProvider"]
             )
+            self._inputs = [node.name for node in self._session.get_inputs()]
+            outputs = [node.name for node in self._session.get_outputs()]
+            is_pooled = _POOLED_OUTPUT in outputs and not config.pooling
+            self._output = _POOLED_OUTPUT if is_pooled else outputs[0]
+            self.knows_pooling = is_pooled or files.pooling is not None
+            self._opening, self._closing = self._frame()
+            self._room = files.tokens - len(self._opening) - len(self._closing)
+            self._centre: Vectors | float = 0
+            self._centre, self.closeness = self._measure()
         except Exception as error:  # neither library has an error type of its own to catch
-            raise SetupError(f'model "{model}" could not be loaded: {error}') from None
-        self._inputs = [node.name for node in self._session.get_inputs()]
-        markers = array("i", self._tokenizer.encode("", padding=None).ids)
-        self._opening, self._closing = markers[:-1], markers[-1:]
-        with weights.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        self.version = f"{Path(model).name}@{digest[:12]}"
+            raise SetupError(f'model "{config.model}" could not be loaded: {error}') from None
+        self.vocabulary = Vocabulary(files.tokenizer, self.tokens)
 
-    def windows(self, text: str) -> list[Window]:
-        """The whole text, in overlapping pieces that the model can read."""
+    def tokens(self, text: str) -> Window:
+        text = text.lower() if self._files.lowercase else text
         encoding = self._tokenizer.encode(
             text, add_special_tokens=False, padding=None, truncation=None
         )
-        tokens = array("i", encoding.ids)
-        last = max(len(tokens) - WINDOW_TOKENS, 0)
-        starts = [*range(0, last, WINDOW_TOKENS - _OVERLAP_TOKENS), last]
-        return [self._opening + tokens[at : at + WINDOW_TOKENS] + self._closing for at in starts]
+        return array("i", encoding.ids)
+
+    def windows(self, text: str) -> list[Window]:
+        """The whole text, in overlapping pieces that the model can read."""
+        tokens, room = self.tokens(text), self._room
+        last = max(len(tokens) - room, 0)
+        starts = [*range(0, last, room - room // _OVERLAP_SHARE), last]
+        return [tokens[at : at + room] for at in starts]
 
     def embed(self, windows: Sequence[Window]) -> list[Vectors]:
         """Only windows of one length run together: with no padding, none affects another."""
@@ -66,60 +78,66 @@ class Encoder:
             by_length[len(window)].append(position)
         vectors: dict[int, Vectors] = {}
         for length, positions in by_length.items():
-            size = _BATCH_TOKENS // max(length, 1)
+            size = 1 if self._files.quantized else _BATCH_TOKENS // max(length, 1)
             for first in range(0, len(positions), size):
                 batch = positions[first : first + size]
                 vectors.update(zip(batch, self._run([windows[at] for at in batch]), strict=True))
         return [vectors[position] for position in range(len(windows))]
 
     def _run(self, windows: list[Window]) -> Vectors:
-        ids = np.array(windows, dtype=np.int64)
+        ids = np.array([self._opening + one + self._closing for one in windows], dtype=np.int64)
         feed = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.indices(ids.shape)[1],
         }
-        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        return unit(states.mean(axis=1))
+        (states,) = self._session.run([self._output], {name: feed[name] for name in self._inputs})
+        return unit(unit(self._pool(states) if states.ndim == 3 else states) - self._centre)
 
+    def _pool(self, states: Vectors) -> Vectors:
+        pooled: Vectors
+        match self._files.pooling:
+            case "cls":
+                pooled = states[:, 0]
+            case "last":
+                pooled = states[:, -1]
+            case "max":
+                pooled = states.max(axis=1)
+            case _:
+                pooled = states.mean(axis=1)
+        return pooled
 
-def model_files(model: str) -> tuple[Path, Path]:
-    return _fetch(model, "onnx/model.onnx", "model.onnx"), _fetch(model, "tokenizer.json")
+    def _frame(self) -> tuple[Window, Window]:
+        """The markers and the prefix that go before each window, and the markers after it."""
+        word = self.tokens("a")
+        framed = array("i", self._tokenizer.encode("a", padding=None, truncation=None).ids)
+        start = framed.index(word[0])
+        prefix = self.tokens(self._files.prefix.rstrip())
+        return framed[:start] + prefix, framed[start + len(word) :]
+
+    def _measure(self) -> tuple[Vectors, float]:
+        """What all its vectors share, and how close related texts are then, against the usual.
+
+        Some encoders give any two texts a cosine of 0.7 or more.
+        """
+        vectors = np.stack(self.embed([self.windows(text)[0] for pair in PROBES for text in pair]))
+        mean, pairs = vectors.mean(axis=0), vectors.reshape(len(PROBES), 2, -1).mean(axis=1)
+        # The mean of so few is partly noise, and is shrunk by that part.
+        noise = pairs.var(axis=0, ddof=1).sum() / len(pairs)
+        centre = mean * max(1 - noise / (mean @ mean), 0)
+        centred = unit(vectors - centre)
+        related = float((centred[::2] * centred[1::2]).sum(axis=1).mean())
+        return centre, max(related, 0.05) / _USUAL_CLOSENESS
 
 
 def unit(vectors: Vectors) -> Vectors:
-    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
     return scaled
 
 
-def _session_options(threads: int) -> onnxruntime.SessionOptions:
+def _session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    # Given a number, it also stops pinning its threads to cores that we may not have.
-    options.intra_op_num_threads = threads
-    # Idle threads would otherwise spin, and take the event loop's core.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A short text takes more CPU on several threads, so it is texts that run in parallel.
+    options.intra_op_num_threads = 1
     return options
-
-
-def _fetch(model: str, *names: str) -> Path:
-    if Path(model).is_absolute():
-        if found := next((path for name in names if (path := Path(model, name)).is_file()), None):
-            return found
-        raise SetupError(f"{model}: a model's folder needs {' or '.join(names)}")
-    # A cached copy wins, so that a restart needs no network and never changes the model. An image
-    # has a read-only cache of its own, besides the one that downloads go to.
-    for cache in (os.environ.get("BRANCHWISE_BUNDLED_MODELS") or None, None):
-        with suppress(OSError, ValueError):
-            return Path(hf_hub_download(model, names[0], cache_dir=cache, local_files_only=True))
-    try:
-        return Path(hf_hub_download(model, names[0]))
-    except Exception as error:  # the hub's client passes on its transport's errors
-        if isinstance(error, OSError) and error.filename:
-            raise SetupError(
-                f'could not save model "{model}" in {error.filename}: {error.strerror}; '
-                "set HF_HOME to a folder that can be written to"
-            ) from None
-        raise SetupError(
-            f'could not download {names[0]} of model "{model}" from Hugging Face '
-            f"({type(error).__name__}); check the name and the network, or name a folder"
-        ) from None

@@ -1,0 +1,32 @@
+"""Finding what an English message says that it does not want.
+
+A sentence encoder reads "do not close my account" almost as "close my account". A complaint such
+as "I can't sign in" means what it is about, so only refusals are looked for.
+"""
+
+import re
+
+_CLAUSE = re.compile(r"[.!?;,:\n]|\s[-\u2013\u2014]\s|\b(?:but|instead|because)\b", re.IGNORECASE)
+# After these, a bare "don't" is short for "I don't".
+_STATES = (
+    "know|understand|see|have|get|remember|recall|think|like|recogni[sz]e|seem|work|forget|let"
+)
+_WISHES = "want|need|wish|require|intend|mean to|ask(?:ed)? (?:for|to|you)"
+_REFUSALS = (
+    rf"(?:^|\b(?:please|pls|plz|kindly|and|so|just) )do(?: not|n'?t) (?!(?:{_STATES})\b)",
+    r"\bplease (?:never|not)\b",
+    rf"(?:n't|\b(?:not|dont|didnt|never|no longer)) (?:really |actually |even )?(?:{_WISHES})",
+    r"\bnot (?:asking|looking|trying|interested|requesting|planning)\b",
+    r"\b(?:rather|prefer|decided) not\b",
+    r"(?:n't|\b(?:not|no \w+)) (?:needed|necessary|required)\b",
+    r"\bno (?:need|\w+ please)\b",
+    r"\b(?:never ?mind|disregard|ignore (?:the|my))\b|^(?:please )?forget (?:about|the|my)\b",
+)
+_REFUSAL = re.compile("|".join(_REFUSALS))
+
+
+def refusals(text: str) -> str:
+    """The clauses that refuse something. Empty if there are none."""
+    plain = text.lower().replace("\u2019", "'")
+    clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
+    return ". ".join(filter(_REFUSAL.search, clauses))

@@ -1,0 +1,41 @@
+"""The newest message of an e-mail, without the thread that it quotes, its signature or footer."""
+
+import re
+
+from mailparser_reply import EmailMessage
+
+_LANGUAGES = ("en", "de", "es", "fr", "it", "nl")
+# The library's patterns take more than linear time, so it sees only so many lines, and only the
+# two ends of each, which is where its markers are.
+_MOST_LINES, _LINE_START, _LINE_END = 200, 60, 24
+# The library would take "Thanks, but where is my order?" for a signature.
+_GOES_ON = re.compile(r"(thanks|thank you|best|regards|all the best)\b.{24}", re.IGNORECASE)
+_FOOTER = re.compile(
+    r"(this|the information .{0,24}this) (e-?mail|message|communication)\b.{0,100}"
+    r"(confidential|privileged|intended (only|solely))",
+    re.IGNORECASE,
+)
+
+
+def newest_message(text: str) -> str:
+    """Any other text comes back whole, and so does one that would be left with nothing."""
+    if "\n" not in text:
+        return text
+    lines = [line for line in map(str.strip, text.split("\n")) if not line.startswith(">")]
+    lines = [line for at, line in enumerate(lines) if line or (at and lines[at - 1])]
+    footer = (at for at, line in enumerate(lines) if at and _FOOTER.match(line))
+    lines = lines[: next(footer, None)]
+    outline = [_outline(line) for line in lines[:_MOST_LINES]]
+    message = EmailMessage("\n".join(outline), list(_LANGUAGES), keep_hyphen_lists=True).read()
+    body = next((reply.body for reply in message.replies if reply.body), "").split("\n")
+    whole = dict(zip(outline, lines, strict=False))
+    kept = [whole.get(line, line) for line in body]
+    if body[-1] == next(filter(None, reversed(outline)), None):
+        kept += lines[_MOST_LINES:]
+    return "\n".join(kept).strip() or text
+
+
+def _outline(line: str) -> str:
+    if len(line) > _LINE_START + _LINE_END:
+        line = f"{line[:_LINE_START]} {len(line)} {line[-_LINE_END:]}"
+    return f"~{line}" if _GOES_ON.match(line) else line

@@ -1,0 +1,40 @@
+"""What a classifier is made from: its files, and any weights trained on reviewers' labels."""
+
+from dataclasses import dataclass
+
+from policies.inputs import text_key
+from policies.taxonomy import Taxonomy
+from service.backends.base import text_of
+from service.config.policy import ClassifierConfig
+from service.domain.decisions import Input
+from service.files.datasets import read_examples
+from service.files.taxonomy.loading import load_taxonomy
+
+_MOST_UNLABELLED = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The contents of a classifier's files."""
+
+    taxonomy: Taxonomy
+    unlabelled: tuple[Input, ...] = ()
+    unlabelled_keys: frozenset[str] = frozenset()
+
+    @staticmethod
+    def read(settings: ClassifierConfig) -> "Source":
+        rows = read_examples(settings.unlabelled, labelled=False) if settings.unlabelled else []
+        by_key = {text_key(text_of(row.input)): row.input for row in rows}
+        # By their hashes, which is a fair sample whatever the order of the file.
+        keys = sorted(by_key)[:_MOST_UNLABELLED]
+        taxonomy = load_taxonomy(settings.taxonomy, settings.examples)
+        return Source(taxonomy, tuple(map(by_key.__getitem__, keys)), frozenset(keys))
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    """Stored weights that a classifier answers with."""
+
+    id: str
+    # The `text_key` of every stored input that they were trained on.
+    seen: frozenset[str]

@@ -1,0 +1,88 @@
+"""What the embedded model does not accept, and what it reads of a message."""
+
+import json
+
+import pytest
+
+from policies.negation import refusals
+from service.backends.local.emails import newest_message
+from tests.rig.engine import deciding
+from tests.rig.files import ROOT, shared, write_json
+
+THREAD = "We have cancelled your subscription and closed your account.\n" * 3
+NEWEST = "The app crashes whenever I open it."
+
+
+@pytest.fixture
+async def decide():
+    async with deciding(None) as decide:
+        yield decide
+
+
+async def test_the_shared_messages(decide):
+    for case in map(json.loads, shared("cases/messages.jsonl").read_text().splitlines()):
+        reply = await decide(case["input"])
+        if case["must_accept"] or reply.action == "accept":
+            assert (reply.action, reply.label) == ("accept", case["label"]), case
+
+
+async def test_each_doubt_is_named(decide):
+    reasons = {
+        "Who painted the Mona Lisa?": "out_of_scope",
+        "🙂🙂": "unreadable",
+        "Я хочу вернуть деньги": "unreadable",
+        "Quiero que me devuelvan el dinero": "unreadable",
+        "Kindly don't delete my account": "negation",
+        "I no longer need a refund": "negation",
+        "I cannot log in": None,
+        "I don't want a voucher, refund my payment": None,
+    }
+    assert {text: (await decide(text)).reason for text in reasons} == reasons
+
+
+@pytest.mark.parametrize(("setting", "action"), [("reject", "reject"), ("off", "accept")])
+async def test_the_policy_says_what_becomes_of_off_topic_text(tmp_path, setting, action):
+    classifier = {
+        "taxonomy": str(ROOT / "service/example/support.yaml"),
+        "policy": {"out_of_scope": setting},
+    }
+    config = {"backends": {"b": {"kind": "local"}}, "classifiers": {"c": classifier}}
+    async with deciding(write_json(tmp_path / "c.yaml", config)) as decide:
+        assert (await decide("Who painted the Mona Lisa?")).action == action
+        assert (await decide("I cannot log in")).action == "accept"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "On Tue, 3 Mar 2026, Help <help@example.com> wrote:\n> " + THREAD.replace("\n", "\n> "),
+        f"-----Original Message-----\nFrom: Help\nSent: Tuesday\nSubject: Closed\n\n{THREAD}",
+        f"From: Help\r\nSent: Tuesday\r\nSubject: Closed\r\n\r\n{THREAD}",
+        "Best regards,\nThe billing team\nInvoices and refunds",
+        "Sent from my iPhone",
+        "This email is confidential. If you got it in error, delete it and close your account.",
+    ],
+)
+def test_only_the_newest_message_is_read(rest):
+    assert newest_message(f"{NEWEST}\n\n{rest}") == NEWEST
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hello\nThanks for the reply, but my parcel is still missing",
+        "Two things:\n- a refund\n- an invoice",
+        "> only a quote\n> and no more",
+        "\n".join(f"Line {number} of a long letter" for number in range(4000)),
+    ],
+    ids=["thanks", "a list", "a quote", "long"],
+)
+def test_other_text_is_read_whole(text):
+    assert newest_message(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["I don't know my password", "It does not load", "Don't see my order", "No reply yet"]
+)
+def test_a_complaint_refuses_nothing(text):
+    assert refusals(text) == ""
