@@ -271,6 +271,15 @@ class FailedRow(Struct):
     error: str
 
 
+class OffTopic(Struct):
+    """How well a file's rows that fit no label are told from the rest."""
+
+    rows: int
+    not_accepted: Estimate
+    # Of the rows that have a label.
+    others_accepted: Estimate
+
+
 class ReportSummary(Struct, kw_only=True):
     """All that is ever read back from a report's JSON: for listing it, and for comparing with it.
 
@@ -307,6 +316,8 @@ class Report(Struct, kw_only=True):
     reused: int = 0
     # Rows of the file that are among the classifier's own examples. No figure covers them.
     examples_left_out: int = 0
+    # Rows that fit no label. Of the other figures, only certificates cover them.
+    off_topic: OffTopic | None = None
     # Rows with the same input as an earlier row.
     repeats: int = 0
     # Decisions in the period that another config or model made, and how many for each cause.

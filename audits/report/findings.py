@@ -102,10 +102,17 @@ def _gaps(report: Report) -> Iterator[str]:
             f"and no figure here covers them. The first, {report.failures[0].ref}: "
             f"{report.failures[0].error}."
         )
+    if off_topic := report.off_topic:
+        yield (
+            f"Of {plural(off_topic.rows, 'row')} that no label fits, "
+            f"{percent(off_topic.not_accepted)} are not accepted; of the others, "
+            f"{percent(off_topic.others_accepted)} are accepted. Accuracy covers only the others. "
+            "A certificate covers both, and counts an accepted row that fits no label as wrong."
+        )
     if report.examples_left_out:
         yield (
             f"Left out: {plural(report.examples_left_out, 'row')} that the classifier was given as "
-            "examples. A model can't be tested on what it has seen."
+            "examples or was trained on. A model can't be tested on what it has seen."
         )
     if report.repeats:
         yield (

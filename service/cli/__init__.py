@@ -140,6 +140,9 @@ def evaluate(
     retry: Annotated[
         bool, typer.Option("--retry", help="Ask only about the rows that failed in the last run.")
     ] = False,
+    none: Annotated[
+        str | None, typer.Option("--none", help="The label of rows that fit no label.")
+    ] = None,
     concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
@@ -158,6 +161,7 @@ def evaluate(
         fresh,
         retry,
         concurrency,
+        none,
     )
     asyncio.run(command.run(load_config(config), data_dir, json, html))
 

@@ -27,7 +27,7 @@ from service.engine.predictor import Predictor
 from service.engine.runtime import Runtime
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
-from service.files.datasets import read_labelled
+from service.files.datasets import read_labelled_or_none
 from service.files.text import read_text
 from service.offline.auditing import plan_audit
 from service.offline.background import BackgroundContext
@@ -56,6 +56,7 @@ class Evaluation:
     fresh: bool
     retry: bool
     concurrency: int | None
+    none: str | None
 
     async def run(
         self, config: Config, data_dir: Path, json: Path | None, html: Path | None
@@ -70,7 +71,8 @@ class Evaluation:
                 )
             html = html if html or json else Path(f"{predictor.name}-evaluation.html")
             output = Output(json, html, read=self.data)
-            given = rows_of(str(self.data), read_labelled(self.data, predictor.taxonomy), predictor)
+            labelled = read_labelled_or_none(self.data, predictor.taxonomy, self.none)
+            given = rows_of(str(self.data), labelled, predictor)
             rows = unseen(str(self.data), given, predictor)
             unify_segments([row.example for row in rows], config)
             identity = [predictor.name, predictor.versions.variant, str(self.data.resolve())]
@@ -108,10 +110,15 @@ class Evaluation:
                 "--wordings, --adopt and --max-error are for a classifier, not a pipeline; "
                 'a chain with "max_error" in the config can be adopted too'
             )
+        if predictor.gates and self.none is not None:
+            raise SetupError("--none is not for gates, whose label is always pass or fail")
         if not self.wordings:
             return [predictor]
-        other = other_wording(runtime.snapshot.classifiers[predictor.name])
-        return [predictor, Classifier(predictor.name, runtime.config, predictor.taxonomy, other)]
+        own = runtime.snapshot.classifiers[predictor.name]
+        return [
+            own,
+            Classifier(own.name, runtime.config, own.source, own.trained, other_wording(own)),
+        ]
 
     async def _evaluate(
         self,
@@ -152,9 +159,9 @@ class Evaluation:
             raise SetupError(f"{self.previous} is not the JSON of an evaluation") from None
 
     def _check_floor(self, report: Report, observations: Sequence[Observation]) -> None:
-        """A row that failed was not routed right either."""
+        """Of the rows that have a label. One that failed was not routed right either."""
         accuracy = sum(observation.right for observation in observations) / (
-            len(observations) + report.failed
+            report.examples + report.failed
         )
         if self.min_accuracy is not None and accuracy < self.min_accuracy:
             counting = ", counting failed rows as wrong" if report.failed else ""

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from policies.renames import leaf_by_any_name
-from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel
+from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel, loosen
 from service.errors import SetupError
 from service.files.tables import column_name, read_table
 from service.files.text import read_text
@@ -59,10 +59,18 @@ def read_examples(path: Path, *, labelled: bool) -> list[Example]:
 
 
 def read_labelled(path: Path, taxonomy: Taxonomy) -> list[tuple[Example, Node]]:
+    return [(row, leaf) for row, leaf in read_labelled_or_none(path, taxonomy, None) if leaf]
+
+
+def read_labelled_or_none(
+    path: Path, taxonomy: Taxonomy, none: str | None
+) -> list[tuple[Example, Node | None]]:
+    """`none` is the label of rows that fit no leaf."""
     pairs, find = [], cache(partial(leaf_by_any_name, taxonomy))
     for example in read_examples(path, labelled=True):
+        fits_nothing = none is not None and loosen(example.label) == loosen(none)
         try:
-            pairs.append((example, find(example.label)))
+            pairs.append((example, None if fits_nothing else find(example.label)))
         except UnknownLabel as error:
             raise SetupError(f"{path}, line {example.line}: {error}") from None
     return pairs

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean, median
 
-from audits.observations import LENGTH, Observation, Pick, branch_slice, length_band
+from audits.observations import LENGTH, NONE_OF_THESE, Observation, Pick, branch_slice, length_band
 from audits.results import Cost
 from policies.inputs import text_key
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
@@ -31,7 +31,8 @@ class LabelledRow:
     """A row of the file, with its true labels resolved."""
 
     example: Example
-    gold: Node
+    # None where no label fits.
+    gold: Node | None
     gold_gates: dict[str, Verdict]
     number: int
     text_key: str
@@ -48,7 +49,7 @@ class RowResult:
 
 
 def rows_of(
-    where: str, labelled: Sequence[tuple[Example, Node]], predictor: Predictor
+    where: str, labelled: Sequence[tuple[Example, Node | None]], predictor: Predictor
 ) -> list[LabelledRow]:
     """For gates, a column with a gate's name says whether that gate should pass."""
     gates = list(predictor.gates)
@@ -64,7 +65,7 @@ def rows_of(
                 )
             if cell:
                 verdicts[gate] = "pass" if cell == "pass" else "fail"
-        if contradicts(gold.name, verdicts, gates):
+        if gold and contradicts(gold.name, verdicts, gates):
             raise SetupError(f"{where}, {example.ref}: {CONTRADICTION}")
         rows.append(LabelledRow(example, gold, verdicts, number, text_key(text_of(example.input))))
     return rows
@@ -72,11 +73,11 @@ def rows_of(
 
 def unseen(where: str, rows: Sequence[LabelledRow], predictor: Predictor) -> list[LabelledRow]:
     """The rows that are not among the examples, which a model gets right for having seen them."""
-    if kept := [row for row in rows if row.text_key not in predictor.example_keys]:
+    if kept := [row for row in rows if row.text_key not in predictor.seen_keys]:
         return kept
     raise SetupError(
-        f'{where}: every row is among the examples of "{predictor.name}", so none can test it; '
-        "evaluate on rows that it has not been given"
+        f'{where}: every row is among the examples or training texts of "{predictor.name}", '
+        "so none can test it; evaluate on rows that it has not been given"
     )
 
 
@@ -128,7 +129,7 @@ class Evaluator:
         timings: list[Timing],
     ) -> RowResult:
         taxonomy = predictor.taxonomy
-        gold = taxonomy.label(taxonomy.leaf(row.gold.path))
+        gold = taxonomy.label(taxonomy.leaf(row.gold.path)) if row.gold else NONE_OF_THESE
         # The rules take turns to go first, so that each is timed with no question asked twice.
         if timing := await predictor.time_one_rule(context, row.number):
             timings.append(timing)

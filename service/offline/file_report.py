@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from statistics import fmean
 
 from audits import report_builder
-from audits.observations import Observation, RuleScores
-from audits.results import FailedRow, Report
+from audits.observations import NONE_OF_THESE, Observation, RuleScores
+from audits.results import FailedRow, OffTopic, Report
 from audits.rules import Scoreboard
+from audits.stats.estimate import wilson
 from audits.summary import Summary
 from policies.certification import certify_file
 from policies.learned import EVERYONE, Certificate
@@ -18,7 +20,7 @@ from service.engine.classifier import Classifier
 from service.engine.policy import PolicySet, ResolvedPolicy
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
-from service.errors import BranchwiseError
+from service.errors import BranchwiseError, SetupError
 from service.offline.evaluation import LabelledRow, RowResult, costs_of
 
 
@@ -40,7 +42,11 @@ def report_on(
         else:
             mixed = f"model {own} answered it, and {model} the rest; rerun with --fresh"
             failures.append(FailedRow(row.example.ref, str(outcome) if own is None else mixed))
-    served, *others = zip(*answered, strict=True)
+    every = [results[0].observation for results in answered]
+    in_scope = [results for results in answered if results[0].observation.gold != NONE_OF_THESE]
+    if not in_scope:
+        raise SetupError(f"{source}: no row has a label that fits; add some beside the others")
+    served, *others = zip(*in_scope, strict=True)
     observations, repeats = [result.observation for result in served], repeats_in(rows)
     report = Report(
         kind="evaluation",
@@ -53,13 +59,14 @@ def report_on(
         failed=len(failures),
         failures=failures,
         repeats=len(repeats),
+        off_topic=_off_topic(every),
     )
     report_builder.add_traffic(report, Summary.of(observations), observations, observations)
     policies = snapshot.policies[predictor.name]
     if predictor.pipeline:
         report_builder.add_pipeline(report, predictor.pipeline, observations, observations)
-        report.certificates = _certificates(predictor, policies, observations, repeats, None)
-        return report, observations
+        report.certificates = _certificates(predictor, policies, every, repeats, None)
+        return report, every
     classifier = snapshot.classifiers[predictor.name]
     report.served_rule = policies.default.rule
     other_observations = [result.observation for result in others[0]] if others else []
@@ -71,8 +78,8 @@ def report_on(
         report_builder.add_wordings(
             report, board, classifier.wording, other_wording(classifier), costs_of(others[0])
         )
-    report.certificates = _certificates(classifier, policies, observations, repeats, max_error)
-    return report, observations
+    report.certificates = _certificates(classifier, policies, every, repeats, max_error)
+    return report, every
 
 
 def other_wording(classifier: Classifier) -> Style:
@@ -100,6 +107,14 @@ def add_verdict(
     report.verdict = board.recommend(
         classifier.token_costs(policy), policy.rule, classifier.config.policy.margin
     )
+
+
+def _off_topic(rows: Sequence[Observation]) -> OffTopic | None:
+    refused = [not row.accepted for row in rows if row.gold == NONE_OF_THESE]
+    accepted = [row.accepted for row in rows if row.gold != NONE_OF_THESE]
+    if not refused:
+        return None
+    return OffTopic(len(refused), *(wilson(fmean(own), len(own)) for own in (refused, accepted)))
 
 
 def _model(results: list[RowResult]) -> str:
