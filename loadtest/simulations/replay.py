@@ -16,6 +16,7 @@ from service.config.schema import Config
 from service.domain.decisions import Decision, ReviewSample
 from service.domain.labels import Feedback, Label, Record, StoredPrediction
 from service.engine.classifier import Classifier
+from service.engine.sources import Source
 from service.review.evidence import Evidence
 from service.review.fit_policy import fit_policies
 
@@ -34,7 +35,7 @@ CASES = {
 def classifier():
     settings = {"taxonomy": Path("none"), "policy": {"max_error": MAX_ERROR}}
     config = Config(backends={"main": {"kind": "local"}}, classifiers={"main": settings})
-    return Classifier("main", config, PASS_OR_FAIL)
+    return Classifier("main", config, Source(PASS_OR_FAIL))
 
 
 def population(kind, case):
@@ -82,7 +83,7 @@ def _evidence(number, score, right, was_right, orphaned, reason, mistakes_are_ex
     scores = RuleScores({"marginal": Pick("pass" if right else "fail", score)})
     asked = [] if is_example else [StoredPrediction("new", MODELS, scores)]
     gold = None if orphaned else "pass"
-    return Evidence(record, str(number), True, is_example, gold, was_right, None, asked)
+    return Evidence(record, str(number), True, is_example, is_example, gold, was_right, None, asked)
 
 
 def naive_threshold(found):

@@ -40,8 +40,8 @@ class Comparison:
         if self.data and self.traffic:
             raise SetupError("--traffic compares on stored decisions, so it takes no file")
         async with (
-            open_cli_runtime(against, data_dir) as (before, store),
-            open_cli_runtime(config, data_dir) as (after, _),
+            open_cli_runtime(against, data_dir, trained=False) as (before, store),
+            open_cli_runtime(config, data_dir, trained=False) as (after, _),
         ):
             old, new = self._predictors(before.snapshot, after.snapshot)
             html = html if html or json else Path(f"{new.name}-comparison.html")

@@ -13,6 +13,7 @@ from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from service.offline.quotes import quoted_inputs
 from service.offline.traffic import traffic_report
+from service.review.served_models import with_served_models
 from service.store.opening import find_store, opened
 from service.store.reports import save_report
 
@@ -31,6 +32,8 @@ async def report_traffic(
     predictor = snapshot.predictor(name)
     output = Output(json, html if html or json else Path(f"{predictor.name}-report.html"))
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
+        snapshot = await with_served_models(store, snapshot)
+        predictor = snapshot.predictor(name)
         report, page = await traffic_report(snapshot, store, predictor, start)
         if report.decisions:
             await save_report(store, report, page, config.reports.keep)

@@ -10,27 +10,33 @@ from service.engine.runtime import Runtime, open_runtime
 from service.engine.snapshot import load_snapshot
 from service.errors import StoreUnavailable
 from service.review.policy_states import read_policy_states
+from service.review.served_models import with_served_models
 from service.store.opening import DATABASE, find_store, open_store
 from service.store.resilient import ResilientStore
+from service.store.weights import StoredWeights
 
 
 @asynccontextmanager
 async def open_cli_runtime(
-    config: Config, data_dir: Path
+    config: Config, data_dir: Path, *, trained: bool = True
 ) -> AsyncIterator[tuple[Runtime, ResilientStore | None]]:
-    """Where there is a store, the fleet's rate limits and what labels have established apply."""
+    """Where there is a store, the fleet's rate limits and what labels have established apply.
+    So do models that were `trained` on labels."""
     async with AsyncExitStack() as stack:
-        resilient_store = None
+        resilient_store, weights = None, None
         if config.store or (data_dir / DATABASE).exists():
             resilient_store = ResilientStore(find_store(config, data_dir))
+            weights = StoredWeights(resilient_store)
             stack.push_async_callback(resilient_store.store.close)
         runtime = await stack.enter_async_context(
-            open_runtime(load_snapshot(config), resilient_store)
+            open_runtime(load_snapshot(config), resilient_store, weights)
         )
         if resilient_store:
             try:
-                await open_store(resilient_store.store)
-                runtime.adopt(await read_policy_states(resilient_store.store, runtime.snapshot))
+                await open_store(store := resilient_store.store)
+                if trained:
+                    runtime.swap(await with_served_models(store, runtime.snapshot))
+                runtime.adopt(await read_policy_states(store, runtime.snapshot))
             except StoreUnavailable as error:
                 resilient_store.give_up()
                 print(f"warning: going on without the store: {error}", file=sys.stderr)

@@ -16,12 +16,14 @@ from service.errors import StoreUnavailable
 from service.review.evidence import Evidence, newest_models, read_evidence
 from service.review.policy_states import read_policy_states
 from service.review.replay_plan import ReplayPlan, inputs_within_budget, plan_replay
+from service.review.served_models import with_served_models
 from service.store import index
 from service.store.base import Store
 from service.store.label_maps import LabelMaps
 
 _LEFT_OUT = {
     "example": "among the examples",
+    "trained": "that the model was trained on",
     "no_input": "with no stored input",
     "over_budget": "beyond the budget",
     "failed": "that the backend fails on",
@@ -42,6 +44,7 @@ async def describe_labels(snapshot: Snapshot, data_dir: Path) -> tuple[list[str]
     lines, warnings = [], []
     try:
         async with untouched_store(snapshot.config, data_dir) as store:
+            snapshot = await with_served_models(store, snapshot)
             states = await read_policy_states(store, snapshot)
             policies = snapshot.with_states(states).policies
             for name, predictor in snapshot.predictors.items():

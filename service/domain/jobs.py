@@ -9,12 +9,13 @@ from audits.flips import Audit, Stability
 from service.domain.findings import SampledInput
 
 # A task is a kind of job. Stores and log lines know each by these strings.
-Task = Literal["audit", "completion", "learning", "report", "shadow"]
+Task = Literal["audit", "completion", "learning", "report", "shadow", "training"]
 AUDIT: Final = "audit"
 BACKFILL: Final = "completion"
 POLICY_UPDATE: Final = "learning"
 REPORT: Final = "report"
 SHADOW: Final = "shadow"
+TRAINING: Final = "training"
 
 
 class Job(Struct):

@@ -7,6 +7,7 @@ classifiers:
   support:
     taxonomy: support.yaml
     backend: embedded
+    learn: auto
     policy:
       rule: marginal
       min_probability: 0.5

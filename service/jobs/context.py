@@ -1,6 +1,6 @@
 """What a task is given for one run of a job."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -32,8 +32,15 @@ class JobContext:
     """
 
     def __init__(
-        self, job: Job, runtime: Runtime, store: Store, call_context: BackgroundContext
+        self,
+        job: Job,
+        runtime: Runtime,
+        store: Store,
+        call_context: BackgroundContext,
+        spared_variants: Set[str] = frozenset(),
     ) -> None:
+        """The stored predictions of `spared_variants` are not pushed out by those that it adds."""
+        self.spared_variants = spared_variants
         self.job = job
         self.runtime = runtime
         self.config = runtime.config

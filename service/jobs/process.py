@@ -15,6 +15,7 @@ from service.jobs.worker import JobWorker
 from service.store.layout import RELOADS
 from service.store.opening import find_store
 from service.store.resilient import ResilientStore
+from service.store.weights import StoredWeights
 from service.telemetry import logs
 
 _POLL_SECONDS = 2
@@ -40,7 +41,7 @@ async def _work(deployment: Deployment, data_dir: Path, reloads: bool) -> None:
             loop.add_signal_handler(signal.SIGHUP, files.ask)
         while not stopping.is_set():
             logs.set_level(deployment.config.log_level)
-            async with open_runtime(deployment.snapshot(), store) as runtime:
+            async with open_runtime(deployment.snapshot(), store, StoredWeights(store)) as runtime:
                 worker = JobWorker(runtime, store, queue.new_docket(config), locks)
                 running = asyncio.create_task(worker.run())
                 stop = asyncio.create_task(stopping.wait())

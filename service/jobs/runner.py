@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 
-from service.domain.jobs import POLICY_UPDATE, SHADOW, Job, NextRun
+from service.domain.jobs import POLICY_UPDATE, SHADOW, TRAINING, Job, NextRun
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.jobs import job_store, tasks
@@ -25,7 +25,8 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
     """
     config, store = runtime.config, resilient_store.store
     # Reviewers bound a policy update, its share bounds a shadow, and a replay has its own budget.
-    budget = math.inf if job.task in (POLICY_UPDATE, SHADOW) else config.audits.questions
+    is_bounded = job.task in (POLICY_UPDATE, SHADOW, TRAINING)
+    budget = math.inf if is_bounded else config.audits.questions
     # A shadow has the time that it would have if it were served.
     timing = {"deadlines": 1} if job.task == SHADOW else {}
     call_context = BackgroundContext(config.deadline, resilient_store, budget, asked, **timing)
@@ -53,6 +54,6 @@ async def run_job(job: Job, asked: int, runtime: Runtime, resilient_store: Resil
         await fail("this is a bug; the worker's log has its trace")
     else:
         await job_store.finish(store, context.job, context.unsaved_questions, next_run=next_run)
-        # A shadow's job runs every few seconds, whether or not there is traffic.
-        if call_context.questions or job.task != SHADOW:
+        # These run every few seconds, whether or not there is anything to do.
+        if call_context.questions or job.task not in (SHADOW, TRAINING):
             logs.event("job_done", "info", **about, questions=call_context.questions)

@@ -11,7 +11,7 @@ from docket import Docket, Perpetual, Worker
 from redis.exceptions import RedisError
 
 from service.domain.ids import time_of
-from service.domain.jobs import AUDIT, BACKFILL, REPORT, SHADOW, OpenJob, Task
+from service.domain.jobs import AUDIT, BACKFILL, REPORT, SHADOW, TRAINING, OpenJob, Task
 from service.engine.runtime import Runtime
 from service.engine.snapshot import Snapshot
 from service.errors import StoreUnavailable
@@ -19,7 +19,9 @@ from service.jobs import job_store, queue
 from service.jobs.job_store import JobEnded
 from service.jobs.locks import JobLocks
 from service.jobs.runner import run_job
-from service.store.layout import HEARTBEATS, OPEN_JOBS, policy_state_key
+from service.review.served_models import with_served_models
+from service.store.base import Store
+from service.store.layout import HEARTBEATS, LABEL_REVISIONS, OPEN_JOBS, policy_state_key
 from service.store.opening import open_store
 from service.store.resilient import ResilientStore
 from service.telemetry import logs
@@ -34,7 +36,7 @@ _MOST_PASSES = 100
 _ORPHAN_SECONDS = 86400
 # The schedule is read at least this often, since a deploy may have shortened a period.
 _SCHEDULE_SECONDS = 5
-_SHADOW_SECONDS = 3
+_SHADOW_SECONDS = _TRAINING_SECONDS = 3
 
 _ON_REQUEST = Perpetual()
 _SCHEDULING = Perpetual(timedelta(seconds=_SCHEDULE_SECONDS), automatic=True)
@@ -115,10 +117,12 @@ class JobWorker:
     async def schedule(self, perpetual: Perpetual = _SCHEDULING) -> None:
         """Open the periodic jobs that are due, and run again when the next one is."""
         with self._reporting_outages():
+            snapshot = self._runtime.snapshot
+            learners = await _learners_with_labels(self._store, snapshot)
             due = [
                 await job_store.request_periodic(self._store, task, name, every)
-                for name in self._runtime.snapshot.predictors
-                for task, every in _periods(self._runtime.snapshot, name).items()
+                for name in snapshot.predictors
+                for task, every in _periods(snapshot, name, name in learners).items()
                 if every
             ]
             wait = min([_SCHEDULE_SECONDS, *(moment - time.time() for moment in due)])
@@ -139,6 +143,7 @@ class JobWorker:
         """Serving processes write only to the store, so requests and labels are polled for."""
         with self._reporting_outages():
             runtime = self._runtime
+            runtime.swap(await with_served_models(self._store, runtime.snapshot))
             runtime.note_fleet([one async for _, one in HEARTBEATS.stream(self._store)])
             for name, predictor in runtime.snapshot.predictors.items():
                 key, models = policy_state_key(predictor), runtime.latest_models(predictor)
@@ -149,7 +154,8 @@ class JobWorker:
                     await self._docket.add(self.execute, key=job_id)(job_id, 0)
 
     async def _run_or_give_up(self, job_id: str, open_job: OpenJob) -> None:
-        fits = self._fits(open_job)
+        # The job keeps its models, even if another is promoted while it runs.
+        fits, runtime = self._fits(open_job), self._runtime.fork()
         if not fits and not _is_overdue(job_id):
             return
         lock = self._locks.try_lock(job_id) if self._locks else nullcontext(True)
@@ -157,7 +163,7 @@ class JobWorker:
             if not locked or not (job := await job_store.start(self._store, job_id)):
                 return
             if fits:
-                await run_job(job, open_job.questions, self._runtime, self._resilient_store)
+                await run_job(job, open_job.questions, runtime, self._resilient_store)
             else:
                 await job_store.finish(self._store, job, error="no worker has this classifier")
 
@@ -192,13 +198,19 @@ class JobWorker:
         return self._stopping.is_set()
 
 
-def _periods(snapshot: Snapshot, name: str) -> dict[Task, float | None]:
+async def _learners_with_labels(store: Store, snapshot: Snapshot) -> list[str]:
+    learners = [name for name, one in snapshot.classifiers.items() if one.learns_from_labels]
+    return [name for name in learners if await LABEL_REVISIONS.get(store, name)]
+
+
+def _periods(snapshot: Snapshot, name: str, can_train: bool) -> dict[Task, float | None]:
     config, audits = snapshot.config, snapshot.config.audits
     return {
         AUDIT: audits.every,
         BACKFILL: audits.every if audits.completions else None,
         REPORT: config.reports.every,
         SHADOW: _SHADOW_SECONDS if snapshot.shadow_of(name) else None,
+        TRAINING: _TRAINING_SECONDS if can_train else None,
     }
 
 

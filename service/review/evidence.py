@@ -28,6 +28,8 @@ class Evidence:
     text: str
     has_input: bool
     is_example: bool
+    # An example, or else an input that the variant was trained on. It can't test the variant.
+    is_seen: bool
     # Its label in the variant's taxonomy. None if it has none, or if that is an orphan.
     gold: str | None
     # Whether the label that was served, by whichever variant, is right.
@@ -169,6 +171,7 @@ async def _evidence(
         text or decision.id,
         has_input=decision.input is not None,
         is_example=text in predictor.example_keys,
+        is_seen=text in predictor.seen_keys,
         gold=None if truth is None else _label(predictor, truth) if truth else NONE_OF_THESE,
         was_right=feedback is not None and await maps.was_right(decision, feedback),
         served=_as_prediction(decision, predictor) if own else None,
@@ -193,10 +196,14 @@ def _as_prediction(decision: Decision, predictor: Predictor) -> StoredPrediction
     if changed or any(step.error for step in steps):
         return None
     pick = Pick(_label(predictor, decision.path), decision.probability)
+    doubt = None if steps else next((raw.doubt for raw in raw_answers if raw.doubt), None)
+    doubt = "out_of_scope" if decision.reason == "out_of_scope" else doubt
     return StoredPrediction(
         predictor.versions.variant,
         tuple(dict.fromkeys(raw.model for raw in raw_answers)),
-        RuleScores({} if steps else {decision.rule: pick}, decision.coherence, steps=steps),
+        RuleScores(
+            {} if steps else {decision.rule: pick}, decision.coherence, steps=steps, doubt=doubt
+        ),
         truncated=any(raw.truncated for raw in raw_answers),
         made=decision.time.timestamp(),
     )

@@ -68,7 +68,7 @@ def update_policies(
     if not (policy.max_error and one.served and is_uniform(one, predictor)):
         return True
     sample = sample_of(one, one.served, name_models(models))
-    if not could_be_accepted(one.served) or one.is_example or not _certifies(policy, sample):
+    if not could_be_accepted(one.served) or one.is_seen or not _certifies(policy, sample):
         return True
     certificates = learned[policy.number].certificates_for(models)
     group = policy.group_of(one.segments)
@@ -86,7 +86,7 @@ def update_policies(
 def _fit(
     predictor: Predictor, policy: ResolvedPolicy, samples: list[Sample], models: tuple[str, ...]
 ) -> LearnedPolicy:
-    examples, present = predictor.example_keys, name_models(models)
+    examples, present = predictor.seen_keys, name_models(models)
     labelled = [one for one in samples if one.gold is not None and one.model == present]
     left_out = sum(one.text in examples for one in labelled)
     samples = [one for one in samples if one.text not in examples or one.assumed_wrong]

@@ -72,8 +72,10 @@ def plan_replay(
                 and not (failed or (scored and _is_current(one, models)))
             ):
                 incomplete.append((one, scored))
-        elif failed or one.is_example or not one.has_input:
-            left_out["failed" if failed else "example" if one.is_example else "no_input"] += 1
+        elif failed or not one.has_input:
+            left_out["failed" if failed else "no_input"] += 1
+        elif one.is_seen:
+            left_out["example" if one.is_example else "trained"] += 1
         else:
             missing.append((_rank(one, predictor), one))
 

@@ -120,7 +120,7 @@ def reviewed_samples(
         replayed |= prediction is not None and not one.was_served_by(models)
         # From before the first that is replayed, one would count without its neighbours.
         wrong = replayed and not prediction and (one.id in mistakes or one.record.decision.expired)
-        if not prediction and (wrong or one.is_example):
+        if not prediction and (wrong or one.is_seen):
             prediction = StoredPrediction("", models, RuleScores())
         if prediction and could_be_accepted(prediction):
             yield replace(sample_of(one, prediction, name), settled=settled, assumed_wrong=wrong)

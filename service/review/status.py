@@ -17,6 +17,7 @@ from service.domain.shadows import ShadowState
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
+from service.review.promotion import LearningStatus
 from service.review.shadows import shadow_figures
 
 
@@ -33,7 +34,7 @@ class PolicyStatus(Struct, kw_only=True):
     certificate: Certificate | None = None
     # Items that reviewers have passed over, which count as wrong until they are answered.
     passed_over: int = 0
-    # Labelled decisions that count for nothing here, since their input is one of the examples.
+    # Labelled decisions that count for nothing here: their input is an example, or was trained on.
     examples_left_out: int = 0
     # By segment value, under `max_error_by`.
     certificates: dict[str, Certificate] = {}
@@ -57,6 +58,8 @@ class Status(PolicyStatus, kw_only=True):
     replay: ReplayProgress | None
     # That of the config which a reload is waiting to serve, if any.
     reloading: ReplayProgress | None = None
+    # Null unless it learns from labels.
+    learning: LearningStatus | None = None
     # Null unless it has one.
     shadow: ShadowFigures | None
     # Null until the store has been read.

@@ -128,7 +128,9 @@ class DropIn:
         call_context: CallContext,
     ) -> Prediction:
         context = self._runtime.context(state, segments, call_context)
-        return await classifier.predict(context, as_distribution=True)
+        # By name, since another model may have been promoted.
+        served = self._runtime.snapshot.classifiers[classifier.name]
+        return await served.predict(context, as_distribution=True)
 
 
 def _leaves_by_name(classifier: Classifier) -> dict[str, Node]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from service.domain.review import ReplayProgress
 from service.engine.snapshot import Snapshot
 from service.errors import StoreUnavailable
+from service.review.served_models import is_carried_over, read_histories, with_served_models
 from service.store.base import Store
 from service.store.layout import LABEL_REVISIONS, POLICY_STATES, RELOADS, policy_state_key
 from service.store.resilient import ResilientStore
@@ -20,13 +21,15 @@ class ReplayWait:
 
     def __init__(self, served: Snapshot, coming: Snapshot) -> None:
         known = set(map(policy_state_key, served.predictors.values()))
-        keys = {name: policy_state_key(one) for name, one in coming.predictors.items()}
-        self._keys = {name: key for name, key in keys.items() if key not in known}
+        names = [
+            name for name, one in coming.predictors.items() if policy_state_key(one) not in known
+        ]
+        self._coming = coming
         self._seconds = coming.config.replay.wait
         # By classifier: the revision of its labels when the wait began.
         self._revisions: dict[str, str | None] = {}
         # Of those that are still waited for.
-        self.progress = {name: ReplayProgress(held_up_by=_NO_WORKER) for name in self._keys}
+        self.progress = {name: ReplayProgress(held_up_by=_NO_WORKER) for name in names}
 
     async def run(self, store: ResilientStore) -> bool:
         """False if the time ran out first."""
@@ -48,12 +51,20 @@ class ReplayWait:
     async def _poll(self, store: Store) -> bool:
         # Workers that run apart from this server then read their own config again.
         await store.commit([RELOADS.put("last", time.time())])
+        self._coming = coming = await with_served_models(store, self._coming)
+        histories = await read_histories(store, coming)
         for name in list(self.progress):
+            predictor = coming.predictors[name]
             latest = await LABEL_REVISIONS.get(store, name)
             revision = self._revisions.setdefault(name, latest)
-            state = await POLICY_STATES.get(store, self._keys[name])
+            state = await POLICY_STATES.get(store, policy_state_key(predictor))
             if state and state.replay:
                 self.progress[name] = state.replay
+            if any(
+                is_carried_over(histories.get(one.name, {}), one.base_variant)
+                for one in predictor.classifiers
+            ):
+                continue
             counted = state and (
                 state.revision == latest or (state.revision or "") >= (revision or "")
             )

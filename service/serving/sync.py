@@ -11,6 +11,7 @@ from service.domain.decisions import RELABEL
 from service.domain.findings import AuditFindings, Histogram
 from service.domain.fleet import HEARTBEAT_SECONDS, Heartbeat
 from service.domain.ids import new_id, time_of
+from service.domain.models import Histories
 from service.domain.retention import Window
 from service.domain.review import PolicyState, QueueItem
 from service.domain.shadows import ShadowState
@@ -18,6 +19,7 @@ from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, StoreUnavailable
 from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
+from service.review.served_models import follow_served_models
 from service.review.shadows import shadow_keys
 from service.store import layout
 from service.store.documents import Collection
@@ -49,6 +51,7 @@ class SharedState:
     audits: dict[str, AuditFindings] = field(default_factory=dict)
     policy_state: dict[str, PolicyState] = field(default_factory=dict)
     shadows: dict[str, ShadowState] = field(default_factory=dict)
+    models: dict[str, Histories] = field(default_factory=dict)
     revisions: dict[str, str] = field(default_factory=dict)
     jsd: dict[str, dict[str, Histogram]] = field(default_factory=dict)
     # By classifier and lane: the number of items waiting, and when the oldest was decided.
@@ -84,6 +87,7 @@ class StateSync:
         self._id = new_id()
         self._syncs = 0
         self._stopped = False
+        self._syncing = asyncio.Lock()
         self._decoded: dict[tuple[str, str], tuple[bytes, object]] = {}
 
     @asynccontextmanager
@@ -122,11 +126,15 @@ class StateSync:
             )
         return self.shared.revisions.get(classifier)
 
+    async def sync_now(self) -> None:
+        async with self._syncing:
+            await self._sync()
+
     async def _keep_in_sync(self) -> None:
         while not self._stopped:
             await asyncio.sleep(_PERIOD_SECONDS)
             try:
-                await self._sync()
+                await self.sync_now()
             except BranchwiseError as error:
                 self._resilient_store.fail(error)
             except Exception as error:  # a loop that died would freeze every gauge in silence
@@ -155,6 +163,7 @@ class StateSync:
         await self._exchange_heartbeats(now)
         self._resilient_store.recover()
         await self._limiter.refresh(self._store)
+        await follow_served_models(self._store, self._runtime)
         self.shared = await self._read_shared_state()
         self._sampler.set_backlog({key: size for key, (size, _) in self.shared.queues.items()})
         self._runtime.adopt(self.shared.policy_state)
@@ -174,6 +183,7 @@ class StateSync:
             audits=await self._read(layout.AUDIT_FINDINGS, edition_keys),
             policy_state=await self._read(layout.POLICY_STATES, policy_keys),
             shadows=await self._read(layout.SHADOWS, shadow_keys(self._runtime.snapshot)),
+            models=await self._read(layout.MODELS, names),
             revisions=await self._read(layout.LABEL_REVISIONS, names),
             jsd=await self._read(layout.JSD, names),
             queues={key: await self._backlog(key[1], own) for key, own in lanes.items()},

@@ -1,6 +1,6 @@
 """Reading decisions with their labels, and the changes that must be made together."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence, Set
 from itertools import groupby
 
 import msgspec
@@ -80,16 +80,21 @@ def as_text(value: object, indent: str = "") -> str:
 
 
 async def add_prediction(
-    decision_id: str, prediction: StoredPrediction, transaction: Transaction
+    decision_id: str, prediction: StoredPrediction, spared: Set[str], transaction: Transaction
 ) -> StoredPrediction:
-    """Unless the decision has been erased. The oldest go, but not the one with its answers."""
+    """Unless the decision has been erased. The oldest go, but not the one with its answers, nor
+    those of the `spared` variants."""
     decision, others = await transaction.get(DECISIONS, decision_id), []
     for one in await transaction.get(PREDICTIONS, decision_id) or []:
         if (one.variant, one.models) == (prediction.variant, prediction.models):
             prediction = prediction.added_to(one)
         else:
             others.append(one)
-    kept = [one for age, one in enumerate(others, 1) if age < _PREDICTIONS_KEPT or one.raw_answers]
+    kept = [
+        one
+        for age, one in enumerate(others, 1)
+        if age < _PREDICTIONS_KEPT or one.raw_answers or one.variant in spared
+    ]
     if decision and not decision.expired:
         transaction.write(PREDICTIONS.put(decision_id, [prediction, *kept]))
     return prediction

@@ -17,6 +17,7 @@ from service.domain.findings import (
 from service.domain.fleet import Heartbeat
 from service.domain.jobs import Job, OpenJob, ScheduleState
 from service.domain.labels import Label, StoredPrediction
+from service.domain.models import Histories, TrainingInputs
 from service.domain.retention import StoredRetention
 from service.domain.review import AdoptedFile, DailyCount, PolicyState, QueueItem
 from service.domain.shadows import ShadowState
@@ -83,6 +84,14 @@ AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
 SHADOWS = Collection("shadows", ShadowState)
 # By `policy_state_key`.
 POLICY_STATES = Collection("policy-states", PolicyState)
+
+# By classifier.
+MODELS = Collection("models", Histories)
+# Under the classifier, by the id of the weights.
+WEIGHTS = Collection("weights", bytes)
+TRAINING_INPUTS = Collection("training-inputs", TrainingInputs)
+# The same, for weights that a classifier's files alone give: when a process last worked on them.
+WEIGHT_CLAIMS = Collection("weight-claims", float)
 
 
 class Versioned(Protocol):

@@ -100,7 +100,7 @@ def build_app(
         [
             classify.router(runtime, decision_service),
             decisions.router(store, taxonomies, runtime.config.segments),
-            labels.router(runtime, labeller, sync, reloads),
+            labels.router(runtime, store, labeller, sync, reloads),
             review.router(runtime, store, taxonomies, queue, labeller, sampler),
             audits.router(runtime, store),
             dropin.router(runtime, drop_in, forwarder) if config.serves_drop_in else dropin.off,

@@ -13,9 +13,12 @@ from service.backends.pool import GatewayPool
 from service.domain.decisions import LANES
 from service.engine.deployment import Deployment
 from service.engine.runtime import Runtime
-from service.errors import BranchwiseError, SetupError
+from service.errors import BranchwiseError, SetupError, StoreUnavailable
+from service.review.served_models import with_served_models
 from service.serving.readiness import ReplayWait
 from service.serving.sync import StateSync
+from service.store.opening import open_store
+from service.store.weights import StoredWeights
 from service.telemetry import logs, metrics
 from service.web.app import Resources, build_app, open_resources
 from service.web.routes.reload import ReloadStatus
@@ -122,11 +125,18 @@ class ReloadableApp:
     async def _build(self, deployment: Deployment) -> _Loaded:
         """The slow parts run in a thread, since another config may be serving."""
         snapshot = await asyncio.to_thread(deployment.snapshot)
+        resilient_store = self._resources.resilient_store
+        if any(one.learns for one in snapshot.classifiers.values()):
+            try:
+                await open_store(resilient_store.store)
+                snapshot = await with_served_models(resilient_store.store, snapshot)
+            except StoreUnavailable as error:
+                resilient_store.fail(error)
         gateways: dict[str, Gateway] = {}
         try:
             for name in snapshot.backends_in_use:
                 gateways[name] = self._gateways.take(name, deployment.config.backends[name])
-            runtime = Runtime(snapshot, gateways)
+            runtime = Runtime(snapshot, gateways, StoredWeights(resilient_store))
             await runtime.prepare(*snapshot.predictors.values())
             app, sync = await asyncio.to_thread(build_app, runtime, self._resources, self)
         except Exception:

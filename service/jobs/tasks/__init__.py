@@ -29,3 +29,7 @@ def load(task: jobs.Task) -> Callable[[JobContext], Awaitable[jobs.NextRun | Non
             from service.jobs.tasks import shadow
 
             return shadow.run
+        case jobs.TRAINING:
+            from service.jobs.tasks import training
+
+            return training.run

@@ -138,7 +138,8 @@ class Replayer:
     async def _store(self, one: Evidence, prediction: StoredPrediction | None) -> None:
         if prediction:
             stored = await transact(
-                self._context.store, partial(add_prediction, one.id, prediction)
+                self._context.store,
+                partial(add_prediction, one.id, prediction, self._context.spared_variants),
             )
             one.asked.insert(0, replace(stored, raw_answers={}))
 
@@ -150,7 +151,7 @@ class Replayer:
             one
             for one in evidence
             if one.has_input and one.id not in failed and one.record.feedback
-            if not one.is_example
+            if not one.is_seen
         ]
         answered = [one for one in others if one.prediction(self._models)]
         if self._overloaded or not (others := answered or others):

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from audits.comparison import paired_accuracy, takes_uniform_only
 from audits.paired_figures import OldAndNew, PairedAccuracy, ShadowFigures
 from audits.stats.estimate import Estimate, wilson
 from audits.stats.intervals import mean_of_sums
@@ -23,6 +22,7 @@ from service.jobs.context import JobContext
 from service.jobs.tasks.replay import Replayer, at_once
 from service.offline.background import retry_on_overload
 from service.review.evidence import Evidence, newest_models, read_evidence
+from service.review.paired_labels import compare_on_labels
 from service.review.replay_plan import plan_replay
 from service.review.weighing import mistakes_made_examples, weigh
 from service.store.layout import (
@@ -117,24 +117,7 @@ class _Shadowing:
         served_models = newest_models(predictor, served, runtime.latest_models(predictor))
         old = weigh(served, predictor, policies[predictor.name], served_models)
         new = weigh(own, self._shadow, policies[self._shadow.name], models)
-        right = {one.ref: one.right for one in (*new.counted, *new.volunteered)}
-        texts = {one.id: one.text for one in served if not one.is_example}
-        uniform = {one.ref for one in old.counted if one.uniform}
-        # One row for each input, and a uniform one if there is any.
-        rows = {
-            texts[one.ref]: (one.ref in uniform, (one.right, right[one.ref]))
-            for one in sorted([*old.counted, *old.volunteered], key=lambda one: one.ref in uniform)
-            if one.ref in right and one.ref in texts
-        }.values()
-        if not rows:
-            return None
-        untestable = len(mistakes_made_examples(own, models))
-        only = takes_uniform_only([is_uniform for is_uniform, _ in rows])
-        return paired_accuracy(
-            [pair for is_uniform, pair in rows if is_uniform or not only],
-            uniform=only,
-            untestable=untestable,
-        )
+        return compare_on_labels(served, old, new, len(mistakes_made_examples(own, models)))
 
     async def _ask_about(self, ids: list[str]) -> bool:
         """Returns whether the shadow failed on them all."""

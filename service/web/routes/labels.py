@@ -11,9 +11,11 @@ from policies.pipelines import Verdict
 from service.domain.labels import Feedback
 from service.engine.messages import Short
 from service.engine.runtime import Runtime
+from service.review import promotion
 from service.review.labels import Labeller
 from service.review.status import Status, status_of
 from service.serving.sync import StateSync
+from service.store.base import Store
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
 from service.web.middleware import KEY_NAME
 from service.web.problems import documented
@@ -41,7 +43,9 @@ class FeedbackReply(Struct):
     feedback: Feedback
 
 
-def router(runtime: Runtime, labeller: Labeller, sync: StateSync, reloads: Reloads) -> Router:
+def router(
+    runtime: Runtime, store: Store, labeller: Labeller, sync: StateSync, reloads: Reloads
+) -> Router:
     @post(
         "/feedback",
         status_code=200,
@@ -67,9 +71,34 @@ def router(runtime: Runtime, labeller: Labeller, sync: StateSync, reloads: Reloa
         models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
         shadow = sync.shared.shadows.get(name)
         status = status_of(runtime.snapshot, predictor, state, models, revision, window, shadow)
+        if (own := runtime.snapshot.classifiers.get(name)) and own.learns_from_labels:
+            history = sync.shared.models.get(name, {}).get(own.base_variant)
+            status.learning = promotion.learning_status(own, history)
         return replace(status, reloading=reloads.status().replay.get(name))
 
-    return Router("/", route_handlers=[feedback, classifier_status])
+    @post(
+        "/classifiers/{name:str}/promote",
+        status_code=200,
+        summary="Serve the proposed model",
+        responses=documented(404, 409, 503),
+    )
+    async def promote(name: FromPath[str]) -> promotion.LearningStatus:
+        status = await promotion.promote(store, runtime.snapshot, name)
+        await sync.sync_now()
+        return status
+
+    @post(
+        "/classifiers/{name:str}/rollback",
+        status_code=200,
+        summary="Serve the model that was served before",
+        responses=documented(404, 409, 503),
+    )
+    async def rollback(name: FromPath[str]) -> promotion.LearningStatus:
+        status = await promotion.roll_back(store, runtime.snapshot, name)
+        await sync.sync_now()
+        return status
+
+    return Router("/", route_handlers=[feedback, classifier_status, promote, rollback])
 
 
 def labelled_by(request: AnyRequest, name: str | None) -> str:

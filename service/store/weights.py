@@ -1,0 +1,70 @@
+"""Trained weights in the store. One process trains, and the others wait and read."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from service.errors import StoreUnavailable
+from service.store.documents import Transaction, transact
+from service.store.layout import WEIGHT_CLAIMS, WEIGHTS
+from service.store.resilient import ResilientStore
+
+_POLL_SECONDS, _RENEW_SECONDS = 0.1, 2
+# A process whose claim is older has died.
+_CLAIM_SECONDS = 10
+_CONFIGS_KEPT = 3
+
+
+class StoredWeights:
+    """A `WeightStore`. While the store is down, each process trains for itself."""
+
+    def __init__(self, resilient_store: ResilientStore) -> None:
+        self._resilient_store = resilient_store
+        self._store = resilient_store.store
+
+    async def read(self, classifier: str, weights_id: str) -> bytes | None:
+        return await WEIGHTS.under(classifier).get(self._store, weights_id)
+
+    async def read_or_make(
+        self, classifier: str, weights_id: str, make: Callable[[], Awaitable[bytes]]
+    ) -> bytes:
+        if not self._resilient_store.healthy:
+            return await make()
+        with suppress(StoreUnavailable):
+            while not (weights := await self.read(classifier, weights_id)):
+                if await self._claim(classifier, weights_id):
+                    break
+                await asyncio.sleep(_POLL_SECONDS)
+            else:
+                return weights
+        making = asyncio.ensure_future(make())
+        try:
+            with suppress(StoreUnavailable):
+                while (await asyncio.wait([making], timeout=_RENEW_SECONDS))[1]:
+                    claim = WEIGHT_CLAIMS.under(classifier).put(weights_id, time.time())
+                    await self._store.commit([claim])
+                await self._save(classifier, weights_id, making.result())
+            return await making
+        finally:
+            making.cancel()
+
+    async def _claim(self, classifier: str, weights_id: str) -> bool:
+        claims = WEIGHT_CLAIMS.under(classifier)
+
+        async def claim(transaction: Transaction) -> bool:
+            if time.time() < (await transaction.get(claims, weights_id) or 0) + _CLAIM_SECONDS:
+                return False
+            transaction.write(claims.put(weights_id, time.time()))
+            return True
+
+        return await transact(self._store, claim)
+
+    async def _save(self, classifier: str, weights_id: str, content: bytes) -> None:
+        """Those of older configs go. They can be made again from those configs' files."""
+        claims, weights = WEIGHT_CLAIMS.under(classifier), WEIGHTS.under(classifier)
+        made = {key: moment async for key, moment in claims.stream(self._store)}
+        old = sorted(made.keys() - {weights_id}, key=made.__getitem__)[: 1 - _CONFIGS_KEPT]
+        await self._store.commit(
+            [weights.put(weights_id, content), *map(weights.drop, old), *map(claims.drop, old)]
+        )

@@ -1,0 +1,124 @@
+"""Reviewers' labels train the embedded model, through real processes."""
+
+import itertools
+
+from tests.rig.files import write_json
+from tests.rig.processes import branchwise, eventually
+
+# The names say nothing, so only labels can teach the model.
+TOPICS = {
+    "alpha": ["where is my parcel", "my delivery is late", "track the shipment"],
+    "beta": ["I want a refund", "give me my money back", "reimburse the payment"],
+    "gamma": ["I forgot my password", "I cannot log in", "my account is locked"],
+}
+NUMBERS = itertools.count()
+
+
+def write_config(folder, learn, tree=None, policy=None, **top):
+    write_json(folder / "tree.json", tree or list(TOPICS))
+    classifier = {"taxonomy": "tree.json", "learn": learn, "policy": policy or {}}
+    config = {"backends": {"b": {"kind": "local"}}, "classifiers": {"c": classifier}}
+    return write_json(folder / "c.yaml", config | {"review": {"spot_checks": 1}} | top)
+
+
+def teach(service, rounds):
+    ids = []
+    for _, (label, texts) in itertools.product(range(rounds), TOPICS.items()):
+        for text in texts:
+            ids.append(service.classify(f"{text}, case {next(NUMBERS)}")["id"])
+            service.label(ids[-1], label)
+    return ids
+
+
+def status(service):
+    return service.get("/classifiers/c")
+
+
+def learning_when(service, check):
+    return eventually(lambda: check(found := status(service)["learning"]) and found)
+
+
+def answers(service):
+    replies = [service.classify(f"Hello, {own[0]}", store=False) for own in TOPICS.values()]
+    return [(reply["label"], reply["action"], reply["probability"]) for reply in replies]
+
+
+def has_learned(service):
+    return [answer[:2] for answer in answers(service)] == [(label, "accept") for label in TOPICS]
+
+
+def test_a_proposal_waits_and_then_every_replica_serves_it_until_a_rollback(start, redis, tmp_path):
+    config = write_config(tmp_path, "propose", store=redis.url)
+    service, replica = start("--config", config, "--jobs"), start("--config", config)
+    assert service.http.post("/classifiers/c/promote").status_code == 409
+    before = answers(service)
+    teach(service, 10)
+    found = learning_when(service, lambda one: one["proposed"] and one["proposed"]["labelled"] > 50)
+    model = found["proposed"]
+    assert model["labelled"] + model["comparison"]["rows"] <= 90
+    assert (model["comparison"]["new"]["value"], model["comparison"]["verdict"]) == (1, "better")
+    assert answers(service) == before
+    assert not has_learned(service)
+
+    assert service.http.post("/classifiers/c/promote").status_code == 200
+    assert has_learned(service)
+    eventually(lambda: answers(replica) == answers(service))
+    replica.stop()
+    replica = start("--config", config)
+    assert answers(replica) == answers(service)
+
+    assert service.http.post("/classifiers/c/rollback").json()["served"] is None
+    assert answers(service) == before
+    eventually(lambda: answers(replica) == before)
+    assert service.http.post("/classifiers/c/rollback").status_code == 409
+
+
+def test_auto_is_certified_on_unseen_labels_and_outlives_an_erasure_and_an_edit(start, tmp_path):
+    policy = {"max_error": 0.25}
+    service = start("--config", write_config(tmp_path, "auto", policy=policy), "--jobs")
+    ids = teach(service, 15)
+    eventually(lambda: has_learned(service))
+    found = eventually(lambda: not (one := status(service))["labels_pending"] and one)
+    first = found["learning"]["served"]
+    assert found["certificate"]["labels"] + first["labelled"] <= len(ids)
+
+    for one in ids[:20]:
+        service.http.delete(f"/decisions/{one}")
+    served = learning_when(service, lambda one: one["served"]["id"] != first["id"])["served"]
+    assert served["labelled"] <= len(ids) - 20 - 50
+    assert not served["has_erased_input"]
+    assert has_learned(service)
+
+    write_config(tmp_path, "propose", [*TOPICS, "delta"], policy)
+    assert service.http.post("/reload").status_code in (200, 202)
+    eventually(lambda: has_learned(service) and status(service)["learning"]["learn"] == "propose")
+    assert "after a change of config" in status(service)["learning"]["reason"]
+
+
+def test_a_model_that_would_lose_the_certificate_is_not_promoted(start, tmp_path):
+    tree = {label: {"examples": texts} for label, texts in TOPICS.items()}
+    config = write_config(tmp_path, "auto", tree, {"max_error": 0.25})
+    rows = [f"{own[0]} {n},{label}\n" for n in range(20) for label, own in TOPICS.items()]
+    (tmp_path / "data.csv").write_text("text,label\n" + "".join(rows))
+    assert not branchwise(
+        "evaluate", "data.csv", "--config", config, "--adopt", cwd=tmp_path
+    ).returncode
+    service = start("--config", config, "--jobs")
+    eventually(lambda: has_learned(service))
+    teach(service, 3)
+    found = learning_when(service, lambda one: one["proposed"])
+    assert "would lose its certificate" in found["reason"]
+    refusal = service.http.post("/classifiers/c/promote")
+    assert (refusal.status_code, "would lose" in refusal.text) == (409, True)
+    assert has_learned(service)
+
+
+def test_none_of_these_is_learned(start, tmp_path):
+    tree = {label: {"examples": texts} for label, texts in TOPICS.items()}
+    service = start("--config", write_config(tmp_path, "auto", tree), "--jobs")
+    text = "where is my tax refund from the government"
+    assert service.classify(text, store=False)["action"] == "accept"
+    for number in range(50):
+        service.label(service.classify(f"{text}, case {number}")["id"], None)
+    eventually(lambda: service.classify(text, store=False)["reason"] == "out_of_scope")
+    assert has_learned(service)
