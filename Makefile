@@ -8,7 +8,7 @@ READY := .venv/.ready
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-edits bench-litellm bench-memory bench-record simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-edits bench-embedded bench-litellm bench-memory bench-record simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -36,6 +36,10 @@ bench-litellm: $(READY) .venv-litellm/.ready ## Compare with LiteLLM's proxy
 
 bench-edits: $(READY) ## Measure how soon accepting resumes after an edit; DATA is the folder with CLINC150
 	$(BIN)/python -m loadtest.edits $(DATA)
+
+bench-embedded: $(READY) ## Measure the embedded model's accuracy and learning; DATA is the folder with the data sets
+	$(BIN)/python -m loadtest.embedded $(DATA)
+	$(BIN)/python -m loadtest.learning $(DATA)
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)
