@@ -40,6 +40,7 @@ bench-edits: $(READY) ## Measure how soon accepting resumes after an edit; DATA 
 bench-embedded: $(READY) ## Measure the embedded model's accuracy and learning; DATA is the folder with the data sets
 	$(BIN)/python -m loadtest.embedded $(DATA)
 	$(BIN)/python -m loadtest.learning $(DATA)
+	$(BIN)/python -m loadtest.training $(DATA)
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)

@@ -15,8 +15,7 @@ from tests.rig.processes import Service, eventually
 
 _AT_ONCE = 50
 # Far faster than people label, but slow enough for the worker to train on the way.
-_PAUSE_SECONDS = 1.5
-_QUIET_SECONDS = 20
+_PAUSE_SECONDS = 3
 
 
 def teach(service, rows, labels):
@@ -41,13 +40,12 @@ def teach(service, rows, labels):
     raise SystemExit(f"the training file gave only {given:,} labels")
 
 
-def wait_until_quiet(service):
-    """Until no new model has come for a while."""
-    before = None
-    while before != (learning := service.get("/classifiers/main")["learning"]):
-        before = learning
-        time.sleep(_QUIET_SECONDS)
-    eventually(lambda: not service.get("/classifiers/main")["labels_pending"], 300)
+def wait_for_last_model(service, labels):
+    def is_done():
+        status = service.get("/classifiers/main")
+        return status["learning"]["labels"] * 1.05 > labels and not status["labels_pending"]
+
+    eventually(is_done, 600)
 
 
 def main(data: Path, labels: int = 2000, seed: int = 0, test: str = "clinc150-test.csv"):
@@ -65,7 +63,7 @@ def main(data: Path, labels: int = 2000, seed: int = 0, test: str = "clinc150-te
         service = Service(Path(folder), ["--config", "config.yaml", "--jobs"])
         try:
             errors = teach(service, rows, labels)
-            wait_until_quiet(service)
+            wait_for_last_model(service, labels)
             tests = read_examples(data / test, labelled=True)
             replies = service.classify_all([{"input": row.input, "store": False} for row in tests])
             for event in (*service.events("model_proposed"), *service.events("model_promoted")):

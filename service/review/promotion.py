@@ -36,6 +36,8 @@ class LearningStatus(Struct):
     proposed: TrainedModel | None
     can_roll_back: bool
     reason: str
+    # How many labels there were when the newest model was trained.
+    labels: int
 
 
 def learning_status(classifier: Classifier, history: ModelHistory | None) -> LearningStatus:
@@ -44,7 +46,9 @@ def learning_status(classifier: Classifier, history: ModelHistory | None) -> Lea
         replace(one, state_keys=[]) if one else None for one in (history.served, history.proposed)
     )
     reason = history.reason or f"the first model is trained at {LEAST_LABELS} labels"
-    return LearningStatus(classifier.config.learn, served, proposed, history.can_roll_back, reason)
+    return LearningStatus(
+        classifier.config.learn, served, proposed, history.can_roll_back, reason, history.labels
+    )
 
 
 async def promote(store: Store, snapshot: Snapshot, name: str) -> LearningStatus:
