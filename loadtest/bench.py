@@ -111,7 +111,9 @@ class Bench(ExitStack):
         command = [sys.executable, "-m", "loadtest.upstream", "--port", "PORT", *options]
         return self.start(command, OTHER_CORES).url
 
-    def branchwise(self, upstream, taxonomy, policy=None, cores=(SERVER_CORE,), **settings):
+    def branchwise(
+        self, upstream, taxonomy, policy=None, cores=(SERVER_CORE,), env=None, **settings
+    ):
         backend = {"kind": "systemone", "url": upstream} if upstream else {"kind": "local"}
         config = {
             "backends": {"main": backend},
@@ -121,7 +123,7 @@ class Bench(ExitStack):
         }
         path = self.write(f"{free_port()}.yaml", [config])
         command = [BIN / "branchwise", "serve", "--config", path, "--port", "PORT", "--drain", 0]
-        server = replace(self.start(command, cores, TRACING), config=path)
+        server = replace(self.start(command, cores, TRACING | (env or {})), config=path)
         # Its job worker takes seconds of CPU to start, which are no decision's.
         eventually(
             lambda: "store" in settings or '"working"' in (server.folder / "log").read_text()

@@ -1,11 +1,14 @@
-"""What the embedded model costs: training on 15,000 examples, and a restart with them."""
+"""What the embedded model costs: training on 15,000 examples, a restart with them, and requests."""
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import typer
 
+from loadtest.bench import OTHER_CORES, SERVER_CORE, Bench, interleaved, ratio, typical
+from service.files.datasets import read_examples
 from tests.rig.files import write_json
 from tests.rig.processes import Program
 
@@ -27,8 +30,31 @@ def start(folder):
         server.stop()
 
 
-def main(data: Path):
-    """DATA is the folder with CLINC150."""
+def compare_requests(data, old):
+    """In turns, on the labels' names. `old` is a checkout of another version."""
+    rows, cores = (
+        read_examples(data / "clinc150-test.csv", labelled=True),
+        [SERVER_CORE, *OTHER_CORES[:1]],
+    )
+    with Bench() as bench:
+        bodies = bench.write("bodies", [{"input": row.input} for row in rows])
+        servers = [
+            bench.branchwise(None, data / "clinc150-taxonomy.json", cores=cores, env=env)
+            for env in ({}, {"PYTHONPATH": str(old.resolve())})
+        ]
+        for connections, figure in [(1, "cpu_ms"), (32, "goodput")]:
+            runs = interleaved([partial(one.load, bodies, 3, connections) for one in servers], 3)
+            new, before = (typical(own, figure) for own in runs)
+            print(
+                f"{figure} at {connections}: {ratio(*runs, figure):.0%} ({new:.1f}, {before:.1f})"
+            )
+
+
+def main(data: Path, old: Path | None = None):
+    """DATA is the folder with CLINC150. With OLD, a checkout, requests are compared instead."""
+    if old:
+        compare_requests(data, old)
+        return
     classifier = {
         "taxonomy": str((data / "clinc150-taxonomy.json").resolve()),
         "examples": str((data / "clinc150-train.csv").resolve()),
