@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 
 from service.backends.local.encoder import Encoder
+from service.backends.local.legibility import Vocabulary
 from service.config.backends import BackendConfig
 from service.config.kinds import DEFAULT_ENCODER
 from service.errors import SetupError
@@ -94,3 +95,13 @@ async def test_an_encoder_whose_vectors_are_all_alike_is_still_sure_of_a_clear_c
     }
     reply = await decide_once(write_json(tmp_path / "c.yaml", config), "parcel late")
     assert (reply.label, reply.probability > 0.9) == ("late parcel", True)
+
+
+def test_a_multilingual_vocabulary_reads_its_small_scripts_too(tmp_path):
+    def entries(**counts):
+        letters = {"latin": "a", "cyrillic": "я", "arabic": "ع", "katakana": "ア"}
+        vocabulary = [f"{n}{letters[name]}" for name, count in counts.items() for n in range(count)]
+        return Vocabulary(write_json(tmp_path / "t.json", {"model": {"vocab": vocabulary}}), list)
+
+    assert not entries(latin=1000, katakana=200).has_script_of("アプリ")
+    assert entries(latin=1000, cyrillic=1000, arabic=1000, katakana=200).has_script_of("アプリ")

@@ -10,7 +10,8 @@ from pathlib import Path
 
 # With fewer tokens than this in a script, an encoder only spells its words out.
 _TOKENS_TO_READ = 1000
-_SCRIPTS_OF_A_MULTILINGUAL = 3
+# A multilingual one shares its vocabulary out, and reads a script with far fewer.
+_SCRIPTS_OF_A_MULTILINGUAL, _TOKENS_AMONG_MANY = 3, 100
 _WORD = re.compile(r"[^\W\d_]+")
 # So much of a text tells its language.
 _CHARACTERS_READ = 500
@@ -26,6 +27,8 @@ class Vocabulary:
         texts = (entry if isinstance(entry, str) else entry[0] for entry in entries)
         scripts = Counter(_script(text[-1]) for text in texts if text[-1:].isalpha())
         self._scripts = {name for name, count in scripts.items() if count >= _TOKENS_TO_READ}
+        if len(self._scripts) >= _SCRIPTS_OF_A_MULTILINGUAL:
+            self._scripts = {name for name, count in scripts.items() if count >= _TOKENS_AMONG_MANY}
         # A byte-level vocabulary looks Latin, and a tiny one shows nothing. They read anything.
         self._is_telling = bool(self._scripts) and not any(text == "\u0120the" for text in entries)
         self._is_whole = lru_cache(20_000)(lambda word: len(tokens(word)) == 1)
