@@ -70,7 +70,11 @@ class _ModelGate(Gate):
                 return StepResult(name, "error", error="the backend did not read the whole input")
             probability *= self.factor(question, normalise(session.raw[question.id]))
         passed = passes(probability, self._config.above, self._config.below)
+        passed = passed and not self.is_in_doubt(context)
         return StepResult(name, "pass" if passed else "fail", probability, questions=len(asked))
+
+    def is_in_doubt(self, context: DecisionContext) -> bool:
+        return False
 
 
 class _Question(_ModelGate):
@@ -107,6 +111,12 @@ class _Label(_ModelGate):
         flat = context.policy(classifier.name).rule == "flat"
         questions = [classifier.questionnaire.flat] if flat else self._path
         return [(classifier.session(context), question) for question in questions]
+
+    def is_in_doubt(self, context: DecisionContext) -> bool:
+        """Text that is off topic or negated is still not about the label, as `below` asks."""
+        classifier = self._classifier
+        doubt = context.policy(classifier.name).heeds(classifier.session(context).doubt)
+        return doubt == "unreadable" or (doubt is not None and self._config.above is not None)
 
     def factor(self, question: Question, answer: Answer) -> float:
         return sum(

@@ -52,6 +52,24 @@ async def test_the_policy_says_what_becomes_of_off_topic_text(tmp_path, setting,
         assert (await decide("I cannot log in")).action == "accept"
 
 
+async def test_a_gate_does_not_pass_on_a_doubted_input(tmp_path):
+    gate = {"name": "g", "classifier": "c", "label": "delete_account", "above": 0.5}
+    config = {
+        "backends": {"b": {"kind": "local"}},
+        "classifiers": {"c": {"taxonomy": str(ROOT / "service/example/support.yaml")}},
+        "pipelines": {"p": {"all": [gate]}},
+        "default_classifier": "p",
+    }
+    async with deciding(write_json(tmp_path / "c.yaml", config)) as decide:
+        assert (await decide("Please close my account")).label == "pass"
+        assert (await decide("Please do not close my account")).label == "fail"
+
+
+def test_what_follows_a_mere_greeting_is_no_signature():
+    for text in ("Hello team,\n--\nI lost my card.", "Hi,\n\nThanks,\nbut I lost my card."):
+        assert "I lost my card." in newest_message(text)
+
+
 @pytest.mark.parametrize(
     "rest",
     [
