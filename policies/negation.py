@@ -6,18 +6,22 @@ as "I can't sign in" means what it is about, so only refusals are looked for.
 
 import re
 
-_CLAUSE = re.compile(r"[.!?;,:\n]|\s[-\u2013\u2014]\s|\b(?:but|instead|because)\b", re.IGNORECASE)
+_CLAUSE = re.compile(
+    r"[.!?;,:\n]|\s[-\u2013\u2014]\s|\b(?:but|so|instead|because)\b", re.IGNORECASE
+)
+# As in "do not, under any circumstances, close it".
+_ASIDE = re.compile(r"(?:(?<=do not)|(?<=don't)),[^,.\n]{1,40},")
 # After these, a bare "don't" is short for "I don't".
 _STATES = (
     "know|understand|see|have|get|remember|recall|think|like|recogni[sz]e|seem|work|forget|let"
 )
 _WISHES = "want|need|wish|require|intend|mean to|ask(?:ed)? (?:for|to|you)"
 _REFUSALS = (
-    rf"(?:^|\b(?:please|pls|plz|kindly|and|so|just) )do(?: not|n'?t) (?!(?:{_STATES})\b)",
+    rf"(?:^|\b(?:please|pls|plz|kindly|and|just) )do(?: not|n'?t) (?!(?:{_STATES})\b)",
     r"\bplease (?:never|not)\b",
     rf"(?:n't|\b(?:not|dont|didnt|never|no longer)) (?:really |actually |even )?(?:{_WISHES})",
     r"\bnot (?:asking|looking|trying|interested|requesting|planning)\b",
-    r"\b(?:rather|prefer|decided) not\b",
+    r"\b(?:rather|prefer|decided) (?:not|you (?:did not|didn'?t|do not|don'?t))\b",
     r"(?:n't|\b(?:not|no \w+)) (?:needed|necessary|required)\b",
     r"\bno (?:need|\w+ please)\b",
     r"\b(?:never ?mind|disregard|ignore (?:the|my))\b|^(?:please )?forget (?:about|the|my)\b",
@@ -27,6 +31,6 @@ _REFUSAL = re.compile("|".join(_REFUSALS))
 
 def refusals(text: str) -> str:
     """The clauses that refuse something. Empty if there are none."""
-    plain = text.lower().replace("\u2019", "'")
+    plain = _ASIDE.sub(" ", text.lower().replace("\u2019", "'"))
     clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
     return ". ".join(filter(_REFUSAL.search, clauses))

@@ -63,6 +63,7 @@ async def test_labels_with_few_examples_hold_their_own_beside_labels_with_many(t
             if (labels.index(row.label) % 5 == 0) == many
         ]
         assert np.mean(right) > 0.75
+    assert np.mean([one.reason == "out_of_scope" for one in predictions]) < 0.15
 
 
 def test_check_lists_what_would_make_a_poor_model(tmp_path):

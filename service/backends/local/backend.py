@@ -124,8 +124,8 @@ class LocalBackend:
         self, call: Call, model: Model, text: str, windows: list[Window], refused: list[Window]
     ) -> tuple[_Reading, int]:
         vectors = await self._batcher.embed(windows, call.request_id)
-        logits, closeness = await _run(
-            lambda: (model.logits(vectors, windows), model.closeness(vectors)),
+        logits, is_far = await _run(
+            lambda: (model.logits(vectors, windows), model.is_far(vectors)),
             len(model.weights) * len(vectors) < _QUICK_PRODUCTS,
         )
         best, vocabulary = logits.argmax(), self._encoder.vocabulary
@@ -134,8 +134,11 @@ class LocalBackend:
             vocabulary.has_words_of(text) or model.familiarity(windows[0]) >= _FAMILIAR
         ):
             doubt = "unreadable"
-        elif best == len(model.centroids) or closeness < model.floor:
+        elif best == len(model.centroids):
             doubt = "out_of_scope"
+        elif is_far:
+            # It may be rejected unseen, so any sign of another language counts.
+            doubt = "out_of_scope" if vocabulary.has_words_of(text, strictly=True) else "unreadable"
         elif refused and not model.refuses[best]:
             alone = model.logits(await self._batcher.embed(refused, call.request_id), refused)
             doubt = "negation" if alone.argmax() == best else None

@@ -10,6 +10,7 @@ _LANGUAGES = ("en", "de", "es", "fr", "it", "nl")
 _MOST_LINES, _LINE_START, _LINE_END = 200, 60, 24
 # The library would take "Thanks, but where is my order?" for a signature.
 _GOES_ON = re.compile(r"(thanks|thank you|best|regards|all the best)\b.{24}", re.IGNORECASE)
+_GREETING = re.compile(r"(hi|hello|hey|dear|good \w+)( \w+){0,2}[,!]?", re.IGNORECASE)
 _FOOTER = re.compile(
     r"(this|the information .{0,24}this) (e-?mail|message|communication)\b.{0,100}"
     r"(confidential|privileged|intended (only|solely))",
@@ -27,7 +28,11 @@ def newest_message(text: str) -> str:
     lines = lines[: next(footer, None)]
     outline = [_outline(line) for line in lines[:_MOST_LINES]]
     message = EmailMessage("\n".join(outline), list(_LANGUAGES), keep_hyphen_lists=True).read()
-    body = next((reply.body for reply in message.replies if reply.body), "").split("\n")
+    # What follows a mere greeting is the message, even where it looks like a signature.
+    bodies = (
+        one.full_body if _GREETING.fullmatch(one.body) else one.body for one in message.replies
+    )
+    body = next(filter(None, bodies), "").split("\n")
     whole = dict(zip(outline, lines, strict=False))
     kept = [whole.get(line, line) for line in body]
     if body[-1] == next(filter(None, reversed(outline)), None):

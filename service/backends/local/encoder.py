@@ -1,5 +1,6 @@
 """A sentence encoder on onnxruntime."""
 
+import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
@@ -58,6 +59,7 @@ class Encoder:
         self.vocabulary = Vocabulary(files.tokenizer, self.tokens)
 
     def tokens(self, text: str) -> Window:
+        text = unicodedata.normalize("NFKC", text)  # as for full-width letters
         text = text.lower() if self._files.lowercase else text
         encoding = self._tokenizer.encode(
             text, add_special_tokens=False, padding=None, truncation=None

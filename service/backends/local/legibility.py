@@ -41,13 +41,18 @@ class Vocabulary:
         letters = [_script(one) in self._scripts for one in sample if one.isalpha()]
         return bool(letters) and sum(letters) > len(letters) / 2
 
-    def has_words_of(self, text: str) -> bool:
-        """False where it looks like a language that the encoder was not made for."""
+    def has_words_of(self, text: str, *, strictly: bool = False) -> bool:
+        """False where it looks like a language that the encoder was not made for.
+
+        `strictly` takes less evidence, for a text that the model has made nothing of.
+        """
         if len(self._scripts) >= _SCRIPTS_OF_A_MULTILINGUAL:
             return True
         # Short words are whole in any language.
         words = [word for word in _WORD.findall(text[:_CHARACTERS_READ].lower()) if len(word) > 2]
         broken = len(words) - sum(map(self._is_whole, words))
+        if strictly:
+            return broken < max(len(words) * _BROKEN_SHARE, 1)
         return len(words) < _LEAST_WORDS or broken <= len(words) * _BROKEN_SHARE
 
 

@@ -38,8 +38,8 @@ class Model:
     ngram_weights: Vectors
     # For each leaf, the direction of its texts.
     centroids: Vectors
-    # An input that is less close than this to every centroid is off topic.
-    floor: float
+    # An input that is less close to every centroid than its floor is off topic.
+    floors: Vectors
     # For each leaf: whether its own texts refuse things, as those of "cancel" may.
     refuses: Array
 
@@ -56,8 +56,8 @@ class Model:
         best: Vectors = logits.max(axis=0)
         return best
 
-    def closeness(self, vectors: Vectors) -> float:
-        return float((vectors @ self.centroids.T).max())
+    def is_far(self, vectors: Vectors) -> bool:
+        return bool((vectors @ self.centroids.T < self.floors).all())
 
     def familiarity(self, window: Window) -> float:
         """The share of a text's n-grams that its training texts held."""

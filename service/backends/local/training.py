@@ -23,6 +23,8 @@ from service.backends.local.texts import Labelled, Text
 _COSINE_SCALE, _FITTED_SCALE, _GUESSED_SCALE = 20, 1.4, 1.2
 # The floor of closeness with no examples, and with two or more for each label.
 _FLOORS = 0.27, 0.37
+# A leaf with so many examples has the whole of the fitted floor.
+_EXAMPLES_FOR_FLOOR = 5
 # The share of held-out examples that the fitted floor takes for off topic.
 _BELOW_FLOOR = 0.04
 # As many held-out examples as count equally with the above: for the scale, and for the floor.
@@ -113,9 +115,17 @@ def train(
         lexical.indices,
         lexical.data * np.float32(scale),
         centroids_of(rows[: len(labelled)], targets)[:leaves],
-        floor,
+        _floors(problem, floor, np.array([labelled[at].start for at in examples], int)),
         (refusing >= _REFUSING_SHARE * targets.sum(axis=0))[:leaves],
     )
+
+
+def _floors(problem: _Problem, fitted: float, truths: Array) -> Array:
+    """A leaf with fewer examples than the rest is further from its inputs, so its floor is lower."""
+    counts = np.bincount(truths, minlength=problem.leaves)[: problem.leaves]
+    usual = np.clip(counts.mean(), 1, _EXAMPLES_FOR_FLOOR)
+    floors = np.interp(counts, (0, usual), (min(problem.floor(0), fitted), fitted))
+    return floors.astype(np.float32)
 
 
 def _rows(texts: Sequence[Text]) -> tuple[Rows, Array]:
