@@ -45,7 +45,9 @@ def learning_status(classifier: Classifier, history: ModelHistory | None) -> Lea
     served, proposed = (
         replace(one, state_keys=[]) if one else None for one in (history.served, history.proposed)
     )
-    reason = history.reason or f"the first model is trained at {LEAST_LABELS} labels"
+    reason = (
+        history.reason or f"no model is ready yet; a worker trains one from {LEAST_LABELS} labels"
+    )
     return LearningStatus(
         classifier.config.learn, served, proposed, history.can_roll_back, reason, history.labels
     )
@@ -88,6 +90,13 @@ def serve(history: ModelHistory, model: TrainedModel, reason: str) -> None:
     history.previous = history.served if kept else None
     history.served, history.proposed, history.can_roll_back = model, None, True
     history.reason = reason
+
+
+async def was_certified(store: Store, histories: Histories) -> bool:
+    """Whether the model that was last served, under any config, had a certificate."""
+    served = next((one.served for one in reversed(histories.values())), None)
+    states = await POLICY_STATES.get_all(store, served.state_keys) if served else []
+    return any(is_certified for state in states for _, (is_certified, _) in _certificates(state))
 
 
 async def lost_certificate(store: Store, served: Snapshot, model: TrainedModel) -> str | None:

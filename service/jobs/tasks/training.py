@@ -18,7 +18,13 @@ from service.jobs.tasks import policy_update
 from service.review.evidence import read_evidence
 from service.review.paired_labels import compare_on_labels
 from service.review.policy_states import read_policy_states
-from service.review.promotion import LEAST_LABELS, lost_certificate, serve, update_history
+from service.review.promotion import (
+    LEAST_LABELS,
+    lost_certificate,
+    serve,
+    update_history,
+    was_certified,
+)
 from service.review.served_models import as_trained, is_carried_over, with_served_models
 from service.review.training_set import gather
 from service.review.weighing import weigh
@@ -96,6 +102,9 @@ class _Training:
                 history.proposed, history.trained = None, 0
             if history.served and history.served.id in tainted:
                 history.served.has_erased_input, history.trained = True, 0
+                history.reason = (
+                    "the served model was trained on an erased input; another is coming"
+                )
 
         return await update_history(store, self._classifier, change, forgotten=tainted)
 
@@ -106,8 +115,9 @@ class _Training:
             self._context.runtime.snapshot.policies,
         )
         evidence = await read_evidence(store, classifier)
+        certified = carried_over and await was_certified(store, await MODELS.get(store, name) or {})
         data, inputs = await gather(
-            store, classifier, policies[name], evidence, was_certified=carried_over
+            store, classifier, policies[name], evidence, was_certified=certified
         )
         weights = await self._learner.train(classifier.questionnaire, data)
         model = TrainedModel(
@@ -233,7 +243,8 @@ def _decide(history: ModelHistory, learn: str, lost: str | None, *, carried_over
     elif history.served and history.served.has_erased_input and is_automatic and not is_worse:
         serve(history, model, f"trained again after an erasure: {gain}")
     elif is_automatic and is_better:
-        serve(history, model, f"promoted on evidence: {gain}")
+        assert found
+        serve(history, model, f"promoted at a one-sided p of {found.p_value / 2:.2g}: {gain}")
     else:
         waits = "more evidence" if is_automatic else "you to promote it"
         history.reason = f"proposed: {gain}; it waits for {waits}"
