@@ -115,13 +115,13 @@ def train(
         lexical.indices,
         lexical.data * np.float32(scale),
         centroids_of(rows[: len(labelled)], targets)[:leaves],
-        _floors(problem, floor, np.array([labelled[at].start for at in examples], int)),
+        _floors(problem, floor, np.array([one.start for one in labelled if one.is_example], int)),
         (refusing >= _REFUSING_SHARE * targets.sum(axis=0))[:leaves],
     )
 
 
 def _floors(problem: _Problem, fitted: float, truths: Array) -> Array:
-    """A leaf with fewer examples than the rest is further from its inputs, so its floor is lower."""
+    """A leaf with fewer examples than the rest is further from its inputs, so gets a lower one."""
     counts = np.bincount(truths, minlength=problem.leaves)[: problem.leaves]
     usual = np.clip(counts.mean(), 1, _EXAMPLES_FOR_FLOOR)
     floors = np.interp(counts, (0, usual), (min(problem.floor(0), fitted), fitted))
