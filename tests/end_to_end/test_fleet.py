@@ -26,6 +26,8 @@ def test_every_scrape_has_the_totals_of_all_workers_and_of_this_instance_alone(s
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: first.classify("refund", segments={"c": str(n)}), range(60)))
     second.classify("refund")
+    # Decisions are counted some at a time, a moment after their replies.
+    eventually(lambda: first.metric("decisions_total") >= 60)
     assert {first.metric("decisions_total") for _ in range(10)} == {60}
     assert len(first.samples("segment_decisions_total")) == 6
     assert (first.stop(), second.metric("decisions_total")) == (0, 1)

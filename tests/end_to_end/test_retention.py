@@ -97,7 +97,8 @@ def test_long_inputs_worth_three_times_redis_are_all_stored_and_labels_go_on(ser
             replies = service.classify_all([{"input": text} for text in texts * 5])
             assert [reply["stored"] for reply in replies] == [True] * 10
         assert service.label(replies[0]["id"], "late").status_code == 200
-        assert status_when(service, lambda status: status["labels"])["retention"]["bytes"] < 2**23
+        # The status has the size from before a pass's deletions, until the next pass.
+        assert status_when(service, lambda one: one["labels"] and one["retention"]["bytes"] < 2**23)
         assert Redis.from_url(redis.url).info("errorstats").get("errorstat_OOM") is None
         service.stop()
     finally:
