@@ -77,8 +77,10 @@ def _held_out(
         certificate = policy.learned.certificates_for(policy.learned.models).get(group)
         is_certified = bool(certificate and certificate.threshold is not None)
         is_certified |= was_certified and len(texts) >= labels_at_test(0, policy.max_error)
-        # One that must not be lost gets a second test. Under `auto`, half choose the rule.
-        wanted = labels_at_test(int(is_certified), policy.max_error) * (1 + policy.auto)
+        # Under `auto`, half choose the rule.
+        first, second = (labels_at_test(n, policy.max_error) * (1 + policy.auto) for n in (0, 1))
+        # A certificate that must not be lost gets a second test, if that leaves half to train on.
+        wanted = second if is_certified and 2 * second <= len(texts) else first
         if is_certified or 2 * wanted <= len(texts):
             others = [text for text in texts if text not in held]
             held.update(others[: max(wanted - (len(texts) - len(others)), 0)])
