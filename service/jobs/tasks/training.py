@@ -28,6 +28,7 @@ from service.review.promotion import (
 from service.review.served_models import as_trained, is_carried_over, with_served_models
 from service.review.training_set import gather
 from service.review.weighing import weigh
+from service.store.base import Entry
 from service.store.layout import (
     ERASURES,
     LABEL_REVISIONS,
@@ -139,8 +140,16 @@ class _Training:
         if classifier.trained and classifier.trained.id == model.id:
             await update_history(store, classifier, note)
             return
-        await self._context.commit(*documents)
+        await self._context.commit(*await self._strays(), *documents)
         await self._judge(model, revision, note, carried_over=carried_over)
+
+    async def _strays(self) -> list[Entry]:
+        """Deletions of what an interrupted training has left."""
+        histories = await MODELS.get(self._store, self._name) or {}
+        named = {model.id for history in histories.values() for model in history.models}
+        inputs, weights = TRAINING_INPUTS.under(self._name), WEIGHTS.under(self._name)
+        strays = [key async for key, _ in inputs.stream(self._store) if key not in named]
+        return [*map(inputs.drop, strays), *map(weights.drop, strays)]
 
     async def _judge(
         self,
