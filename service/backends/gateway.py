@@ -153,7 +153,7 @@ class Gateway:
                 self.breaker.failed(request.input_json, context.request_id, reply.bad_answer)
             else:
                 self.breaker.succeeded()
-            model = self._note_model(reply.model)
+            model = self._note_model(reply.model, time.perf_counter() - started)
             self._metrics.answered(request.size, reply.input_tokens, reply.truncated, model)
             span.set_attribute("gen_ai.response.model", reply.model)
             return reply
@@ -173,12 +173,13 @@ class Gateway:
             return "overloaded"
         return "too_large" if isinstance(error, TooLarge) else "error"
 
-    def _note_model(self, model: str) -> str:
+    def _note_model(self, model: str, seconds: float) -> str:
         """Log a new version, and return its name as a metric label."""
         if not model:
             return "relayed"
         now, seen = time.time(), self._models_seen
-        self.latest = ModelSeen(now, model)
+        # By when it was asked, or a slow answer of the old version would hide the new one.
+        self.latest = max(self.latest, ModelSeen(now - seconds, model))
         if model not in seen and len(seen) >= _MODELS_NAMED:
             return "other"
         forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS

@@ -9,7 +9,7 @@ HEARTBEAT_SECONDS = 5
 
 
 class ModelSeen(NamedTuple):
-    """When a backend last answered, and with which model version."""
+    """When the last call that a backend answered was sent, and which model version answered."""
 
     time: float
     model: str
