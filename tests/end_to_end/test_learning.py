@@ -73,11 +73,16 @@ def test_a_proposal_waits_and_then_every_replica_serves_it_until_a_rollback(star
     assert service.http.post("/classifiers/c/rollback").status_code == 409
 
 
+def is_right_and_certified(service):
+    """The threshold is fitted to the traffic, and says nothing of whether a probe reaches it."""
+    return [answer[0] for answer in answers(service)] == [*TOPICS] and status(service)["threshold"]
+
+
 def test_auto_is_certified_on_unseen_labels_and_outlives_an_erasure_and_an_edit(start, tmp_path):
     policy = {"max_error": 0.25}
     service = start("--config", write_config(tmp_path, "auto", policy=policy), "--jobs")
     ids = teach(service, 15)
-    eventually(lambda: has_learned(service))
+    eventually(lambda: is_right_and_certified(service))
     found = eventually(lambda: not (one := status(service))["labels_pending"] and one)
     first = found["learning"]["served"]
     assert found["certificate"]["labels"] + first["labelled"] <= len(ids)
@@ -87,11 +92,15 @@ def test_auto_is_certified_on_unseen_labels_and_outlives_an_erasure_and_an_edit(
     served = learning_when(service, lambda one: one["served"]["id"] != first["id"])["served"]
     assert served["labelled"] <= len(ids) - 20 - 50
     assert not served["has_erased_input"]
-    assert has_learned(service)
+    assert is_right_and_certified(service)
 
     write_config(tmp_path, "propose", [*TOPICS, "delta"], policy)
     assert service.http.post("/reload").status_code in (200, 202)
-    eventually(lambda: has_learned(service) and status(service)["learning"]["learn"] == "propose")
+    eventually(
+        lambda: (
+            is_right_and_certified(service) and status(service)["learning"]["learn"] == "propose"
+        )
+    )
     assert "after a change of config" in status(service)["learning"]["reason"]
 
 
