@@ -20,7 +20,7 @@ from service.backends.local.texts import Labelled, Text
 
 # What multiplies the logits where no example can be held out to fit that: for the labels' own
 # words alone, whose logits are cosines; for a regression; and for one on guessed labels alone.
-_COSINE_SCALE, _FITTED_SCALE, _GUESSED_SCALE = 20, 1.4, 1.2
+_COSINE_SCALE, _FITTED_SCALE, _GUESSED_SCALE = 20, 1.4, 1.0
 # The floor of closeness with no examples, and with two or more for each label.
 _FLOORS = 0.27, 0.37
 # A leaf with so many examples has the whole of the fitted floor.
