@@ -1,6 +1,5 @@
 """What Branchwise costs in the request path. Prints the table of docs/performance.md."""
 
-import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,6 @@ from redis import Redis
 from loadtest.bench import OTHER_CORES, SERVER_CORE, Bench, interleaved, ratio, typical
 from policies.questions import Questionnaire
 from policies.wording import Wording
-from service.backends.local.encoder import Encoder
-from service.config.backends import BackendConfig
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 
@@ -239,26 +236,6 @@ class Benchmark:
             "",
             f"{_figures(runs)}; Redis takes **{(redis.cpu() - before) / decisions * 1e6:.0f} µs** "
             f"of CPU and **{memory['used_memory'] / decisions / 1000:.1f} KB** a decision",
-        )
-
-    def local(self):
-        cores = [SERVER_CORE, *OTHER_CORES[:1]]
-        server = self.bench.branchwise(None, self.clinc, cores=cores)
-        os.sched_setaffinity(0, cores)
-        encoder = Encoder(BackendConfig(kind="local"))
-
-        def one_at_a_time():
-            started = time.perf_counter()
-            for text in self.texts[::3]:
-                encoder.embed(encoder.windows(text))
-            return len(self.texts[::3]) / (time.perf_counter() - started)
-
-        alone, served = interleaved([one_at_a_time, partial(server.load, self.bodies, 5, 32)], 5)
-        gain = median(run.goodput / rate for run, rate in zip(served, alone, strict=True))
-        yield (
-            "The embedded model at 32 connections, against one text at a time",
-            "at least 1.3×",
-            f"**{gain:.2f}×** ({typical(served, 'goodput'):,.0f}/s against {median(alone):,.0f}/s)",
         )
 
     def _compare(self, *servers):
