@@ -16,8 +16,9 @@ help: ## List the targets
 serve: $(SERVABLE) ## Serve the bundled example on 127.0.0.1:8000
 	$(BIN)/branchwise serve $(ARGS)
 
+# The tests already fill the cores, and BLAS threads would only spin against each other.
 test: $(READY) ## Run the tests
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
 	$(BIN)/pytest -m peers $(ARGS)
