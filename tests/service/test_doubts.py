@@ -7,7 +7,7 @@ import pytest
 from policies.negation import refusals
 from service.backends.local.emails import newest_message
 from tests.rig.engine import deciding
-from tests.rig.files import ROOT, shared, write_json
+from tests.rig.files import ROOT, shared, write_config, write_json
 
 THREAD = "We have cancelled your subscription and closed your account.\n" * 3
 NEWEST = "The app crashes whenever I open it."
@@ -107,3 +107,15 @@ def test_other_text_is_read_whole(text):
 )
 def test_a_complaint_refuses_nothing(text):
     assert refusals(text) == ""
+
+
+@pytest.mark.parametrize(("setting", "reason"), [(None, None), ("review", "out_of_scope")])
+async def test_a_remote_backend_is_asked_about_scope_only_on_request(
+    upstream, tmp_path, setting, reason
+):
+    policy = {"out_of_scope": setting} if setting else {}
+    async with deciding(write_config(tmp_path, upstream.url, policy=policy)) as decide:
+        # The stand-in says yes where the input has the question's id as a word.
+        assert (await decide("refund scope")).reason is None
+        assert (await decide("refund")).reason == reason
+    assert sum(one["type"] != "choice" for one in upstream.questions()) == 2 * bool(setting)
