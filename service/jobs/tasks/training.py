@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from audits.paired_figures import PairedAccuracy
 from audits.report.words import points
 from service.domain.ids import time_of
-from service.domain.models import ModelHistory, TrainedModel
+from service.domain.models import Histories, ModelHistory, TrainedModel
 from service.engine.runtime import Runtime
 from service.jobs.context import JobContext
 from service.jobs.tasks import policy_update
@@ -72,7 +72,7 @@ class _Training:
         store, base = self._store, self._classifier.base_variant
         histories = await MODELS.get(store, self._name) or {}
         carried_over = is_carried_over(histories, base)
-        history = await self._note_erasures(histories.get(base) or ModelHistory())
+        history = await self._note_erasures(histories.get(base) or ModelHistory(), histories)
         revision = await LABEL_REVISIONS.get(store, self._name)
         labels = await store.count(LABELS.under(self._name).name)
         # Weights for another encoder are not being served, whatever the history says.
@@ -84,12 +84,12 @@ class _Training:
         elif history.proposed and revision != history.scored and time.time() > history.not_before:
             await self._judge(history.proposed, revision)
 
-    async def _note_erasures(self, history: ModelHistory) -> ModelHistory:
+    async def _note_erasures(self, history: ModelHistory, histories: Histories) -> ModelHistory:
         """A model that was trained on an erased input is deleted, or else soon replaced."""
         store, erasures = self._store, await self._store.count(ERASURES.name)
         if erasures == history.erasures or not history.models:
             return history
-        tainted, histories = set(), await MODELS.get(store, self._name) or {}
+        tainted = set()
         for model in (one for own in histories.values() for one in own.models):
             inputs = await TRAINING_INPUTS.under(self._name).get(store, model.id)
             if inputs and any(await ERASURES.get_all(store, inputs.decisions)):
