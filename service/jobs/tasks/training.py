@@ -76,9 +76,9 @@ class _Training:
         revision = await LABEL_REVISIONS.get(store, self._name)
         labels = await store.count(LABELS.under(self._name).name)
         # Weights for another encoder are not being served, whatever the history says.
-        carried_over |= bool(
-            history.served and history.served.encoder != await self._learner.version()
-        )
+        if history.served:
+            newest = history.proposed or history.served
+            carried_over |= newest.encoder != await self._learner.version()
         if carried_over or _is_due(history, labels, revision):
             await self._train(labels, revision, carried_over=carried_over)
         elif history.proposed and revision != history.scored and time.time() > history.not_before:
