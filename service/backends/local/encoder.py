@@ -3,7 +3,7 @@
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -27,11 +27,20 @@ _OVERLAP_SHARE = 8
 _BATCH_TOKENS = 1024
 # The mean cosine of the probes' pairs under all-MiniLM-L6-v2, which the constants were chosen for.
 _USUAL_CLOSENESS = 0.374
+# Where unrelated texts have a lower cosine than this, centring adds more noise than it removes.
+_WORTH_CENTRING = 0.15
 _POOLED_OUTPUT = "sentence_embedding"
+# What a graph may ask for, from the token ids.
+_INPUTS: dict[str, Callable[[NDArray[np.int64]], NDArray[np.int64]]] = {
+    "input_ids": lambda ids: ids,
+    "attention_mask": lambda ids: np.ones(ids.shape, np.int64),
+    "token_type_ids": lambda ids: np.zeros(ids.shape, np.int64),
+    "position_ids": lambda ids: np.indices(ids.shape)[1],
+}
 
 
 class Encoder:
-    """Turns text into unit vectors, among which unrelated texts have a cosine of about 0.
+    """Turns text into unit vectors, among which unrelated texts have a cosine near 0.
 
     Every method blocks, on one thread, and several may run at once.
     """
@@ -52,7 +61,7 @@ class Encoder:
             self.knows_pooling = is_pooled or files.pooling is not None
             self._opening, self._closing = self._frame()
             self._room = files.tokens - len(self._opening) - len(self._closing)
-            self._centre: Vectors | float = 0
+            self._centre: Vectors | None = None
             self._centre, self.closeness = self._measure()
         except Exception as error:  # neither library has an error type of its own to catch
             raise SetupError(f'model "{config.model}" could not be loaded: {error}') from None
@@ -88,14 +97,10 @@ class Encoder:
 
     def _run(self, windows: list[Window]) -> Vectors:
         ids = np.array([self._opening + one + self._closing for one in windows], dtype=np.int64)
-        feed = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.indices(ids.shape)[1],
-        }
-        (states,) = self._session.run([self._output], {name: feed[name] for name in self._inputs})
-        return unit(unit(self._pool(states) if states.ndim == 3 else states) - self._centre)
+        feed = {name: _INPUTS[name](ids) for name in self._inputs}
+        (states,) = self._session.run([self._output], feed)
+        vectors = unit(self._pool(states) if states.ndim == 3 else states)
+        return vectors if self._centre is None else unit(vectors - self._centre)
 
     def _pool(self, states: Vectors) -> Vectors:
         pooled: Vectors
@@ -107,7 +112,7 @@ class Encoder:
             case "max":
                 pooled = states.max(axis=1)
             case _:
-                pooled = states.mean(axis=1)
+                pooled = states.sum(axis=1)  # the mean, once it is scaled
         return pooled
 
     def _frame(self) -> tuple[Window, Window]:
@@ -118,7 +123,7 @@ class Encoder:
         prefix = self.tokens(self._files.prefix.rstrip())
         return framed[:start] + prefix, framed[start + len(word) :]
 
-    def _measure(self) -> tuple[Vectors, float]:
+    def _measure(self) -> tuple[Vectors | None, float]:
         """What all its vectors share, and how close related texts are then, against the usual.
 
         Some encoders give any two texts a cosine of 0.7 or more.
@@ -129,12 +134,13 @@ class Encoder:
         noise = pairs.var(axis=0, ddof=1).sum() / len(pairs)
         centre = mean * max(1 - noise / (mean @ mean), 0)
         centred = unit(vectors - centre)
-        related = float((centred[::2] * centred[1::2]).sum(axis=1).mean())
-        return centre, max(related, 0.05) / _USUAL_CLOSENESS
+        related = float(np.vecdot(centred[::2], centred[1::2]).mean())
+        is_needed = centre @ centre > _WORTH_CENTRING
+        return centre if is_needed else None, max(related, 0.05) / _USUAL_CLOSENESS
 
 
 def unit(vectors: Vectors) -> Vectors:
-    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+    scaled: Vectors = vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-24)[..., None]
     return scaled
 
 
