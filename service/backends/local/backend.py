@@ -1,6 +1,7 @@
 """The embedded backend: a sentence encoder, and a model trained for each classifier."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class _Reading:
     """What one model makes of one input."""
 
     vectors: Vectors
-    logits: Vectors
+    logits: list[float]
     doubt: Doubt | None
 
 
@@ -142,23 +143,26 @@ class LocalBackend:
         elif refused and not model.refuses[best]:
             alone = model.logits(await self._batcher.embed(refused, call.request_id), refused)
             doubt = "negation" if alone.argmax() == best else None
-        return _Reading(vectors, logits, doubt), sum(map(len, windows))
+        return _Reading(vectors, logits.tolist(), doubt), sum(map(len, windows))
 
     def _score(self, question: Question, loaded: Loaded, reading: _Reading) -> dict[str, float]:
         """A parent scores as its best leaf does, or in the paper wording as its own words do."""
-        nodes = question.nodes
-        if not any(node.children for node in nodes):
-            scores = reading.logits[[node.start for node in nodes]]
-        elif loaded.own_words:
+        nodes, logits = question.nodes, reading.logits
+        if loaded.own_words and any(node.children for node in nodes):
             words = np.stack([loaded.own_words[node] for node in nodes])
             temperature = self._config.temperature or _PAPER_TEMPERATURE * self._encoder.closeness
-            scores = (words @ reading.vectors.T).max(axis=1) / temperature
+            scores = ((words @ reading.vectors.T).max(axis=1) / temperature).tolist()
         else:
-            starts = [node.start for node in nodes]
-            scores = np.maximum.reduceat(reading.logits[: nodes[-1].stop], starts)
-        weights = np.exp(scores.astype(float) - scores.max())
-        probabilities = (weights / weights.sum()).round(self._config.decimals)
-        return dict(zip(question.keys, probabilities.tolist(), strict=True))
+            scores = [
+                max(logits[node.start : node.stop]) if node.children else logits[node.start]
+                for node in nodes
+            ]
+        top, steps = max(scores), 10**self._config.decimals
+        weights = [math.exp(score - top) for score in scores]
+        scale = steps / sum(weights)
+        return dict(
+            zip(question.keys, [round(one * scale) / steps for one in weights], strict=True)
+        )
 
 
 async def _run(work: Callable[[], _Result], quick: bool) -> _Result:
