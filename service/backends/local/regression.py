@@ -46,6 +46,11 @@ class Fit:
     ngram_weights: csr_array
     biases: Vectors
 
+    @property
+    def length(self) -> float:
+        """The mean over its columns."""
+        return float(np.linalg.norm(self.weights, axis=1).mean())
+
     def logits(self, rows: Rows) -> Vectors:
         logits: Vectors = (
             rows.vectors @ self.weights.T

@@ -18,9 +18,9 @@ from service.backends.local.propagation import guess_labels, neighbour_graph
 from service.backends.local.regression import Fit, Rows, centroids_of, fit
 from service.backends.local.texts import Labelled, Text
 
-# What multiplies the logits where no example can be held out to fit that: for the labels' own
-# words alone, whose logits are cosines; for a regression; and for one on guessed labels alone.
-_COSINE_SCALE, _FITTED_SCALE, _GUESSED_SCALE = 20, 1.4, 1.0
+# Where no example can be held out to fit it, the logits are scaled so that a column's weights have
+# this mean length: without unlabelled texts, and with them.
+_LENGTH, _LENGTH_WITH_GUESSES = 19, 12
 # The floor of closeness with no examples, and with two or more for each label.
 _FLOORS = 0.27, 0.37
 # A leaf with so many examples has the whole of the fitted floor.
@@ -65,16 +65,14 @@ class _Problem:
             return found
         first = self.targets.shape[0]
         unlabelled = self.rows[first:]
-        own = softmax(found.logits(unlabelled) * self.scale(examples, guessed=False), axis=1)
+        own = softmax(found.logits(unlabelled) * self.scale(found, _LENGTH), axis=1)
         cosines = unlabelled.vectors @ centroids_of(labelled, targets).T
         guesses = guess_labels(self.graph, own, cosines, self.floor(examples))
         (guessed,) = guesses.sum(axis=1).nonzero()
         return fit(self.rows[np.append(kept, first + guessed)], vstack([targets, guesses[guessed]]))
 
-    def scale(self, examples: int, *, guessed: bool) -> float:
-        if examples:
-            return _FITTED_SCALE
-        return _GUESSED_SCALE if guessed else _COSINE_SCALE / self.closeness
+    def scale(self, found: Fit, length: float) -> float:
+        return length / found.length / self.closeness
 
     def floor(self, examples: int) -> float:
         return float(np.interp(examples / self.leaves, (0, 2), _FLOORS)) * self.closeness
@@ -99,10 +97,10 @@ def train(
     problem = _Problem(rows, targets, leaves, closeness, graph)
 
     found = problem.solve(np.arange(len(labelled)), len(examples))
-    scale, floor = _calibrate(problem, labelled, examples)
+    scale, floor = _calibrate(problem, found, labelled, examples)
     if temperature:
         # It divides cosines, as it would with columns of length 1.
-        scale = 1 / temperature / float(np.linalg.norm(found.weights, axis=1).mean())
+        scale = 1 / temperature / found.length
     (used,) = np.diff(found.ngram_weights.indptr).nonzero()
     lexical = found.ngram_weights[used]
     refusing = targets.T @ np.array([one.text.refuses for one in labelled], np.float32)
@@ -146,10 +144,10 @@ def _targets(labelled: Sequence[Labelled], columns: int) -> csr_array:
 
 
 def _calibrate(
-    problem: _Problem, labelled: Sequence[Labelled], examples: Array
+    problem: _Problem, found: Fit, labelled: Sequence[Labelled], examples: Array
 ) -> tuple[float, float]:
     """The scale of the logits and the floor of closeness, by cross-validation on the examples."""
-    scale = problem.scale(len(examples), guessed=problem.graph is not None)
+    scale = problem.scale(found, _LENGTH if problem.graph is None else _LENGTH_WITH_GUESSES)
     floor = problem.floor(len(examples))
     if len(examples) < 2 * _FOLDS:
         return scale, floor
@@ -168,8 +166,8 @@ def _calibrate(
         cells += len(problem.rows) * problem.targets.shape[1]
         if len(held_truths) >= _ENOUGH_HELD_OUT or cells >= _FOLD_CELLS:
             break
-    fitted = _best_scale(np.concatenate(logits), np.array(held_truths))
-    scale *= (fitted / scale) ** (len(held_truths) / (len(held_truths) + _TRUSTED_FOR_SCALE))
+    correction = _best_scale(np.concatenate(logits) * scale, np.array(held_truths))
+    scale *= correction ** (len(held_truths) / (len(held_truths) + _TRUSTED_FOR_SCALE))
     if cosines:
         trust = len(cosines) / (len(cosines) + _TRUSTED_FOR_FLOOR)
         floor += (float(np.quantile(cosines, _BELOW_FLOOR)) - floor) * trust
