@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from msgspec import Struct
 from msgspec.structs import replace
 
+from audits.report.words import points
 from policies.learned import EVERYONE
 from service.domain.models import Histories, ModelHistory, TrainedModel
 from service.domain.review import PolicyState
@@ -24,6 +25,8 @@ from service.store.layout import (
 )
 
 LEAST_LABELS = 20
+# The exact test's two-sided p-value at which `auto` promotes: 5%, one-sided.
+_PROMOTED_AT = 0.1
 _CONFIGS_KEPT = 3
 
 
@@ -165,3 +168,32 @@ def _learner(snapshot: Snapshot, name: str) -> Classifier:
             f'"{name}" does not learn; that takes a backend of kind "local", and "learn" not off'
         )
     return classifier
+
+
+def promote_or_wait(
+    history: ModelHistory, learn: str, lost: str | None, *, carried_over: bool
+) -> None:
+    """Promote the proposed model, or say why it waits."""
+    model = history.proposed
+    assert model
+    found = model.comparison
+    gain = (
+        f"{points(found.difference)} on {found.rows:,} labels that neither model was trained on"
+        if found
+        else "no label can test it yet"
+    )
+    is_worse = bool(found and found.verdict == "worse")
+    is_better = bool(found and found.fixed > found.broken and found.p_value <= _PROMOTED_AT)
+    is_automatic = learn == "auto" and not history.paused
+    if lost:
+        history.reason = f"proposed: {gain}; it can't be promoted, since {lost}"
+    elif carried_over and not is_worse:
+        serve(history, model, f"trained again after a change of config: {gain}")
+    elif history.served and history.served.has_erased_input and is_automatic and not is_worse:
+        serve(history, model, f"trained again after an erasure: {gain}")
+    elif is_automatic and is_better:
+        assert found
+        serve(history, model, f"promoted at a one-sided p of {found.p_value / 2:.2g}: {gain}")
+    else:
+        waits = "more evidence" if is_automatic else "you to promote it"
+        history.reason = f"proposed: {gain}; it waits for {waits}"
