@@ -37,7 +37,7 @@ def describe(config: Config, data_dir: Path) -> None:
         console.print(_costs(predictor))
     console.print(
         "Costs are per decision, with coherence, for a model that is sure of its answers.\n"
-        "Tokens are a high estimate at Jev's billing, without the input.\n"
+        "Tokens are a high estimate, without the input.\n"
     )
     console.print("retention", style="bold")
     for line in asyncio.run(describe_retention(config, data_dir, list(snapshot.predictors))):

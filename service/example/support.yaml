@@ -16,7 +16,7 @@ billing:
 account:
   children:
     login:
-      description: Cannot sign in
+      description: Cannot sign in, or has lost a password
       examples: [I forgot my password, The two-factor code never arrives]
     profile:
       description: Wants to change account details

@@ -92,3 +92,9 @@ def test_evaluate_scores_rows_that_fit_no_label(tmp_path):
     assert (report["off_topic"]["rows"], report["off_topic"]["not_accepted"]["value"]) == (20, 0.1)
     assert [one["threshold"] for one in report["certificates"].values()] == [None]
     assert "Of 20 rows that no label fits" in printed
+
+
+def test_check_finds_nothing_to_warn_of_in_the_bundled_example(tmp_path):
+    printed = branchwise("check", cwd=tmp_path).stdout
+    assert ("warning" in printed, "Jev" in printed) == (False, False)
+    assert printed.endswith("The config is valid.\n")
