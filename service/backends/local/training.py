@@ -22,7 +22,7 @@ from service.backends.local.texts import Labelled, Text
 # this mean length: without unlabelled texts, and with them.
 _LENGTH, _LENGTH_WITH_GUESSES = 19, 12
 # The floor of closeness with no examples, and with two or more for each label.
-_FLOORS = 0.27, 0.37
+_FLOORS = 0.29, 0.39
 # A leaf with so many examples has the whole of the fitted floor.
 _EXAMPLES_FOR_FLOOR = 5
 # The share of held-out examples that the fitted floor takes for off topic.
