@@ -4,6 +4,7 @@ import itertools
 
 from tests.rig.files import write_json
 from tests.rig.processes import branchwise, eventually
+from tests.service.test_encoder_files import write_encoder
 
 # The names say nothing, so only labels can teach the model.
 TOPICS = {
@@ -131,3 +132,18 @@ def test_none_of_these_is_learned(start, tmp_path):
         service.label(service.classify(f"{text}, case {number}")["id"], None)
     eventually(lambda: service.classify(text, store=False)["reason"] == "out_of_scope")
     assert has_learned(service)
+
+
+def test_a_new_encoder_under_the_same_name_gets_a_model_of_its_own(start, tmp_path):
+    (folder := tmp_path / "encoder").mkdir()
+    config = write_config(tmp_path, "auto", backends={"b": {"kind": "local", "model": "./encoder"}})
+    encoders = []
+    for seed in (0, 1):
+        write_encoder(folder, seed=seed)
+        service = start("--config", config, "--jobs")
+        teach(service, 0 if encoders else 10)
+        encoders.append(service.classify("my parcel", store=False)["model"])
+        learning_when(service, lambda one: (one["served"] or {}).get("encoder") == encoders[-1])
+        eventually(lambda own=service: [label for label, *_ in answers(own)] == list(TOPICS))
+        service.stop()
+    assert encoders[0] != encoders[1]

@@ -15,8 +15,8 @@ from tests.rig.files import shared, write_json
 from tests.rig.processes import branchwise
 
 
-def config_for(folder, tree):
-    classifier = {"taxonomy": str(write_json(folder / "tree.json", tree))}
+def config_for(folder, tree, **settings):
+    classifier = {"taxonomy": str(write_json(folder / "tree.json", tree)), **settings}
     config = {"backends": {"b": {"kind": "local"}}, "classifiers": {"c": classifier}}
     return write_json(folder / "c.yaml", config)
 
@@ -98,3 +98,13 @@ def test_check_finds_nothing_to_warn_of_in_the_bundled_example(tmp_path):
     printed = branchwise("check", cwd=tmp_path).stdout
     assert ("warning" in printed, "Jev" in printed) == (False, False)
     assert printed.endswith("The config is valid.\n")
+
+
+async def test_a_few_unlabelled_texts_leave_the_probabilities_near_the_accuracy(tmp_path):
+    rows = read_examples(shared("data/clinc150-validation.csv"), labelled=True)
+    with (tmp_path / "inbox.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["text"], *([row.input] for row in rows[1::30])])
+    config = config_for(tmp_path, sorted({row.label for row in rows}), unlabelled="inbox.csv")
+    found = await accuracy.decide_all(config, rows[::10])
+    right = [one.leaf.name == row.label for one, row in zip(found, rows[::10], strict=True)]
+    assert np.mean([one.probability for one in found]) == pytest.approx(np.mean(right), abs=0.12)
