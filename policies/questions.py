@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from operator import itemgetter
@@ -38,6 +38,11 @@ class Question:
     options: tuple[Option, ...]
     # None for a yes-or-no question.
     questionnaire: "Questionnaire | None" = None
+    # True for a group, a final or a rotation, whose answer only goes into another's.
+    is_part: bool = False
+    # For a rotation: the id of the question whose shuffles it has, and how far it turns them.
+    origin: str = ""
+    turn: int = 0
     keys: tuple[str, ...] = field(init=False)
     tokens: int = field(init=False)
     nodes: tuple[Node, ...] = field(init=False)
@@ -46,7 +51,8 @@ class Question:
     def __post_init__(self) -> None:
         self.keys = tuple(option.key for option in self.options)
         self.nodes = tuple(option.node for option in self.options)
-        self._salt = _digest(self.id) + 1
+        self.origin = self.origin or self.id
+        self._salt = _digest(self.origin) + 1
         self.tokens = (
             estimate_tokens(self.instructions)
             + sum(option.tokens for option in self.options)
@@ -58,25 +64,42 @@ class Question:
         """From probabilities by key to an answer."""
         return itemgetter(*self.keys)
 
+    def part(self, name: str, options: Iterable[Option]) -> "Question":
+        """The same question, among some of its options."""
+        return replace(self, id=f"{self.id}-{name}", options=(*options,), is_part=True, origin="")
+
+    def rotated(self, turn: int) -> "Question":
+        """The same question, shown from so many places further on."""
+        return replace(self, id=f"{self.id}-turn-{turn}", is_part=True, turn=turn)
+
+    def shown(self, seed: Seed) -> list[Option]:
+        """The options, in the order in which the model is to see them."""
+        return [self.options[position] for position in self._order(*self.arrangement(seed))]
+
     def arrangement(self, seed: Seed) -> tuple[int, int]:
         """Which of the question's shuffles is shown, and the place in it at which to start.
 
         Starting anywhere puts every option in every position equally often, and lets a backend
         encode each shuffle once.
         """
+        number, first = self._draw(seed)
+        return number, (first + self.turn) % len(self.options)
+
+    def shuffle(self, number: int) -> list[int]:
+        """Positions of the options. Hashing keeps them the same in every process."""
+        positions = range(len(self.options))
+        return sorted(positions, key=lambda at: _digest(f"{self.origin} {number} {at}"))
+
+    def _draw(self, seed: Seed) -> tuple[int, int]:
         size = len(self.options)
         served = divmod(seed.served // self._salt % (SHUFFLES * size), size)
         if not seed.permutation or size < 2:
             return served
         # Two arrangements can give one order, so it is the orders that are compared.
         baseline = self._order(*served)
-        draws = (_digest(f"{self.id} {seed.served} {seed.permutation} {n}") for n in count())
+        draws = (_digest(f"{self.origin} {seed.served} {seed.permutation} {n}") for n in count())
         others = (divmod(draw % (SHUFFLES * size), size) for draw in draws)
         return next(one for one in others if self._order(*one) != baseline)
-
-    def shuffle(self, number: int) -> list[int]:
-        """Positions of the options. Hashing keeps them the same in every process."""
-        return sorted(range(len(self.options)), key=lambda at: _digest(f"{self.id} {number} {at}"))
 
     def _order(self, number: int, first: int) -> list[int]:
         positions = self.shuffle(number)

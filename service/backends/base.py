@@ -215,9 +215,6 @@ class Backend(Protocol):
     def learner(self) -> Learner | None:
         """None unless the backend is trained for each classifier."""
 
-    async def prepare(self, questionnaire: Questionnaire) -> None:
-        """Do ahead of time whatever depends only on the questions."""
-
     async def answer(self, call: Call) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -1,6 +1,7 @@
 """Fitting questions into calls."""
 
 from collections.abc import Sequence
+from math import inf
 
 from policies.questions import Question
 from service.backends.base import REQUEST_TOKENS, ModelInput
@@ -21,13 +22,14 @@ def fits(
     return REQUEST_TOKENS + input_tokens + sum(q.tokens for q in questions) <= limits.tokens
 
 
-def accepts_question(question: Question, limits: Limits) -> bool:
-    """Whether the backend can be asked this question at all."""
-    return (
-        len(question.options) <= limits.options
-        and question.tokens < (limits.question_tokens or question.tokens + 1)
-        and fits([question], limits)
-    )
+def most_options(limits: Limits) -> int:
+    """Of one question."""
+    return min(limits.options, limits.total_options or limits.options)
+
+
+def most_tokens(limits: Limits) -> float:
+    """Of one question, which must leave room for some input."""
+    return min((limits.question_tokens or inf) - 1, (limits.tokens or inf) - REQUEST_TOKENS)
 
 
 def pack(

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.json import encode
 
 from policies.answers import BadAnswer
-from policies.questions import Question, Questionnaire, Seed, YesOrNo
+from policies.questions import Question, Seed, YesOrNo
 from service.backends.base import Call, RelayRequest, RelayResponse, Reply
 from service.backends.connection import Connection
 from service.config.backends import BackendConfig
@@ -71,7 +71,7 @@ class SystemOneRelay:
 
 
 class SystemOneBackend:
-    """Asks a server that speaks System One, with each question's JSON encoded ahead of time."""
+    """Asks a server that speaks System One, with each question's JSON encoded only once."""
 
     learner = None
 
@@ -81,11 +81,7 @@ class SystemOneBackend:
         self.connection = Connection(name, config)
         self.relay = SystemOneRelay(self.connection)
         self._opening = b'{"model":%b,"state":' % encode(config.model)
-        self._encoded = WeakKeyDictionary[Questionnaire, dict[str, _Encoded]]()
-
-    async def prepare(self, questionnaire: Questionnaire) -> None:
-        questions = questionnaire.first_round(flat=True, tree=True)
-        self._encoded[questionnaire] = {question.id: _Encoded(question) for question in questions}
+        self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
     async def answer(self, call: Call) -> Reply:
         _, received = await self.connection.post(self._body(call), call.headers)
@@ -116,17 +112,14 @@ class SystemOneBackend:
 
     def _body(self, call: Call) -> bytes:
         parts: list[bytes | memoryview] = [self._opening, call.model_input.json, b',"questions":{']
-        # A call's choices are all of one questionnaire.
-        owner = next((one.questionnaire for one in call.questions if one.questionnaire), None)
-        prepared = self._encoded.get(owner, {}) if owner else {}
         for question in call.questions:
             if isinstance(question, YesOrNo):
                 asked = {"type": "noul", "instructions": question.instructions}
                 parts += encode({question.id: asked})[1:-1], b","
             else:
-                parts += (prepared.get(question.id) or _Encoded(question)).arranged(
-                    question, call.seed
-                )
+                if not (encoded := self._encoded.get(question)):
+                    encoded = self._encoded[question] = _Encoded(question)
+                parts += encoded.arranged(question, call.seed)
         parts[-1] = b"}%b}" % self.extra_fields(call)
         return b"".join(parts)
 

@@ -35,6 +35,8 @@ class Capabilities:
     key_variable: str | None = None
     # A model's name means the same weights on every server of this kind.
     global_model_names: bool = True
+    # Its model reads the options as a list, so their order can matter.
+    reads_order: bool = True
     # One question about all the leaves is more accurate than a question for each level.
     prefers_flat: bool = False
     # More questions in a call take no more time, so the whole tree is asked at once if it fits.
@@ -96,6 +98,7 @@ KINDS: Mapping[str, Capabilities] = {
         remote=False,
         free_questions=False,
         learns=True,
+        reads_order=False,
         model_folder=True,
         parallel_inputs=1,
     ),

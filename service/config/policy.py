@@ -3,14 +3,24 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from policies.rules import Rule
 from policies.wording import Style
 from service.config.values import File, Name, OneOrMore, Section, Share
 
+MOST_ORDERS = 255
+
+
+def _check_orders(value: object) -> object:
+    if value != "all" and not (type(value) is int and 1 <= value <= MOST_ORDERS):
+        raise ValueError(f'write a whole number from 1 to {MOST_ORDERS}, or "all"')
+    return value
+
+
 Expand = Literal["needed", "all"]
 OutOfScope = Literal["review", "reject", "off"]
+Orders = Annotated[int | Literal["all"], BeforeValidator(_check_orders)]
 MaxError = Annotated[float, Field(ge=0.001, le=0.5)]
 
 
@@ -56,6 +66,8 @@ class Policy(Routing):
     overrides: tuple[Override, ...] = ()
     budget: SearchBudget = SearchBudget()
     finalists: int = Field(8, ge=3)
+    # How many option orders each question is asked in. With `all`, one for each of its options.
+    orders: Orders = 1
     # A dimension whose every value needs a certificate of its own.
     max_error_by: Name | None = None
     # Rules whose accuracies are this close count as equally good, and the cheaper wins.

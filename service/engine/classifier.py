@@ -11,14 +11,15 @@ from audits import trials
 from audits.observations import RuleScores, score_rules
 from policies.answers import Masses, best, by_node
 from policies.inputs import Doubt, text_key
+from policies.presentation import Presentation
 from policies.questions import Question, Questionnaire
 from policies.rules import RULES, Plan, Rule
 from policies.scope import SCOPE, is_off_topic, scope_question
 from policies.search import Budget
 from policies.taxonomy import Node
 from policies.wording import Style, Wording
-from service.backends.packing import accepts_question, fits
-from service.config.policy import Expand
+from service.backends.packing import fits, most_options, most_tokens
+from service.config.policy import MOST_ORDERS, Expand
 from service.config.schema import Config
 from service.domain.decisions import Reason, Versions
 from service.engine.context import DecisionContext
@@ -65,7 +66,20 @@ class Classifier(Predictor):
             taxonomy, Wording(self.wording, backend.keys, backend.limits.option_tokens or 120)
         )
         check_limits(self.config.taxonomy, self.questionnaire, self.backend_name, backend.limits)
-        self.flat_fits = accepts_question(self.questionnaire.flat, backend.limits)
+        orders = self.config.policy.orders if backend.capabilities.reads_order else 1
+        self.presentation = Presentation(
+            MOST_ORDERS if orders == "all" else orders,
+            most_options(backend.limits),
+            most_tokens(backend.limits),
+            backend.decimals,
+        )
+        # With one level, the flat question is a node's own, and is asked in groups if it must be.
+        self.flat_fits = taxonomy.levels == 1 or self.presentation.fits(self.questionnaire.flat)
+        self._split = {
+            question.id: str(node) or "the top level"
+            for node, question in self.questionnaire.by_node.items()
+            if self.presentation.is_split(question)
+        }
         self.rules = tuple(rule for rule in RULES if rule != "flat" or self.flat_fits)
         self.configured_policies = resolve(self.config.policy, self._backend_default())
         if any(policy.rule not in self.rules for policy in self.configured_policies):
@@ -83,8 +97,13 @@ class Classifier(Predictor):
         self.plan = cache(self._plan)
 
     def session(self, context: DecisionContext, time_share: float = 1) -> BackendSession:
-        version = self.taxonomy.version
-        return context.session(self.answers_key, self.backend_name, version, time_share)
+        return context.session(
+            self.answers_key,
+            self.backend_name,
+            self.taxonomy.version,
+            self.presentation,
+            time_share,
+        )
 
     async def predict(
         self, context: DecisionContext, rule: Rule | None = None, *, as_distribution: bool = False
@@ -127,6 +146,7 @@ class Classifier(Predictor):
             warnings=[*session.warnings()],
             opened_fully=plan.opens_everything,
             doubt=doubt,
+            split=[name for asked, name in self._split.items() if asked in session.raw],
             rejected=reason == "out_of_scope" and policy.out_of_scope == "reject",
         )
 
@@ -146,7 +166,9 @@ class Classifier(Predictor):
     def questions_to_replay(self) -> int:
         if any(policy.auto for policy in self.configured_policies):
             lazily = sum(self.typical_cost(rule, "all", True).questions for rule in self.rules)
-            return len(self.questionnaire.by_node) + 2 if self._tree_fits else ceil(lazily)
+            return (
+                self._tree_questions + 2 * self._flat_questions if self._tree_fits else ceil(lazily)
+            )
         return self.questions_per_decision()
 
     async def score(self, context: DecisionContext, gold: str | None) -> RuleScores:
@@ -171,11 +193,12 @@ class Classifier(Predictor):
         return found | {"served": found.get(prediction.rule, {prediction.leaf: 1.0})}
 
     def audit_questions(self, *, whole_tree: bool) -> int | None:
-        flat = self.flat_fits and self.taxonomy.levels > 1
+        flat = self._flat_questions * (self.flat_fits and self.taxonomy.levels > 1)
         if not whole_tree:
             return self.questions_per_decision() + flat
         runoff = any(policy.rule == "runoff" for policy in self.configured_policies)
-        return len(self.questionnaire.by_node) + flat + runoff if self._tree_fits else None
+        final = self.presentation.count(self.questionnaire.coarse)
+        return self._tree_questions + flat + runoff * final if self._tree_fits else None
 
     def questions_per_decision(self) -> int:
         """Under the costliest of its policies, without coherence."""
@@ -191,7 +214,9 @@ class Classifier(Predictor):
         return list(dict.fromkeys([prediction.leaf, *best(masses, count)]))[:count]
 
     def typical_cost(self, rule: Rule, expand: Expand, coherence: bool) -> CostEstimate:
-        return typical_cost(self.plan(rule, expand, coherence), self.backend.limits)
+        return typical_cost(
+            self.plan(rule, expand, coherence), self.presentation, self.backend.limits
+        )
 
     def typical_costs(self) -> dict[Rule, CostEstimate]:
         policy = self.configured_policies.default
@@ -213,7 +238,9 @@ class Classifier(Predictor):
             await session.decide(plan)
         answers = session.answers()
         return {
-            rule: cost(plan, self.backend.limits, lambda question: answers[question.id])
+            rule: cost(
+                plan, self.presentation, self.backend.limits, lambda question: answers[question.id]
+            )
             for rule, plan in plans.items()
         }
 
@@ -243,12 +270,20 @@ class Classifier(Predictor):
             yield f"trained on {examples:,} examples and {unlabelled}; learn: {self.config.learn}"
         if shadow := self.config.shadow:
             yield f'"{shadow.classifier}" shadows {shadow.share * 100:g}% of its decisions'
+        if (orders := self.presentation.orders) > 1:
+            how_many = "all its" if orders == MOST_ORDERS else f"up to {orders}"
+            yield f"each question is asked in {how_many} option orders, which the costs include"
+        if names := [*self._split.values()]:
+            more = f" and {len(names) - _BRANCHES_SHOWN} more" if names[_BRANCHES_SHOWN:] else ""
+            yield f"too wide, so asked in groups: {', '.join(names[:_BRANCHES_SHOWN])}{more}"
         if not self.flat_fits:
             yield "the flat question doesn't fit, so coherence is measured among finalists"
         if self.configured_policies.default.expand == "all" and not self._tree_fits:
             yield "the tree is over the question budget, so it is searched as needed"
 
     def warnings(self) -> Iterator[str]:
+        if self.config.policy.orders != 1 and self.presentation.orders == 1:
+            yield f'in "{self.name}", orders has no effect: the backend ignores option order'
         owners: dict[str, Node] = {}
         for leaf in self.taxonomy.leaves:
             for text in leaf.examples:
@@ -259,6 +294,16 @@ class Classifier(Predictor):
     @property
     def _tree_fits(self) -> bool:
         return self.plan("marginal", "all", True).tree_fits
+
+    @property
+    def _tree_questions(self) -> int:
+        return self.presentation.count(*self.questionnaire.by_node.values())
+
+    @property
+    def _flat_questions(self) -> int:
+        """Or those of the question among finalists that stands in for it."""
+        finalists = self.questionnaire.among(self.taxonomy.leaves[: self._finalists])
+        return self.presentation.count(self.questionnaire.flat if self.flat_fits else finalists)
 
     async def _ask_ahead(self, context: DecisionContext, *, whole_tree: bool) -> BackendSession:
         """Ask in one round what the rules would ask in several."""
@@ -272,6 +317,10 @@ class Classifier(Predictor):
         if self.learns:
             settings = [backend.temperature, backend.pooling, backend.prefix, _TRAINING_METHOD]
             model += [settings, sorted(self.source.unlabelled_keys), trained and trained.id]
+        if self.presentation.orders > 1:
+            model += [self.presentation.orders]
+        if self._split:
+            model += [most_options(backend.limits), str(most_tokens(backend.limits))]
         return hash_versions(
             self.taxonomy.version,
             self.questionnaire.version,
@@ -300,7 +349,8 @@ class Classifier(Predictor):
 
     def _backend_default(self) -> ResolvedPolicy:
         capabilities, limits = self.backend.capabilities, self.backend.limits
-        everything = self.questionnaire.first_round(flat=self.flat_fits, tree=True)
+        questions = self.questionnaire.first_round(flat=self.flat_fits, tree=True)
+        everything = next(self.presentation.rounds(*questions))
         return ResolvedPolicy(
             "flat" if capabilities.prefers_flat and self.flat_fits else "marginal",
             "all" if capabilities.parallel_questions and fits(everything, limits) else "needed",

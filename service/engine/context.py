@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from policies.presentation import Presentation
 from service.backends.base import ModelInput
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
@@ -12,6 +13,8 @@ from service.engine.policy import PolicySet, ResolvedPolicy
 from service.engine.session import BackendSession
 
 OnAnswers = Callable[["DecisionContext"], Awaitable[None]]
+
+_AS_IT_IS = Presentation()
 
 
 @dataclass(slots=True)
@@ -41,7 +44,12 @@ class DecisionContext:
         return self.policies[classifier].for_segments(self.segments)
 
     def session(
-        self, key: str, backend: str, taxonomy_version: str | None, time_share: float = 1
+        self,
+        key: str,
+        backend: str,
+        taxonomy_version: str | None = None,
+        presentation: Presentation = _AS_IT_IS,
+        time_share: float = 1,
     ) -> BackendSession:
         """The session of this key. A new one may use `time_share` of the time that is left."""
         if key not in self.sessions:
@@ -50,6 +58,7 @@ class DecisionContext:
                 self.gateways[backend],
                 self.model_input,
                 taxonomy_version,
+                presentation,
                 whole if time_share == 1 else whole.with_time_share(time_share),
                 self.permutation,
                 self.usage,

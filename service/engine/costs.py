@@ -7,6 +7,7 @@ from math import ceil
 from statistics import fmean
 
 from policies.answers import Answer
+from policies.presentation import Presentation
 from policies.questions import Question
 from policies.rules import Ask, Plan, advance
 from policies.taxonomy import Node
@@ -35,11 +36,13 @@ class Timing:
     seconds: float
 
 
-def typical_cost(plan: Plan, limits: Limits) -> CostEstimate:
+def typical_cost(plan: Plan, presentation: Presentation, limits: Limits) -> CostEstimate:
     """The mean over a spread of leaves, for a model that is sure of each."""
     leaves = plan.questionnaire.taxonomy.leaves
     stride = ceil(len(leaves) / _LEAVES_TRIED)
-    return mean_cost([cost(plan, limits, partial(_sure_answer, leaf)) for leaf in leaves[::stride]])
+    return mean_cost(
+        [cost(plan, presentation, limits, partial(_sure_answer, leaf)) for leaf in leaves[::stride]]
+    )
 
 
 def mean_cost(costs: Sequence[CostEstimate]) -> CostEstimate:
@@ -50,17 +53,21 @@ def mean_cost(costs: Sequence[CostEstimate]) -> CostEstimate:
     )
 
 
-def cost(plan: Plan, limits: Limits, answer: Callable[[Question], Answer]) -> CostEstimate:
+def cost(
+    plan: Plan, presentation: Presentation, limits: Limits, answer: Callable[[Question], Answer]
+) -> CostEstimate:
     """What the plan would ask, on its own, of a model that gives these answers."""
     answers: dict[str, Answer] = {}
-    calls = tokens = rounds = 0
+    asked = calls = tokens = rounds = 0
     while isinstance(ask := advance(plan, answers, rounds), Ask):
         questions = [*ask.needed, *ask.optional]
-        calls += len(pack(questions, limits))
-        tokens += sum(question.tokens for question in questions)
+        for parts in presentation.rounds(*questions):
+            asked += len(parts)
+            calls += len(pack(parts, limits))
+            tokens += sum(part.tokens for part in parts)
         answers |= {question.id: answer(question) for question in questions}
         rounds += 1
-    return CostEstimate(len(answers), calls, tokens + calls * REQUEST_TOKENS)
+    return CostEstimate(asked, calls, tokens + calls * REQUEST_TOKENS)
 
 
 def _sure_answer(leaf: Node, question: Question) -> Answer:

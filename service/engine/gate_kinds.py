@@ -86,7 +86,7 @@ class _Question(_ModelGate):
         self._question = YesOrNo(config.name, text)
 
     def questions(self, context: DecisionContext) -> _Asked:
-        return [(context.session(f"gates of {self._backend}", self._backend, None), self._question)]
+        return [(context.session(f"gates of {self._backend}", self._backend), self._question)]
 
     def factor(self, question: Question, answer: Answer) -> float:
         return answer[0]
@@ -104,7 +104,7 @@ class _Label(_ModelGate):
             for parent, question in classifier.questionnaire.by_node.items()
             if parent.holds(self._node) and len(parent.path) < len(self._node.path)
         ]
-        self.most_questions = len(self._path)
+        self.most_questions = classifier.presentation.count(*self._path)
 
     def questions(self, context: DecisionContext) -> _Asked:
         classifier = self._classifier

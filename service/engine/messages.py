@@ -72,3 +72,5 @@ class ClassifyResponse(Struct, omit_defaults=True):
     reference: str | None
     steps: list[StepResult] | None = None
     answered_by: str | None = None
+    # Left out unless some nodes were asked in groups.
+    split: tuple[str, ...] = ()

@@ -50,6 +50,8 @@ class Prediction:
     doubt: Doubt | None = None
     # It is off topic, and its policy has nobody review that.
     rejected: bool = False
+    # The nodes whose questions were too wide for the backend, and were asked in groups.
+    split: Sequence[str] = ()
 
     @property
     def accepted(self) -> bool:

@@ -39,6 +39,7 @@ def build_response(
         reference=reference,
         steps=prediction.steps,
         answered_by=prediction.answered_by,
+        split=tuple(prediction.split),
     )
 
 

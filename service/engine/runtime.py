@@ -125,7 +125,6 @@ class Runtime:
             self.gateways[classifier.backend_name].backend,
             classifier.questionnaire,
         )
-        await backend.prepare(questionnaire)
         if not (learner := backend.learner):
             return
         name, store, trained = classifier.name, self._weights, classifier.trained

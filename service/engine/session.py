@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from policies.answers import Answer, BadAnswer, check, normalise
+from policies.presentation import Presentation
 from policies.questions import Question, shuffle_seed
 from policies.rules import Ask, Plan, RuleResult, advance
 from service.backends.base import Call, ModelInput, Reply
@@ -35,6 +36,7 @@ class BackendSession:
         gateway: Gateway,
         model_input: ModelInput,
         taxonomy_version: str | None,
+        presentation: Presentation,
         call_context: CallContext,
         permutation: int,
         usage: Usage,
@@ -60,6 +62,9 @@ class BackendSession:
         # Why coherence went unmeasured, if it did.
         self.optional_failure: BranchwiseError | None = None
         self._taxonomy_version = taxonomy_version
+        self._presentation = presentation
+        # The answers to groups and rotations, which are not stored.
+        self._parts: dict[str, Answer] = {}
         self._usage = usage
         self._on_answers = on_answers
         self._seed = shuffle_seed(model_input.json, permutation)
@@ -101,10 +106,29 @@ class BackendSession:
         return ask
 
     async def ask(self, needed: Sequence[Question], optional: Sequence[Question] = ()) -> None:
-        """One round. Every good answer is kept in `raw`, also where this raises."""
-        questions = [q for q in (*needed, *optional) if q.id not in self.raw]
-        if not questions:
-            return
+        """One round, and one more for groups. Good answers are kept, also where this raises."""
+        while parts := self._missing(needed) + (extra := self._missing(optional)):
+            await self._round(parts, extra)
+            if not any(part.is_part for part in parts):
+                return
+            if any(part.id not in self._parts and part.id not in self.raw for part in extra):
+                optional = ()
+
+    def _missing(self, questions: Sequence[Question]) -> list[Question]:
+        """What is still to be asked of these. One whose parts are all in gets its answer."""
+        presentation, missing = self._presentation, []
+        for question in questions:
+            if question.id in self.raw:
+                continue
+            if presentation.is_whole(question):
+                missing.append(question)
+            elif parts := presentation.missing(question, self._parts):
+                missing += parts
+            else:
+                self.raw[question.id] = presentation.answer(question, self._parts)
+        return missing
+
+    async def _round(self, questions: list[Question], optional: Sequence[Question]) -> None:
         call_context = await self.call_context.for_round(self.gateway.name, len(questions))
         optional = () if call_context.background else optional
         calls = pack(questions, self.gateway.config.limits, self.model_input)
@@ -161,7 +185,7 @@ class BackendSession:
             questions,
             self._seed,
             {},
-            again or bool(self.raw),
+            again or bool(self.raw or self._parts),
             call_context.request_id,
         )
         reply = await self.gateway.call(
@@ -186,7 +210,8 @@ class BackendSession:
             try:
                 if isinstance(answer, BadAnswer):
                     raise answer
-                self.raw[question.id] = check(question, answer, gateway.config.decimals)
+                kept = self._parts if question.is_part else self.raw
+                kept[question.id] = check(question, answer, gateway.config.decimals)
             except BadAnswer as problem:
                 error = _FailedCheck(
                     f'backend "{gateway.name}" gave a bad answer to the question '

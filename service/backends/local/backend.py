@@ -63,9 +63,6 @@ class LocalBackend:
         self._readings = WeakKeyDictionary[ModelInput, dict[Questionnaire, _Reading]]()
         self.learner = LocalLearner(config, self._load_encoder, self._threads, threads)
 
-    async def prepare(self, questionnaire: Questionnaire) -> None:
-        await self._load_encoder()
-
     async def answer(self, call: Call) -> Reply:
         try:
             return await self._answer(call)
