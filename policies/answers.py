@@ -70,3 +70,9 @@ def winner_among(nodes: Sequence[Node], answer: Answer) -> Node:
 def best(masses: Masses, most: int) -> list[Node]:
     """The heaviest nodes, heaviest first."""
     return sorted(masses, key=masses.__getitem__, reverse=True)[:most]
+
+
+def contradicts(choice: object, probabilities: Mapping[str, float]) -> bool:
+    """Whether a server names a choice that is not among its likeliest options."""
+    own = probabilities.get(choice, -1) if isinstance(choice, str) else -1
+    return choice is not None and own < 0.5 and own < max(probabilities.values(), default=0)

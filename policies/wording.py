@@ -37,6 +37,13 @@ class Option:
     # The node's own words, for a model that is trained on them.
     text: str
     tokens: int
+    # Its key is its name, and not a number.
+    is_named: bool = False
+
+    @property
+    def full_text(self) -> str:
+        """For a model that is shown no key."""
+        return ": ".join(filter(None, [self.key if self.is_named else None, self.description]))
 
 
 def estimate_tokens(text: str) -> int:
@@ -62,7 +69,7 @@ def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
             description = _elaborate(node, opening, wording.option_tokens - estimate_tokens(key))
             text = ": ".join(filter(None, [_as_words(titles[node]), node.description]))
         tokens = estimate_tokens(f"{key}: {description}" if description else key)
-        options[node] = Option(node, key, description, text, tokens)
+        options[node] = Option(node, key, description, text, tokens, named)
     return options
 
 

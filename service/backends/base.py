@@ -16,6 +16,7 @@ from service.domain.decisions import Input
 from service.errors import InvalidRequest, TooLarge, UpstreamError
 
 MAX_NESTING = 32
+MAX_MODEL_NAME = 120
 # What Jev bills for a request before any of its content.
 REQUEST_TOKENS = 267
 # A longer input is encoded anew for each use, so that it waits in memory only once.
@@ -106,6 +107,8 @@ class UpstreamResponse:
     truncated: bool
     # What was wrong with an answer that failed its check.
     bad_answer: UpstreamError | None = field(default=None, kw_only=True)
+    # How many answers name a choice that their own probabilities put below another.
+    contradictions: int = field(default=0, kw_only=True)
     # False where bad answers leave the caller without what it needs.
     usable: bool = field(default=True, kw_only=True)
 
@@ -145,6 +148,11 @@ class Reply(UpstreamResponse):
     answers: list[Mapping[str, float] | BadAnswer]
     # Why the backend thinks that no answer about this input should be acted on.
     doubt: Doubt | None = None
+
+
+def token_count(reported: float | None) -> int | None:
+    """An upstream's own figure, within what a counter can take."""
+    return int(min(max(reported, 0), 2**40)) if reported else None
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ import httpx
 from yarl import URL
 
 from service import VERSION
-from service.backends.failures import connection_failure, failure
+from service.backends.failures import HttpReply, connection_failure, failure
 from service.backends.proxies import proxy_for
 from service.config.backends import BackendConfig
 from service.errors import SetupError, UpstreamError
@@ -46,12 +46,12 @@ class Connection:
 
     async def post(
         self, body: bytes, headers: Mapping[str, str], expected: Collection[int] = (200,)
-    ) -> tuple[int, bytes]:
-        """The status and the body. Any status but those expected is an error."""
+    ) -> HttpReply:
+        """Any status but those expected is an error."""
         return await self._send("POST", self._url, body, headers, expected)
 
     async def get(self, relative: str) -> bytes:
-        return (await self._send("GET", self._url.join(URL(relative)), None, {}, (200,)))[1]
+        return (await self._send("GET", self._url.join(URL(relative)), None, {}, (200,))).body
 
     async def close(self) -> None:
         if "_session" in vars(self):
@@ -76,7 +76,7 @@ class Connection:
         body: bytes | None,
         headers: Mapping[str, str],
         expected: Collection[int],
-    ) -> tuple[int, bytes]:
+    ) -> HttpReply:
         # Not the session's default headers, which aiohttp would show to a proxy too.
         headers = {**self._headers, **headers}
         try:
@@ -90,9 +90,10 @@ class Connection:
                 received = await self._read(response.content)
         except aiohttp.ClientError as error:
             raise connection_failure(self.name, self._url, error) from None
-        if response.status not in expected:
-            raise failure(self.name, response, received)
-        return response.status, received
+        reply = HttpReply(response.status, response.headers, received)
+        if reply.status not in expected:
+            raise failure(self.name, reply)
+        return reply
 
     async def _read(self, stream: aiohttp.StreamReader) -> bytes:
         body = bytearray()
@@ -104,10 +105,11 @@ class Connection:
 
 
 def read_key(name: str, config: BackendConfig) -> str:
-    variable = config.api_key_env or config.capabilities.key_variable or ""
+    kind = config.capabilities
+    usual = kind.key_variable if config.is_hosted or not kind.key_is_hosted_only else None
+    variable = config.api_key_env or usual or ""
     key = os.environ.get(variable, "").strip()
-    hosted = config.url == config.capabilities.defaults.get("url")
-    if not key and (config.api_key_env or (variable and hosted)):
+    if not key and (config.api_key_env or (variable and config.is_hosted)):
         raise SetupError(f'backend "{name}" needs a key; set the environment variable {variable}')
     if not (key.isascii() and key.isprintable()):
         raise SetupError(f"{variable} holds characters that no key has; set it again")

@@ -1,11 +1,14 @@
 """What an upstream's error means. Its own words are never passed on: they can quote the input."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from service.errors import (
@@ -29,31 +32,71 @@ _ADVICE = {
     508: "its url leads back to Branchwise; point it at the model's server",
     501: "its model cannot answer decision questions",
 }
+_ERROR_FIELDS = ("error", "detail", "message", "msg", "code", "type", "error_type", "param")
+_MOST_ERROR_CHARACTERS = 2000
+# In turn: Jev, OpenAI, llama.cpp, vLLM, and the wording of smaller servers such as kev.
+_TOO_LONG = re.compile(
+    r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|too large to process"
+    r"|maximum (context|model) length|exceeds? .{0,40}context"
+    r"|\b(state|input|prompt)\b.{0,80}(too long|(exceeds|longer than|over) .{0,40}tokens?"
+    r"|tokens.{0,40}(exceed|limit|over\b|max|at most))",
+    re.IGNORECASE,
+)
+# laya-serve answers 413 to these too, and no shorter input would help.
+_TOO_MANY = re.compile(r"\b(options|questions)\b")
+_REFUSED_FIELD = re.compile(
+    r"top_logprobs|logprobs|reasoning_effort|max_completion_tokens|max_tokens|chat_template_kwargs"
+)
 
 
 class RateLimited(UpstreamOverloaded):
     """HTTP 429: the backend is well, and we have reached its rate limit."""
 
 
-class BodyTooLarge(UpstreamError):
-    """HTTP 413: the backend is well, and takes less than its config says."""
+class HttpReply(NamedTuple):
+    """What an upstream answered."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
-def failure(backend: str, response: aiohttp.ClientResponse, body: bytes) -> BranchwiseError:
-    status = response.status
+def failure(backend: str, reply: HttpReply) -> BranchwiseError:
+    status, words = reply.status, _error_words(reply.body)
     said = f'backend "{backend}" answered HTTP {status}'
-    # Gateways nest Jev's error inside a string of their own, so look for the word alone.
-    if status == 400 and b'max_tokens_exceeded"' in body.replace(b"\\", b""):
+    if status == 413 and not _TOO_MANY.search(words):
+        return TooLarge(f"{said}: the input and questions are over its size limit")
+    if status in (400, 422, 500) and _TOO_LONG.search(words):
         return TooLarge(f"{said}: the input and questions are over its token limit")
+    if status == 429 and "insufficient_quota" in words:
+        return UpstreamError(f"{said}: {_ADVICE[402]}")
     if status in _ADVICE:
-        return (BodyTooLarge if status == 413 else UpstreamError)(f"{said}: {_ADVICE[status]}")
-    wait = retry_after(response.headers)
+        field = _REFUSED_FIELD.search(words) if status in (400, 422) else None
+        hint = f'. It names "{field[0]}"; see that setting, or extra_body' if field else ""
+        return UpstreamError(f"{said}: {_ADVICE[status]}{hint}")
+    wait = retry_after(reply.headers)
     if status in (429, 503, 529):
         kind = RateLimited if status == 429 else UpstreamOverloaded
         return kind(f"{said}: it is overloaded or rate limited", retry_after=wait)
     if status == 408 or status >= 500:
         return UpstreamUnavailable(said, retry_after=wait)
     return UpstreamError(f"{said}: check the backend's url")
+
+
+def _error_words(body: bytes) -> str:
+    """The server's own words in an error, without any part of the request that it echoes."""
+
+    def words(value: object) -> str:
+        if isinstance(value, dict):
+            return words([value.get(key) for key in _ERROR_FIELDS])
+        if isinstance(value, list):
+            return " ".join(map(words, value))
+        return value if isinstance(value, str) else ""
+
+    try:
+        return words(msgspec.json.decode(body))[:_MOST_ERROR_CHARACTERS]
+    except (ValueError, RecursionError):
+        return body[:_MOST_ERROR_CHARACTERS].decode(errors="replace")
 
 
 def connection_failure(backend: str, url: URL, error: aiohttp.ClientError) -> UpstreamError:

@@ -11,7 +11,6 @@ from policies.taxonomy import fingerprint
 from service.backends.base import Backend, UpstreamRequest, UpstreamResponse
 from service.backends.breaker import Breaker
 from service.backends.context import CallContext
-from service.backends.failures import BodyTooLarge
 from service.backends.rate_limit import Fleet, RateLimiter
 from service.backends.semaphore import FairSemaphore, QueueFull
 from service.config.backends import BackendConfig
@@ -155,6 +154,8 @@ class Gateway:
                 self.breaker.succeeded()
             model = self._note_model(reply.model, time.perf_counter() - started)
             self._metrics.answered(request.size, reply.input_tokens, reply.truncated, model)
+            if reply.contradictions:
+                metrics.series(metrics.CONTRADICTIONS, self.name).inc(reply.contradictions)
             span.set_attribute("gen_ai.response.model", reply.model)
             return reply
         finally:
@@ -166,7 +167,7 @@ class Gateway:
         self, request: UpstreamRequest, context: CallContext, error: BranchwiseError
     ) -> str:
         """Return the call's outcome. Only an input's size is surely no fault of the backend's."""
-        if not isinstance(error, TooLarge | BodyTooLarge):
+        if not isinstance(error, TooLarge):
             self.breaker.failed(request.input_json, context.request_id, error)
         if isinstance(error, UpstreamOverloaded):
             self.saturated_at = time.time()

@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from policies.questions import Question
-from service.backends.base import Call, Reply
-from service.backends.systemone import MAX_MODEL_NAME, SystemOneBackend, WireReply
+from service.backends.base import MAX_MODEL_NAME, Call, Reply
+from service.backends.systemone import SystemOneBackend, WireReply
 from service.config.backends import BackendConfig
 from service.errors import BranchwiseError, TooLarge
 

@@ -7,14 +7,20 @@ from weakref import WeakKeyDictionary
 import msgspec
 from msgspec.json import encode
 
-from policies.answers import BadAnswer
+from policies.answers import BadAnswer, contradicts
 from policies.questions import Question, Seed, YesOrNo
-from service.backends.base import Call, RelayRequest, RelayResponse, Reply
+from service.backends.base import (
+    MAX_MODEL_NAME,
+    Call,
+    RelayRequest,
+    RelayResponse,
+    Reply,
+    token_count,
+)
 from service.backends.connection import Connection
 from service.config.backends import BackendConfig
 from service.errors import UpstreamError
 
-MAX_MODEL_NAME = 120
 # Success, and refusals of the request itself, which its sender should see unchanged.
 _RELAYED_STATUSES = (200, 400, 404, 413, 422)
 
@@ -40,13 +46,13 @@ class WireReply(msgspec.Struct):
 
     @property
     def input_tokens(self) -> int | None:
-        tokens = self.usage and self.usage.input_tokens
-        return int(min(max(tokens, 0), 2**40)) if tokens else None
+        return token_count(self.usage.input_tokens if self.usage else None)
 
 
 class _WireAnswer(msgspec.Struct):
     type: str = "choice"
     probabilities: dict[str, float] | None = None
+    choice: object = None
     noul: float | None = None
     x_tournament: object = None
 
@@ -62,7 +68,9 @@ class SystemOneRelay:
         self._connection = connection
 
     async def send(self, request: RelayRequest) -> RelayResponse:
-        status, body = await self._connection.post(request.body, request.headers, _RELAYED_STATUSES)
+        status, _, body = await self._connection.post(
+            request.body, request.headers, _RELAYED_STATUSES
+        )
         tokens = _decode(self._connection.name, body).input_tokens if status == 200 else None
         return RelayResponse("", tokens, False, status, body)
 
@@ -84,16 +92,19 @@ class SystemOneBackend:
         self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
     async def answer(self, call: Call) -> Reply:
-        _, received = await self.connection.post(self._body(call), call.headers)
-        reply = _decode(self.name, received)
+        received = await self.connection.post(self._body(call), call.headers)
+        reply = _decode(self.name, received.body)
+        answers = [_read(reply.answers.get(question.id)) for question in call.questions]
         return Reply(
             await self.model_version(reply),
             reply.input_tokens,
             self.was_truncated(call, reply),
-            [
-                _probabilities(question, reply.answers.get(question.id))
-                for question in call.questions
-            ],
+            [*map(self._probabilities, call.questions, answers)],
+            contradictions=sum(
+                contradicts(one.choice, one.probabilities)
+                for one in answers
+                if isinstance(one, _WireAnswer) and one.probabilities
+            ),
         )
 
     async def close(self) -> None:
@@ -116,12 +127,29 @@ class SystemOneBackend:
             if isinstance(question, YesOrNo):
                 asked = {"type": "noul", "instructions": question.instructions}
                 parts += encode({question.id: asked})[1:-1], b","
+            elif self.config.sorts_options:
+                parts += _with_numbered_keys(question, call.seed), b","
             else:
                 if not (encoded := self._encoded.get(question)):
                     encoded = self._encoded[question] = _Encoded(question)
                 parts += encoded.arranged(question, call.seed)
         parts[-1] = b"}%b}" % self.extra_fields(call)
         return b"".join(parts)
+
+    def _probabilities(
+        self, question: Question, answer: _WireAnswer | BadAnswer
+    ) -> Mapping[str, float] | BadAnswer:
+        if isinstance(answer, BadAnswer):
+            return answer
+        if isinstance(question, YesOrNo):
+            if answer.noul is None:
+                return BadAnswer("it has no probability of yes")
+            return {"yes": answer.noul, "no": 1 - answer.noul}
+        if answer.type != "choice" or answer.probabilities is None:
+            return BadAnswer("it has no probabilities")
+        if self.config.sorts_options:
+            return {key.partition(" ")[2]: value for key, value in answer.probabilities.items()}
+        return answer.probabilities
 
 
 class _Encoded:
@@ -148,6 +176,14 @@ class _Encoded:
         return self._head, text[start : start + starts[-1] - 1], b"}}", b","
 
 
+def _with_numbered_keys(question: Question, seed: Seed) -> bytes:
+    """Its JSON, with keys that sort into the order in which the options are to be shown."""
+    shown = enumerate(question.shown(seed))
+    criteria = {f"{place:03d} {option.key}": option.description for place, option in shown}
+    asked = {"type": "choice", "instructions": question.instructions, "criteria": criteria}
+    return encode({question.id: asked})[1:-1]
+
+
 def _decode(backend: str, body: bytes) -> WireReply:
     try:
         return _decode_reply(body)
@@ -157,7 +193,7 @@ def _decode(backend: str, body: bytes) -> WireReply:
         ) from None
 
 
-def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, float] | BadAnswer:
+def _read(raw: msgspec.Raw | None) -> _WireAnswer | BadAnswer:
     if raw is None:
         return BadAnswer("it was not answered")
     try:
@@ -166,15 +202,9 @@ def _probabilities(question: Question, raw: msgspec.Raw | None) -> Mapping[str, 
         return BadAnswer("it is null, or a probability in it is not a number")
     if answer.type == "refusal":
         return BadAnswer("the model refused it")
-    if isinstance(question, YesOrNo):
-        if answer.noul is None:
-            return BadAnswer("it has no probability of yes")
-        return {"yes": answer.noul, "no": 1 - answer.noul}
-    if answer.type != "choice" or answer.probabilities is None:
-        return BadAnswer("it has no probabilities")
     if answer.x_tournament:
         return BadAnswer(
             "it was narrowed in a tournament, so it is not one distribution; "
             "set limits.options to the server's LAYA_TOURNAMENT_GROUP"
         )
-    return answer.probabilities
+    return answer

@@ -1,11 +1,13 @@
 """A backend's settings."""
 
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx
 from pydantic import (
     Field,
+    JsonValue,
     NonNegativeInt,
     PositiveInt,
     ValidationInfo,
@@ -15,6 +17,7 @@ from pydantic import (
 
 from policies.wording import Keys
 from service.config.kinds import KINDS, Capabilities
+from service.config.profiles import SERVERS, Defaults, Server, profiles, server_at
 from service.config.values import Seconds, Section, Variable, beside_config
 
 if TYPE_CHECKING:
@@ -23,6 +26,13 @@ else:
     BackendKind = Literal[*KINDS]
 
 Pooling = Literal["mean", "cls", "max", "last"]
+
+# One for each letter but I, with which a refusal such as "I can't" begins.
+MOST_CHAT_OPTIONS = 25
+
+_WIRE = {"joins_questions", "sorts_options", "top_logprobs", "extra_body"}
+_OWN_FIELDS = {"model", "messages", "logprobs", "top_logprobs", "stream", "input", "questions"}
+_KIND_SETTINGS = {name for kind in KINDS.values() for name in kind.settings}
 
 
 class Limits(Section):
@@ -53,6 +63,7 @@ class BackendConfig(Section):
     kind: BackendKind
     url: str | None = None
     model: str = Field(min_length=1)
+    server: Server | None = None
     api_key_env: Variable | None = None
     limits: Limits = Limits()
     decimals: int = Field(2, ge=1, le=15)
@@ -61,6 +72,15 @@ class BackendConfig(Section):
     concurrency: PositiveInt = 1024
     queue: NonNegativeInt = 1024
     rate: Rate | None = None
+    # Its model reads all of a call's questions together, so each gets a call of its own.
+    joins_questions: bool = False
+    # It sorts options by key, so keys begin with the place in which each is to be shown.
+    sorts_options: bool = False
+    top_logprobs: int = Field(20, ge=2, le=1000)
+    # An answer with less probability than this on the options' letters is refused.
+    min_letter_mass: float = Field(0.5, gt=0, le=1)
+    # More fields for each request. A null takes one out.
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     # Unset, these are fitted, or read from the encoder's files.
     temperature: float | None = Field(None, ge=0.001)
     pooling: Pooling | None = None
@@ -69,6 +89,15 @@ class BackendConfig(Section):
     @property
     def capabilities(self) -> Capabilities:
         return KINDS[self.kind]
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.url == self.capabilities.defaults.get("url")
+
+    @property
+    def wire_settings(self) -> dict[str, Any]:
+        """Those of `_WIRE` that are not at their defaults. Each changes the model's answers."""
+        return self.model_dump(include=_WIRE, exclude_defaults=True)
 
     def has_same_model(self, other: "BackendConfig") -> bool:
         same_name = (self.kind, self.model) == (other.kind, other.model)
@@ -80,11 +109,8 @@ class BackendConfig(Section):
         if not isinstance(data, dict) or str(data.get("kind")) not in KINDS:
             return data
         capabilities = KINDS[data["kind"]]
-        defaults = capabilities.defaults
-        merged = data | {key: value for key, value in defaults.items() if data.get(key) is None}
-        if isinstance(data.get("limits"), dict):
-            merged["limits"] = defaults.get("limits", {}) | data["limits"]
-        if capabilities.model_folder and isinstance(merged["model"], str):
+        merged = _with_defaults(data, capabilities)
+        if capabilities.model_folder and isinstance(merged.get("model"), str):
             folder = beside_config(Path(merged["model"]), info)
             if folder.is_dir() or merged["model"].startswith((".", "/", "~")):
                 merged["model"] = str(folder.resolve())
@@ -104,16 +130,55 @@ class BackendConfig(Section):
         if url.userinfo:
             raise ValueError("secrets come from the environment only; use api_key_env")
         kind = KINDS.get(info.data.get("kind", ""))
-        path = kind.default_path if kind and url.path == "/" else None
-        return str(url.copy_with(path=path) if path else url)
+        if kind and kind.default_path and url.path in ("/", "/v1", "/v1/"):
+            return str(url.copy_with(path=kind.default_path))
+        if kind and kind.route:
+            path = url.path.rstrip("/").removesuffix(kind.route) + kind.route
+            return str(url.copy_with(path=path))
+        return str(url)
+
+    @field_validator("extra_body")
+    @classmethod
+    def _check_extra_body(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(fields.keys() & _OWN_FIELDS):
+            raise ValueError(f'Branchwise writes "{taken[0]}" itself; remove it')
+        return fields
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
         if self.capabilities.remote and not self.url:
             raise ValueError(f'kind "{self.kind}" has no default url; add one')
         useless = set() if self.capabilities.remote else {"url", "api_key_env", "rate"}
-        if not self.capabilities.learns:
-            useless |= {"temperature", "pooling", "prefix"}
+        useless |= _KIND_SETTINGS.difference(self.capabilities.settings)
         if unused := sorted(useless & self.model_fields_set):
             raise ValueError(f'kind "{self.kind}" has no use for "{unused[0]}"; remove it')
+        if self.server and self.server not in SERVERS[self.kind]:
+            raise ValueError(f'server "{self.server}" does not speak "{self.kind}"; check the kind')
+        is_chat = "top_logprobs" in self.capabilities.settings
+        if is_chat and (self.limits.options > MOST_CHAT_OPTIONS or self.limits.questions > 1):
+            raise ValueError(
+                f"a chat server takes one question a call, of at most {MOST_CHAT_OPTIONS} options; "
+                "remove these limits, and wider nodes are asked in groups"
+            )
         return self
+
+
+def _with_defaults(data: dict[str, Any], capabilities: Capabilities) -> dict[str, Any]:
+    """The kind's, then the server's, then the model's."""
+    kind, given = data["kind"], {key: value for key, value in data.items() if value is not None}
+    server = server_at(str(given.get("url", capabilities.defaults.get("url"))))
+    if server and server in SERVERS.get(kind, {}):
+        given.setdefault("server", server)
+    found = profiles(kind, given.get("server"), str(given.get("model")))
+    merged = reduce(_overlay, [*found, given], dict(capabilities.defaults))
+    return (
+        _overlay(merged, {"limits": {"questions": 1}}) if merged.get("joins_questions") else merged
+    )
+
+
+def _overlay(below: dict[str, Any], above: Defaults) -> dict[str, Any]:
+    def value(key: str) -> Any:
+        both = isinstance(below.get(key), dict) and isinstance(above[key], dict)
+        return below[key] | above[key] if both else above[key]
+
+    return below | {key: value(key) for key in above}

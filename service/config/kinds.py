@@ -22,17 +22,25 @@ class Capabilities:
     remote: bool = True
     # Added to a `url` that has no path.
     default_path: str | None = None
+    # Added to a `url` with any other path, which is then a base URL as OpenAI's SDK takes it.
+    route: str | None = None
+    # The fields of `BackendConfig` that only some kinds take, and this one does.
+    settings: tuple[str, ...] = ()
+    # OpenTelemetry's `gen_ai.operation.name`, and `gen_ai.provider.name` where no `server` is set.
+    operation: str = "decide"
+    provider: str = "typesafe"
     # Answers questions that are no taxonomy's, such as a gate's `ask`.
     free_questions: bool = True
     # Its class has a `relay`, so the drop-in can pass System One requests on to it.
     relays: bool = False
     # Its class has a `learner`: it is trained for each classifier, and tells what is off topic.
-    # It takes a `temperature`, a `pooling` and a `prefix`.
     learns: bool = False
     # `model` may name a folder that holds a sentence encoder.
     model_folder: bool = False
     # Holds the key where `api_key_env` names no other variable. The default `url` requires it.
     key_variable: str | None = None
+    # That key goes only to the default `url`. It is often set for other programs' sake.
+    key_is_hosted_only: bool = False
     # A model's name means the same weights on every server of this kind.
     global_model_names: bool = True
     # Its model reads the options as a list, so their order can matter.
@@ -55,6 +63,7 @@ KINDS: Mapping[str, Capabilities] = {
         },
         default_path=_SYSTEM_ONE_PATH,
         relays=True,
+        settings=("joins_questions", "sorts_options"),
         key_variable="TYPESAFE_API_KEY",
         prefers_flat=True,
         parallel_questions=True,
@@ -77,6 +86,7 @@ KINDS: Mapping[str, Capabilities] = {
         },
         default_path=_SYSTEM_ONE_PATH,
         relays=True,
+        provider="laya",
         key_variable="LAYA_API_KEY",
         parallel_inputs=1,
     ),
@@ -85,7 +95,42 @@ KINDS: Mapping[str, Capabilities] = {
         defaults={"model": _JEV_MODEL},
         default_path=_SYSTEM_ONE_PATH,
         relays=True,
+        settings=("server", "joins_questions", "sorts_options"),
+        provider="systemone",
         global_model_names=False,
+    ),
+    "openai": Capabilities(
+        implementation="service.backends.chat:ChatBackend",
+        defaults={
+            "url": "https://api.openai.com/v1/chat/completions",
+            "decimals": 6,
+            "concurrency": 64,
+            # As many as most servers list logprobs for.
+            "limits": {"options": 20, "questions": 1},
+        },
+        default_path="/v1/chat/completions",
+        route="/chat/completions",
+        settings=("server", "top_logprobs", "min_letter_mass", "extra_body"),
+        operation="chat",
+        provider="openai_compatible",
+        key_variable="OPENAI_API_KEY",
+        key_is_hosted_only=True,
+        global_model_names=False,
+        parallel_inputs=2,
+    ),
+    "openai-decisions": Capabilities(
+        implementation="service.backends.openai_decisions:DecisionsBackend",
+        defaults={
+            "url": "https://api.openai.com/v1/decisions",
+            "model": "gpt-6-luna",
+            "limits": {"questions": 400},
+        },
+        default_path="/v1/decisions",
+        route="/decisions",
+        settings=("extra_body",),
+        provider="openai",
+        key_variable="OPENAI_API_KEY",
+        key_is_hosted_only=True,
     ),
     "local": Capabilities(
         implementation="service.backends.local.backend:LocalBackend",
@@ -96,6 +141,8 @@ KINDS: Mapping[str, Capabilities] = {
             "limits": {"options": 2048, "questions": 1000},
         },
         remote=False,
+        settings=("temperature", "pooling", "prefix"),
+        provider="branchwise",
         free_questions=False,
         learns=True,
         reads_order=False,

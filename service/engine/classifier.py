@@ -319,6 +319,8 @@ class Classifier(Predictor):
             model += [settings, sorted(self.source.unlabelled_keys), trained and trained.id]
         if self.presentation.orders > 1:
             model += [self.presentation.orders]
+        if backend.wire_settings:
+            model += [backend.wire_settings]
         if self._split:
             model += [most_options(backend.limits), str(most_tokens(backend.limits))]
         return hash_versions(

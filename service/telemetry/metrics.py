@@ -63,6 +63,9 @@ CALL_DURATION = _histogram("upstream_seconds", "Time of one call", _SECONDS, "ba
 QUESTIONS = _counter("upstream_questions", "Questions answered", "backend")
 TOKENS = _counter("upstream_input_tokens", "Input tokens, as the backend counts them", "backend")
 CUTS = _counter("upstream_truncations", "Calls in which the backend cut what it read", "backend")
+CONTRADICTIONS = _counter(
+    "upstream_contradictions", "Answers whose choice is not their likeliest option", "backend"
+)
 REFUSALS = _counter("upstream_refusals", "Calls that we held back", "backend", "reason")
 MODELS = _counter("upstream_model_calls", "Answered calls by model version", "backend", "model")
 MODEL_CHANGES = _counter("upstream_model_changes", "New model versions seen", "backend")
@@ -133,6 +136,7 @@ class UpstreamSeries:
         for outcome in ("ok", "bad_answer", "error", "overloaded", "too_large", "abandoned"):
             CALLS.labels(backend, outcome)
         CALL_DURATION.labels(backend)
+        CONTRADICTIONS.labels(backend)
         self._questions = QUESTIONS.labels(backend)
         self._tokens = TOKENS.labels(backend)
         self._cuts = CUTS.labels(backend)

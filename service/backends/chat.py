@@ -1,0 +1,131 @@
+"""Any chat server that speaks OpenAI's wire and gives logprobs."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from policies.answers import BadAnswer
+from service.backends import prompts
+from service.backends.base import MAX_MODEL_NAME, Call, Reply, token_count
+from service.backends.connection import Connection
+from service.config.backends import BackendConfig
+from service.errors import TooLarge, UpstreamError
+
+# The system message, a chat template's own words, and the reply.
+_FRAME_TOKENS = 256
+
+
+class _Candidate(Struct):
+    token: str
+    logprob: float | None = None
+
+
+class _Position(Struct):
+    top_logprobs: list[_Candidate] | None = None
+
+
+class _Logprobs(Struct):
+    content: list[_Position] | None = None
+
+
+class _Message(Struct):
+    refusal: object = None
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    logprobs: _Logprobs | None = None
+    finish_reason: str | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: float | None = None
+
+
+class _Completion(Struct):
+    choices: list[_Choice]
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+_decode = msgspec.json.Decoder(_Completion).decode
+
+
+class ChatBackend:
+    """Asks one question a call, with lettered options, and reads the first token's logprobs.
+
+    The token that the model samples is never read, since it is a draw and not a distribution.
+    """
+
+    relay = None
+    learner = None
+
+    def __init__(self, name: str, config: BackendConfig) -> None:
+        self._name, self._config = name, config
+        self._connection = Connection(name, config)
+        fields = {
+            "model": config.model,
+            "logprobs": True,
+            "top_logprobs": config.top_logprobs,
+            "max_tokens": 1,
+        } | config.extra_body
+        self._fields = {key: value for key, value in fields.items() if value is not None}
+
+    async def answer(self, call: Call) -> Reply:
+        (question,) = call.questions
+        options = prompts.options_shown(question, call.seed)
+        message = prompts.user_message(call.model_input, question, [*options.values()])
+        self._check_length(message, question.tokens)
+        messages = [
+            {"role": "system", "content": prompts.SYSTEM},
+            {"role": "user", "content": message},
+        ]
+        body = msgspec.json.encode(self._fields | {"messages": messages})
+        received = await self._connection.post(body, call.headers)
+        try:
+            completion = _decode(received.body)
+        except (ValueError, RecursionError):
+            raise UpstreamError(
+                f'backend "{self._name}" sent something other than a chat completion in JSON'
+            ) from None
+        return Reply(
+            (completion.model or self._config.model)[:MAX_MODEL_NAME],
+            token_count(completion.usage.prompt_tokens if completion.usage else None),
+            False,
+            [self._probabilities(completion, [*options])],
+        )
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    def _check_length(self, message: str, question_tokens: int) -> None:
+        """We lack the server's tokenizer, so the input counts a token for each byte, the most."""
+        if not (context := self._config.limits.question_tokens):
+            return
+        quoted, _, question = message.partition("\n")
+        beyond_ascii = len(question.encode()) - len(question)
+        room = context - _FRAME_TOKENS - question_tokens - beyond_ascii
+        if (size := len(quoted.encode())) > room:
+            raise TooLarge(
+                f'input has {size:,} bytes, and backend "{self._name}" surely reads only '
+                f"{max(room, 0):,} beside this question; shorten it, or set "
+                f"limits.question_tokens, now {context:,}, to the server's real context length"
+            )
+
+    def _probabilities(
+        self, completion: _Completion, keys: list[str]
+    ) -> Mapping[str, float] | BadAnswer:
+        choice = next(iter(completion.choices), _Choice())
+        if (choice.message and choice.message.refusal) or choice.finish_reason == "content_filter":
+            return BadAnswer("the model refused it")
+        first = next(iter((choice.logprobs or _Logprobs()).content or ()), _Position())
+        listed = [
+            (one.token, one.logprob) for one in first.top_logprobs or () if one.logprob is not None
+        ]
+        found = prompts.letter_probabilities(listed, len(keys), self._config.min_letter_mass)
+        if isinstance(found, BadAnswer):
+            return found
+        return {
+            key: round(one, self._config.decimals) for key, one in zip(keys, found, strict=True)
+        }

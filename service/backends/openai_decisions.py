@@ -1,0 +1,103 @@
+"""OpenAI's Decisions API."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Raw, Struct
+
+from policies.answers import BadAnswer, contradicts
+from policies.questions import Question, Seed, YesOrNo
+from service.backends.base import MAX_MODEL_NAME, Call, Reply, token_count
+from service.backends.connection import Connection
+from service.config.backends import BackendConfig
+from service.errors import UpstreamError
+
+
+class _Probability(Struct):
+    value: str
+    probability: float
+
+
+class _Answer(Struct):
+    type: str
+    name: str | None = None
+    choice: object = None
+    probabilities: list[_Probability] | None = None
+    probability: float | None = None
+
+
+class _Usage(Struct):
+    input_tokens: float | None = None
+
+
+class _Decision(Struct):
+    # Each answer is decoded by itself, so that a bad one spoils no other.
+    answers: list[Raw]
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+class DecisionsBackend:
+    """Asks many questions a call. Their answers come back in the same order."""
+
+    relay = None
+    learner = None
+
+    def __init__(self, name: str, config: BackendConfig) -> None:
+        self._name, self._config = name, config
+        self._connection = Connection(name, config)
+
+    async def answer(self, call: Call) -> Reply:
+        body = {key: value for key, value in self._config.extra_body.items() if value is not None}
+        body |= {"model": self._config.model, "input": call.model_input.rendered}
+        questions = [_encode(question, call.seed) for question in call.questions]
+        received = await self._connection.post(
+            msgspec.json.encode({**body, "questions": questions}), call.headers
+        )
+        try:
+            decision = msgspec.json.decode(received.body, type=_Decision)
+            pairs = zip(call.questions, decision.answers, strict=True)
+            read = [_read(question, raw) for question, raw in pairs]
+        except (ValueError, RecursionError):
+            raise UpstreamError(
+                f'backend "{self._name}" sent something other than one answer to each question'
+            ) from None
+        return Reply(
+            (decision.model or self._config.model)[:MAX_MODEL_NAME],
+            token_count(decision.usage.input_tokens if decision.usage else None),
+            False,
+            [answer for answer, _ in read],
+            contradictions=sum(is_contradiction for _, is_contradiction in read),
+        )
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+def _encode(question: Question, seed: Seed) -> dict[str, object]:
+    common = {"name": question.id, "instructions": question.instructions}
+    if isinstance(question, YesOrNo):
+        return {"type": "predicate", **common}
+    choices = [
+        {"value": one.key} | ({"description": one.description} if one.description else {})
+        for one in question.shown(seed)
+    ]
+    return {"type": "choice", **common, "choices": choices}
+
+
+def _read(question: Question, raw: Raw) -> tuple[Mapping[str, float] | BadAnswer, bool]:
+    """And whether its choice contradicts its probabilities."""
+    try:
+        answer = msgspec.json.decode(raw, type=_Answer)
+    except ValueError:
+        return BadAnswer("it is null, or a value or probability in it has the wrong type"), False
+    if answer.type == "refusal":
+        return BadAnswer("the model refused it"), False
+    if answer.name not in (None, question.id):
+        return BadAnswer("it answers another question"), False
+    if isinstance(question, YesOrNo) and answer.probability is not None:
+        return {"yes": answer.probability, "no": 1 - answer.probability}, False
+    if answer.type != "choice" or answer.probabilities is None:
+        return BadAnswer("it has no probabilities"), False
+    probabilities = {one.value: one.probability for one in answer.probabilities}
+    return probabilities, contradicts(answer.choice, probabilities)
