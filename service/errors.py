@@ -1,7 +1,16 @@
 """Every failure that we report. A message names its cause, and never quotes an input or a key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class HttpReply(NamedTuple):
+    """What an upstream answered."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
 
 
 @contextmanager
@@ -14,10 +23,11 @@ def first_error() -> Iterator[None]:
 
 
 class BranchwiseError(Exception):
-    """A failure that we expect and explain. Its class gives the HTTP status and title."""
+    """A failure that we expect and explain. Its class gives the HTTP status."""
 
     status = 500
-    title = "Internal error"
+    # What a backend answered, where that is the cause. Only the drop-in looks at it.
+    upstream_reply: HttpReply | None = None
 
     def __init__(self, detail: str, *, retry_after: float | None = None) -> None:
         super().__init__(detail)
@@ -32,84 +42,72 @@ class MalformedRequest(BranchwiseError):
     """The request can't be parsed."""
 
     status = 400
-    title = "Malformed request"
 
 
 class Unauthenticated(BranchwiseError):
     """The request has no valid key."""
 
     status = 401
-    title = "Unauthorized"
 
 
 class Forbidden(BranchwiseError):
     """The caller may not make this request."""
 
     status = 403
-    title = "Forbidden"
 
 
 class NotFound(BranchwiseError):
     """What the request names does not exist, or no longer does."""
 
     status = 404
-    title = "Not found"
 
 
 class RequestTimeout(BranchwiseError):
     """The client took too long to send its request."""
 
     status = 408
-    title = "Request timeout"
 
 
 class Conflict(BranchwiseError):
     """The request can't be met in the present state of what it names."""
 
     status = 409
-    title = "Conflict"
 
 
 class TooLarge(BranchwiseError):
     """A body or an input is over a limit."""
 
     status = 413
-    title = "Too large"
 
 
 class UnsupportedEncoding(BranchwiseError):
     """The body is in a format or compression that we don't read."""
 
     status = 415
-    title = "Unsupported media type"
 
 
 class InvalidRequest(BranchwiseError):
     """The request parses, but a value in it is not allowed."""
 
     status = 422
-    title = "Invalid request"
 
 
 class HeadersTooLarge(BranchwiseError):
     """The request's headers are over the limit."""
 
     status = 431
-    title = "Request header fields too large"
 
 
 class HungUp(BranchwiseError):
     """The client disconnected. The status, which is nginx's, is only for the metrics."""
 
     status = 499
-    title = "Client closed request"
 
 
 class UpstreamError(BranchwiseError):
     """The backend failed in a way that asking again would not mend."""
 
     status = 502
-    title = "Upstream error"
 
 
 class UpstreamUnavailable(UpstreamError):
@@ -120,7 +118,6 @@ class Overloaded(BranchwiseError):
     """There is no capacity for the work now. It may be retried."""
 
     status = 503
-    title = "Overloaded"
 
     def __init__(self, detail: str, *, retry_after: float | None = 1) -> None:
         super().__init__(detail, retry_after=retry_after)
@@ -134,17 +131,13 @@ class DeadlineExceeded(BranchwiseError):
     """The work did not finish within its deadline."""
 
     status = 504
-    title = "Deadline exceeded"
 
 
 class LoopDetected(BranchwiseError):
     """A backend's URL leads back to this service."""
 
     status = 508
-    title = "Loop detected"
 
 
 class StoreUnavailable(Overloaded):
     """The store failed, or did not answer in time."""
-
-    title = "Store unavailable"

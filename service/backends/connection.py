@@ -9,10 +9,10 @@ import httpx
 from yarl import URL
 
 from service import VERSION
-from service.backends.failures import HttpReply, connection_failure, failure
+from service.backends.failures import connection_failure, failure
 from service.backends.proxies import proxy_for
 from service.config.backends import BackendConfig
-from service.errors import SetupError, UpstreamError
+from service.errors import HttpReply, SetupError, UpstreamError
 
 MAX_REPLY_BYTES = 16 * 2**20
 # Marks our calls, so that one which comes back to us can be refused.
@@ -92,7 +92,9 @@ class Connection:
             raise connection_failure(self.name, self._url, error) from None
         reply = HttpReply(response.status, response.headers, received)
         if reply.status not in expected:
-            raise failure(self.name, reply)
+            refusal = failure(self.name, reply)
+            refusal.upstream_reply = reply
+            raise refusal
         return reply
 
     async def _read(self, stream: aiohttp.StreamReader) -> bytes:

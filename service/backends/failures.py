@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple
 
 import aiohttp
 import msgspec
@@ -13,6 +12,7 @@ from yarl import URL
 
 from service.errors import (
     BranchwiseError,
+    HttpReply,
     TooLarge,
     UpstreamError,
     UpstreamOverloaded,
@@ -51,14 +51,6 @@ _REFUSED_FIELD = re.compile(
 
 class RateLimited(UpstreamOverloaded):
     """HTTP 429: the backend is well, and we have reached its rate limit."""
-
-
-class HttpReply(NamedTuple):
-    """What an upstream answered."""
-
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
 
 
 def failure(backend: str, reply: HttpReply) -> BranchwiseError:

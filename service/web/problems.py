@@ -9,7 +9,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 
-from service.errors import BranchwiseError
+from service.errors import BranchwiseError, HungUp
 from service.telemetry import logs
 from service.web.pages import page
 from service.web.responses import RawResponse
@@ -25,16 +25,21 @@ class Problem(msgspec.Struct):
     status: int
     detail: str
 
+    @staticmethod
+    def of(status: int, detail: str) -> "Problem":
+        """With the type `about:blank`, the title must be the status's own phrase."""
+        title = "Client Closed Request" if status == HungUp.status else HTTPStatus(status).phrase
+        return Problem("about:blank", title, status, detail)
+
 
 def problem(error: Exception) -> Problem:
     if isinstance(error, BranchwiseError):
         _drop_tracebacks(error)
-        return Problem("about:blank", error.title, error.status, str(error))
+        return Problem.of(error.status, str(error))
     if isinstance(error, HTTPException) and error.status_code < 500:
-        title = HTTPStatus(error.status_code).phrase
-        return Problem("about:blank", title, error.status_code, error.detail)
+        return Problem.of(error.status_code, error.detail)
     logs.crash(error)
-    return Problem("about:blank", "Internal error", 500, "this is a bug; the log has its trace")
+    return Problem.of(500, "this is a bug; the log has its trace")
 
 
 def _drop_tracebacks(error: BaseException | None) -> None:
