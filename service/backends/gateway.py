@@ -57,6 +57,10 @@ class Gateway:
         )
         self._models_seen: dict[str, float] = {}
         self._metrics = metrics.UpstreamSeries(name)
+        kind = config.capabilities
+        self._spans = tracing.CallSpans(
+            name, kind.operation, config.server or kind.provider, config.model, config.url
+        )
 
     async def call(
         self,
@@ -139,7 +143,7 @@ class Gateway:
         request: _Request,
         context: CallContext,
     ) -> _Response:
-        span = tracing.start_call(context.span, self.name, request.size, request.headers)
+        span = self._spans.start(context.span, request.size, request.headers)
         started, outcome = time.perf_counter(), "abandoned"
         try:
             reply = await send(request)
@@ -156,7 +160,7 @@ class Gateway:
             self._metrics.answered(request.size, reply.input_tokens, reply.truncated, model)
             if reply.contradictions:
                 metrics.series(metrics.CONTRADICTIONS, self.name).inc(reply.contradictions)
-            span.set_attribute("gen_ai.response.model", reply.model)
+            tracing.describe_reply(span, reply.model, reply.input_tokens)
             return reply
         finally:
             metrics.series(metrics.CALLS, self.name, outcome).inc()

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import entry_points
+from urllib.parse import urlsplit
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -46,7 +48,7 @@ def exporting() -> Iterator[None]:
         provider.shutdown()
 
 
-def start_request(route: str, headers: Iterable[tuple[bytes, bytes]]) -> Span:
+def start_request(route: str, scheme: str, headers: Iterable[tuple[bytes, bytes]]) -> Span:
     carrier = {
         name.decode(): value.decode("latin-1") for name, value in headers if name in _trace_headers
     }
@@ -54,22 +56,55 @@ def start_request(route: str, headers: Iterable[tuple[bytes, bytes]]) -> Span:
         f"POST {route}",
         propagators.extract(carrier) if carrier else None,
         SpanKind.SERVER,
-        {"http.request.method": "POST", "http.route": route},
+        {
+            "http.request.method": "POST",
+            "http.route": route,
+            "url.path": route,
+            "url.scheme": scheme,
+        },
     )
 
 
-def start_call(parent: Span, backend: str, questions: int, headers: dict[str, str]) -> Span:
-    """Start the span of an upstream call, and name it in `headers`."""
-    if not parent.is_recording():
-        return INVALID_SPAN
-    span = _tracer.start_span(
-        f"ask {backend}",
-        trace.set_span_in_context(parent),
-        SpanKind.CLIENT,
-        {"branchwise.backend": backend, "branchwise.questions": questions},
-    )
-    _inject(headers, trace.set_span_in_context(span))
-    return span
+@dataclass(frozen=True, slots=True)
+class CallSpans:
+    """Starts the spans of one backend's calls, by the conventions for generative AI."""
+
+    backend: str
+    operation: str
+    provider: str
+    model: str
+    # None for a model in the process.
+    url: str | None
+
+    def start(self, parent: Span, questions: int, headers: dict[str, str]) -> Span:
+        """The span is named in `headers`."""
+        if not parent.is_recording():
+            return INVALID_SPAN
+        attributes: dict[str, str | int] = {
+            "gen_ai.operation.name": self.operation,
+            "gen_ai.provider.name": self.provider,
+            "gen_ai.request.model": self.model,
+            "branchwise.backend": self.backend,
+            "branchwise.questions": questions,
+        }
+        if self.url:
+            address = urlsplit(self.url)
+            attributes["server.address"] = address.hostname or ""
+            attributes["server.port"] = address.port or (443 if address.scheme == "https" else 80)
+        span = _tracer.start_span(
+            f"{self.operation} {self.model}",
+            trace.set_span_in_context(parent),
+            SpanKind.CLIENT if self.url else SpanKind.INTERNAL,
+            attributes,
+        )
+        _inject(headers, trace.set_span_in_context(span))
+        return span
+
+
+def describe_reply(span: Span, model: str, input_tokens: int | None) -> None:
+    if span.is_recording():
+        known = {"gen_ai.response.model": model, "gen_ai.usage.input_tokens": input_tokens}
+        span.set_attributes({name: value for name, value in known.items() if value})
 
 
 def describe_decision(span: Span, decision_id: str, classifier: str, rule: str, label: str) -> None:

@@ -39,7 +39,7 @@ async def request_scope(
 ) -> AsyncIterator[AdmittedRequest]:
     """Receive and admit a request that has `seconds` to finish. `route` labels its telemetry."""
     status = 500
-    span = tracing.start_request(route, request.scope["headers"])
+    span = tracing.start_request(route, request.scope["scheme"], request.scope["headers"])
     call_context = CallContext.within(seconds, span)
     try:
         with DisconnectWatcher(request, call_context.deadline) as watcher:
