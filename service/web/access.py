@@ -45,15 +45,15 @@ class Authorizer:
         if len(set(self._digests.values())) < len(self._digests):
             raise SetupError("two of access.keys have the same value; give one key both roles")
 
-    def authorize(self, method: str, path_prefix: str, headers: Headers) -> str | None:
+    def authorize(self, method: str, prefix: str, headers: Headers) -> str | None:
         """Returns the name of the caller's key, or None if it needed none. Raises to refuse."""
-        if path_prefix in _PROBES:
+        if prefix in _PROBES:
             return None
         self._check_origin(method, headers)
-        role = _ROLES.get(path_prefix, "admin")
+        role = role_for(prefix)
         if self._digests and role is None:
             return None
-        if not self._digests or _GRANTED_BY[role] & set(self._access.public):
+        if not self._digests or is_public(self._access, role):
             self._check_host(headers)
             return None
         name = self._identify(headers.get(b"authorization", b""))
@@ -99,6 +99,18 @@ class Authorizer:
                 "the Host header is not a name that this service is known by; "
                 "add it to access.hosts in the config"
             )
+
+
+def path_prefix(path: str) -> str:
+    return path.lstrip("/").partition("/")[0]
+
+
+def role_for(prefix: str) -> Role | None:
+    return None if prefix in _PROBES else _ROLES.get(prefix, "admin")
+
+
+def is_public(access: Access, role: Role | None) -> bool:
+    return bool(_GRANTED_BY[role] & set(access.public))
 
 
 def check_exposure(access: Access, address: str, *, allow_anonymous: bool) -> None:

@@ -111,7 +111,7 @@ def build_app(
             schema.router(),
         ],
         exception_handlers={Exception: problems.as_page_or_json},
-        openapi_config=schema.openapi_config(needs_key=bool(config.access.keys)),
+        openapi_config=schema.openapi_config(config.access),
         logging_config=None,
     )
     # Shedding comes first, so that an overloaded process spends nothing on checking keys.

@@ -9,7 +9,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 
 from service.errors import BranchwiseError, Unauthenticated
 from service.telemetry import metrics
-from service.web.access import Authorizer
+from service.web.access import Authorizer, path_prefix
 from service.web.admission import CLAIMS, Admission, Claims
 from service.web.problems import as_response
 from service.web.responses import RawResponse
@@ -35,7 +35,7 @@ class LoadShedMiddleware:
         self._overloaded = as_response(admission.full_error())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._admission.is_full and _path_prefix(scope) in _DECISION_ROUTES:
+        if self._admission.is_full and path_prefix(scope["path"]) in _DECISION_ROUTES:
             await _refuse(self._overloaded, scope, receive, send)
             return
         claims = scope[CLAIMS] = Claims(self._admission)  # type: ignore[literal-required]
@@ -54,7 +54,7 @@ class AuthMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         assert scope["type"] == ScopeType.HTTP  # the server has WebSockets and lifespan off
-        prefix = _path_prefix(scope)
+        prefix = path_prefix(scope["path"])
         try:
             key = self._authorizer.authorize(scope["method"], prefix, dict(scope["headers"]))
         except BranchwiseError as error:
@@ -68,11 +68,7 @@ class AuthMiddleware:
         await self._app(scope, receive, send)
 
 
-def _path_prefix(scope: Scope) -> str:
-    return scope["path"].lstrip("/").partition("/")[0]
-
-
 async def _refuse(response: RawResponse, scope: Scope, receive: Receive, send: Send) -> None:
-    if route := _DECISION_ROUTES.get(_path_prefix(scope)):
+    if route := _DECISION_ROUTES.get(path_prefix(scope["path"])):
         metrics.series(metrics.REQUESTS, route, str(response.status)).inc()
     await response(scope, receive, send)
