@@ -13,7 +13,7 @@ from policies.questions import Question, Questionnaire, Seed
 from policies.taxonomy import Node
 from policies.wording import estimate_tokens
 from service.domain.decisions import Input
-from service.errors import InvalidRequest, TooLarge, UpstreamError
+from service.errors import HttpReply, InvalidRequest, TooLarge, UpstreamError
 
 MAX_NESTING = 32
 MAX_MODEL_NAME = 120
@@ -164,18 +164,19 @@ class RelayRequest:
     size: int
     headers: dict[str, str] = field(default_factory=dict)
     follows_up: bool = False
+    # How much of the body is images, which take far fewer tokens than text of their size.
+    attached_bytes: int = 0
 
     @property
     def tokens(self) -> int:
-        return REQUEST_TOKENS + len(self.body) // _BYTES_PER_TOKEN
+        return REQUEST_TOKENS + (len(self.body) - self.attached_bytes) // _BYTES_PER_TOKEN
 
 
 @dataclass(slots=True)
 class RelayResponse(UpstreamResponse):
-    """The upstream's status and body, for the caller to receive unchanged."""
+    """The upstream's reply, for the caller to receive unchanged."""
 
-    status: int
-    body: bytes
+    reply: HttpReply
 
 
 class Relay(Protocol):

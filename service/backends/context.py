@@ -18,6 +18,8 @@ class CallContext:
     background: bool = False
     # Tells one request from another. The items of a batch share it.
     request_id: int = field(default_factory=count().__next__)
+    # The headers that a caller of the drop-in means for a System One server.
+    vendor_headers: tuple[tuple[str, str], ...] = ()
 
     @staticmethod
     def within(seconds: float, span: Span = INVALID_SPAN) -> "CallContext":
@@ -28,9 +30,8 @@ class CallContext:
 
     def with_time_share(self, fraction: float) -> "CallContext":
         """A context that may use only this fraction of the time that is left."""
-        return CallContext(
-            self.deadline - self.remaining() * (1 - fraction), self.span, request_id=self.request_id
-        )
+        deadline = self.deadline - self.remaining() * (1 - fraction)
+        return CallContext(deadline, self.span, False, self.request_id, self.vendor_headers)
 
     async def for_round(self, backend: str, questions: int) -> "CallContext":
         """The context for the next round of questions, once it may start."""

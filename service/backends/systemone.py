@@ -68,11 +68,9 @@ class SystemOneRelay:
         self._connection = connection
 
     async def send(self, request: RelayRequest) -> RelayResponse:
-        status, _, body = await self._connection.post(
-            request.body, request.headers, _RELAYED_STATUSES
-        )
-        tokens = _decode(self._connection.name, body).input_tokens if status == 200 else None
-        return RelayResponse("", tokens, False, status, body)
+        reply = await self._connection.post(request.body, request.headers, _RELAYED_STATUSES)
+        answers = _decode(self._connection.name, reply.body) if reply.status == 200 else None
+        return RelayResponse("", answers.input_tokens if answers else None, False, reply)
 
     async def models(self) -> bytes:
         return await self._connection.get("models")

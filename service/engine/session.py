@@ -184,7 +184,7 @@ class BackendSession:
             self.model_input,
             questions,
             self._seed,
-            {},
+            dict(call_context.vendor_headers) if self.gateway.backend.relay else {},
             again or bool(self.raw or self._parts),
             call_context.request_id,
         )

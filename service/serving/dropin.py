@@ -17,10 +17,13 @@ from service.engine.classifier import Classifier
 from service.engine.messages import ClassifyResponse
 from service.engine.predictor import Prediction
 from service.engine.runtime import Runtime
-from service.errors import InvalidRequest, first_error
+from service.errors import HttpReply, InvalidRequest, first_error
+from service.serving.attachments import Attachments
 from service.serving.decisions import DecisionService
 from service.serving.forwarding import Forwarder
 from service.serving.shapes import ShapeLimits, measure
+
+REQUEST_ID = "x-typesafe-request-id"
 
 _MOST_QUESTIONS = 2000
 # Yield to the event loop before decoding a question longer than this.
@@ -51,18 +54,24 @@ class DropIn:
         }
 
     async def answer(
-        self, fields: dict[str, Raw], segments: Mapping[str, str], call_context: CallContext
-    ) -> tuple[int, bytes]:
-        """The status and body of the reply to a request with these top-level fields."""
+        self,
+        fields: dict[str, Raw],
+        attachments: Attachments | None,
+        segments: Mapping[str, str],
+        call_context: CallContext,
+    ) -> HttpReply:
+        """The reply to a request with these top-level fields."""
         questions: dict[str, Raw] = _decode(fields, "questions", dict[str, Raw], "an object")
         if len(questions) > _MOST_QUESTIONS:
             raise InvalidRequest(f"a request takes at most {_MOST_QUESTIONS:,} questions")
+        # A classifier reads only text, so it would answer without the images.
+        if attachments or "assets" in fields:
+            return await self._forwarder.forward(fields, questions, call_context, attachments)
         matched = {
             name: found for name, raw in questions.items() if (found := await self._match(raw))
         }
         if not matched:
-            response = await self._forwarder.forward(fields, questions, call_context)
-            return response.status, response.body
+            return await self._forwarder.forward(fields, questions, call_context)
 
         started = time.perf_counter()
         if len(raw_state := fields.get("state", Raw())) > self._limits.values:
@@ -84,7 +93,7 @@ class DropIn:
                 }
         # Only what the caller will receive is recorded as a decision.
         if forwarding and (response := forwarding.result()).status != 200:
-            return response.status, response.body
+            return response
         predictions = {classifier: task.result() for classifier, task in predicting.items()}
         replies = {
             classifier: await self._decision_service.record(prediction, started)
@@ -95,7 +104,9 @@ class DropIn:
             for name, (classifier, keys) in matched.items()
         }
         forwarded = msgspec.json.decode(forwarding.result().body) if forwarding else {}
-        return 200, _merge(forwarded, answers, list(replies.values()), list(questions))
+        decisions = list(replies.values())
+        headers = forwarding.result().headers if forwarding else {REQUEST_ID: decisions[0].id}
+        return HttpReply(200, headers, _merge(forwarded, answers, decisions, list(questions)))
 
     async def _match(self, raw: Raw) -> tuple[Classifier, dict[str, Node]] | None:
         """The classifier whose leaves the options are, by their keys or else their descriptions."""

@@ -7,11 +7,12 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw
 
-from service.backends.base import RelayRequest, RelayResponse
+from service.backends.base import RelayRequest
 from service.backends.context import CallContext
 from service.backends.gateway import Gateway
 from service.engine.runtime import Runtime
-from service.errors import BranchwiseError, InvalidRequest
+from service.errors import BranchwiseError, HttpReply, InvalidRequest
+from service.serving.attachments import Attachments
 
 # What the SDKs send when the application names no model.
 DEFAULT_MODEL = "jev-latest"
@@ -27,22 +28,33 @@ class Forwarder:
         self._runtime = runtime
 
     async def forward(
-        self, fields: Mapping[str, Raw], questions: Mapping[str, Raw], call_context: CallContext
-    ) -> RelayResponse:
+        self,
+        fields: Mapping[str, Raw],
+        questions: Mapping[str, Raw],
+        call_context: CallContext,
+        attachments: Attachments | None = None,
+    ) -> HttpReply:
         """Send the caller's request with only these questions in it."""
         gateway = self._gateway()
         if not (gateway and (relay := gateway.backend.relay)):
             raise InvalidRequest(
-                "a question is not a Choice among the leaves of a classifier with drop_in, "
+                "the request has images, or a question that is not a Choice among the leaves of "
+                "a classifier with drop_in, "
                 "and the config names no drop_in.backend for other questions"
             )
         body: dict[str, object] = {**fields, "questions": questions}
         if _is_default_model(fields.get("model", Raw())):
             body["model"] = self._runtime.config.backends[gateway.name].model
         state = bytes(fields.get("state", b""))
-        request = RelayRequest(msgspec.json.encode(body), state, len(questions))
+        request = RelayRequest(
+            msgspec.json.encode(body), state, len(questions), dict(call_context.vendor_headers)
+        )
+        if attachments:
+            request.body = attachments.around(request.body)
+            request.headers["content-type"] = attachments.content_type
+            request.attached_bytes = len(attachments.after)
         # The SDKs retry by themselves.
-        return await gateway.call(relay.send, request, call_context, retry=False)
+        return (await gateway.call(relay.send, request, call_context, retry=False)).reply
 
     async def models(self, call_context: CallContext) -> bytes:
         """The upstream's list of models, or just the default model if it gives none."""

@@ -1,10 +1,15 @@
 import asyncio
 import inspect
+import io
+import json
 import random
 import re
 import threading
 
 from aiohttp import web
+from multipart import MultipartParser, parse_options_header
+
+ROUTES = ("systemone", "chat/completions", "decisions")
 
 
 def words(text):
@@ -36,8 +41,15 @@ def answering(model=by_keyword, version="fake-1", **extra):
     return respond
 
 
+async def read_form(request):
+    """Its JSON, with the other parts under "parts"."""
+    boundary = parse_options_header(request.headers["content-type"])[1]["boundary"]
+    first, *others = MultipartParser(io.BytesIO(await request.read()), boundary, spool_limit=2**26)
+    return json.loads(first.raw) | {"parts": {part.name: part.raw for part in others}}
+
+
 class Upstream:
-    """A System One server in a thread. `respond` takes a body, and may be async."""
+    """A model's server in a thread. `respond` takes a body, and may be async."""
 
     def __init__(self, host="127.0.0.1", tls=None):
         self.reset()
@@ -45,6 +57,7 @@ class Upstream:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self.port = self._run(self._start(host, tls))
         self.url = f"{'https' if tls else 'http'}://{host}:{self.port}/v1/systemone"
+        self.base_url = self.url.removesuffix("/systemone")
 
     def reset(self):
         self.respond = answering()
@@ -65,7 +78,8 @@ class Upstream:
 
     async def _start(self, host, tls):
         app = web.Application(client_max_size=2**26)
-        app.add_routes([web.post("/v1/systemone", self._answer), web.get("/health", self._health)])
+        app.add_routes([web.post(f"/v1/{route}", self._answer) for route in ROUTES])
+        app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, host, 0, backlog=2048, ssl_context=tls).start()
@@ -78,7 +92,8 @@ class Upstream:
 
     async def _answer(self, request):
         self.raw_bodies.append(await request.read())
-        body = await request.json()
+        is_form = request.content_type == "multipart/form-data"
+        body = await (read_form(request) if is_form else request.json())
         self.bodies.append(body)
         self.requests.append(request)
         wants_request = len(inspect.signature(self.respond).parameters) == 2

@@ -10,7 +10,7 @@ from service.config.kinds import KINDS
 
 
 def backend_config(kind, url="http://127.0.0.1:1"):
-    return BackendConfig(kind=kind, **({"url": url} if KINDS[kind].remote else {}))
+    return BackendConfig(kind=kind, **({"url": url, "model": "m"} if KINDS[kind].remote else {}))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -26,7 +26,7 @@ async def test_a_relay_passes_the_body_on_unchanged(upstream):
     request = RelayRequest(body, b'"urgent"', 1)
     response = await gateway.call(gateway.backend.relay.send, request, CallContext.within(60))
     await gateway.backend.close()
-    assert (upstream.raw_bodies, response.status, response.input_tokens) == ([body], 200, 100)
+    assert (upstream.raw_bodies, response.reply.status, response.input_tokens) == ([body], 200, 100)
 
 
 @pytest.mark.parametrize(("kind", "same"), [("jev", True), ("laya", True), ("systemone", False)])

@@ -1,5 +1,6 @@
 """The routes that an application on a TypeSafe SDK calls."""
 
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -8,16 +9,28 @@ from litestar import Response, Router, get, post, route
 
 from service.backends.connection import VIA
 from service.backends.context import CallContext
+from service.backends.failures import RateLimited
+from service.domain.ids import new_id
 from service.engine.messages import Segments
 from service.engine.runtime import Runtime
-from service.errors import InvalidRequest, LoopDetected, NotFound
-from service.serving.dropin import DropIn
+from service.errors import (
+    BranchwiseError,
+    HttpReply,
+    InvalidRequest,
+    LoopDetected,
+    NotFound,
+    TooLarge,
+)
+from service.serving.attachments import detach
+from service.serving.dropin import REQUEST_ID, DropIn
 from service.serving.forwarding import Forwarder
 from service.serving.shapes import Shape, measure
 from service.web.admission import claims_of, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse
-from service.web.problems import documented
+from service.web.problems import MEDIA_TYPE, Problem, as_response, documented
 from service.web.request_scope import request_scope
+
+_REPLY_HEADERS = (REQUEST_ID, "retry-after", "retry-after-ms")
 
 
 class SystemOneRequest(msgspec.Struct):
@@ -41,28 +54,36 @@ def router(runtime: Runtime, drop_in: DropIn, forwarder: Forwarder) -> Router:
                 "questions": {"urgent": {"type": "noul", "instructions": "Is this urgent?"}},
             },
         ),
-        responses=documented(400, 413, 422, 502, 503, 504, 508),
+        responses=documented(400, 402, 413, 422, 429, 502, 503, 504, 508),
     )
     async def systemone(request: AnyRequest) -> Response[bytes]:
+        try:
+            return _respond(await answer(request))
+        except BranchwiseError as error:
+            return _respond(_as_the_upstream_would(error))
+
+    async def answer(request: AnyRequest) -> HttpReply:
         async with request_scope(request, "/v1/systemone", runtime.config.deadline) as admitted:
-            body, call_context, claims = admitted.body, admitted.call_context, admitted.claims
-            if not is_small(body):
+            call_context, claims = admitted.call_context, admitted.claims
+            body, attachments = detach(admitted.body, request.headers.get("content-type", ""))
+            if not is_small(admitted.body):
                 shape = await measure(body)
                 # Deeper values are relayed as text, or measured when they are about to be decoded.
                 claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
-                await claims.take_input(len(body), shape, call_context.deadline)
+                await claims.take_input(len(admitted.body), shape, call_context.deadline)
             fields = parse(body, dict[str, msgspec.Raw])
             _refuse_loop(request)
-            status, reply = await drop_in.answer(fields, _segments(request), call_context)
-            admitted.report_status(status)
-            return Response(reply, status_code=status, media_type="application/json")
+            call_context = replace(call_context, vendor_headers=_vendor_headers(request))
+            reply = await drop_in.answer(fields, attachments, _segments(request), call_context)
+            admitted.report_status(reply.status)
+            return reply
 
     @get("/v1/models", summary="List the upstream's models")
     async def models(request: AnyRequest) -> Response[bytes]:
         claims_of(request.scope).take_slot(small=True)
         _refuse_loop(request)
         listed = await forwarder.models(CallContext.within(runtime.config.deadline))
-        return Response(listed, media_type="application/json")
+        return _respond(HttpReply(200, {}, listed))
 
     return Router("/", route_handlers=[systemone, models])
 
@@ -74,6 +95,45 @@ async def off() -> None:
         'the routes under /v1 are off; set "drop_in: true" on a classifier in the config, '
         'or "drop_in: {backend: NAME}" at its top level to relay questions'
     )
+
+
+def _respond(reply: HttpReply) -> Response[bytes]:
+    """The SDKs raise where a reply has no request id, so every one gets one."""
+    is_problem = reply.headers.get("content-type") == MEDIA_TYPE
+    return Response(
+        reply.body,
+        status_code=reply.status,
+        headers={REQUEST_ID: new_id()} | _passed_on(reply),
+        media_type=MEDIA_TYPE if is_problem else "application/json",
+    )
+
+
+def _as_the_upstream_would(error: BranchwiseError) -> HttpReply:
+    """An SDK picks its exception, and whether to retry, by the status."""
+    upstream, ours = error.upstream_reply, as_response(error)
+    if not upstream or not 400 <= upstream.status < 500:
+        theirs = _passed_on(upstream, REQUEST_ID) if upstream else {}
+        return HttpReply(ours.status, ours.headers | theirs, ours.body)
+    if isinstance(error, RateLimited | TooLarge):
+        return upstream
+    # Its own words may quote the operator's key, or a classifier's examples.
+    body = msgspec.json.encode(Problem.of(upstream.status, str(error)))
+    return HttpReply(upstream.status, ours.headers | _passed_on(upstream, REQUEST_ID), body)
+
+
+def _passed_on(reply: HttpReply, *only: str) -> dict[str, str]:
+    found = {name: reply.headers.get(name, "") for name in only or _REPLY_HEADERS}
+    return {name: value for name, value in found.items() if value and _is_plain(value)}
+
+
+def _vendor_headers(request: AnyRequest) -> tuple[tuple[str, str], ...]:
+    """Such as TypeSafe-Danger-Zone-Long-Context."""
+    pairs = request.headers.items()
+    return tuple(pair for pair in pairs if pair[0].startswith("typesafe-") and _is_plain(pair[1]))
+
+
+def _is_plain(value: str) -> bool:
+    return value.isascii() and value.isprintable()
 
 
 def _refuse_loop(request: AnyRequest) -> None:
