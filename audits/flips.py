@@ -19,6 +19,22 @@ class FlipStats(Struct):
     comparisons: int
 
 
+class OrderCosts(Struct, frozen=True):
+    """The questions of one decision: as it is served, with twice the orders, and with all."""
+
+    orders: int
+    now: int
+    doubled: int
+    every: int
+
+
+class MoreOrders(Struct):
+    """What twice the option orders would leave, estimated by averaging pairs of an audit's runs."""
+
+    flip_ratio: Estimate
+    questions: OrderCosts
+
+
 class SegmentStability(Struct):
     """Both audits by distribution, for the whole traffic or for one segment."""
 
@@ -59,6 +75,8 @@ class Stability(SegmentStability):
     runs: int | None = None
     # The versions that `model` names.
     models: tuple[str, ...] = ()
+    # None where more orders can't be asked for, or were not estimated.
+    more_orders: MoreOrders | None = None
 
     def __post_init__(self) -> None:
         self.models = self.models or tuple(filter(None, [self.model]))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy  # loads `stats` on first use, which only audits with segments reach
+from msgspec.structs import replace
 
-from audits.flips import Audit, FlipStats, Segment, Stability
+from audits.flips import Audit, FlipStats, MoreOrders, Segment, Stability
 from audits.report.words import percent, plural
 from audits.stats.intervals import unit_mean
 from audits.trials import Trial
@@ -45,6 +46,7 @@ def summarise(trials: Sequence[Trial], failed: int = 0) -> Stability:
         first=min(starts, default=None),
         last=max(starts, default=None),
         runs=len(starts) or None,
+        more_orders=_more_orders(pooled),
     )
     stability.segments.sort(key=_severity, reverse=True)
     stability.findings = _findings(stability)
@@ -88,6 +90,16 @@ def _figures(trials: Sequence[Trial], audit: Audit) -> dict[str, FlipStats] | No
             comparisons=sum(counts[0]),
         )
     return figures or None
+
+
+def _more_orders(trials: Sequence[Trial]) -> MoreOrders | None:
+    doubled = [
+        replace(trial, tallies={"order": {"served": trial.doubled}})
+        for trial in trials
+        if trial.doubled
+    ]
+    figures, costs = _figures(doubled, "order"), doubled[-1].order_costs if doubled else None
+    return MoreOrders(figures["served"].flip_ratio, costs) if figures and costs else None
 
 
 def _test_segments(trials: Sequence[Trial]) -> dict[tuple[str, str], bool]:
@@ -138,6 +150,14 @@ def _findings(stability: Stability) -> list[str]:
             for segment in stability.segments[:_SEGMENTS_NAMED]
             if segment.worse and segment.order
         ]
+        if (more := stability.more_orders) and by_audit["order"].flip_ratio.value:
+            asked = more.questions
+            found.append(
+                f"With policy.orders at {2 * asked.orders}, an estimated "
+                f"{percent(more.flip_ratio)} of labels would still change, and a decision would "
+                f'take {asked.doubled:,} questions in place of {asked.now:,}. With "all", which '
+                f"cancels any bias by position, it would take {asked.every:,}."
+            )
         # Where `served` stands alone, it may be a label with no distribution behind it.
         if stability.order.keys() == {"served"}:
             found.append("Only the served label was audited, not the probabilities behind it.")

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from audits.flips import Audit
+from audits.flips import Audit, OrderCosts
 from policies.answers import Answers, Masses, by_node, winner
 from policies.models import same_models
 from policies.questions import Questionnaire
@@ -16,6 +16,8 @@ from policies.taxonomy import Node
 # The permutation of each rerun. The baseline's is 0, as in serving.
 RERUNS: dict[Audit, tuple[int, ...]] = {"order": (1, 2, 3, 4), "repeat": (0, 0)}
 BOTH = list(RERUNS)
+# Among the baseline and the order reruns: two runs to average, and two others to compare with.
+DOUBLED = (((0, 1), (2, 3)), ((1, 2), (3, 4)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,9 @@ class Trial(Struct):
     started: datetime | None = None
     # The versions that `model` names.
     models: tuple[str, ...] = ()
+    # The served label's flips between averages of two runs, and what serving those would cost.
+    doubled: Tally | None = None
+    order_costs: OrderCosts | None = None
 
     def __post_init__(self) -> None:
         self.models = self.models or tuple(filter(None, [self.model]))

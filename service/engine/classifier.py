@@ -8,6 +8,7 @@ from math import ceil
 from msgspec.structs import replace
 
 from audits import trials
+from audits.flips import OrderCosts
 from audits.observations import RuleScores, score_rules
 from policies.answers import Masses, best, by_node
 from policies.inputs import Doubt, text_key
@@ -230,6 +231,19 @@ class Classifier(Predictor):
             + (1 - policy.coherence) * self.typical_cost(rule, policy.expand, False).tokens
             for rule in self.rules
         }
+
+    def order_costs(self) -> OrderCosts | None:
+        if not self.backend.capabilities.reads_order:
+            return None
+        policy, orders = self.configured_policies.default, self.presentation.orders
+        plan = self.plan(policy.rule, policy.expand, policy.coherence > 0)
+        now, doubled, every = (
+            round(
+                typical_cost(plan, self.presentation.with_orders(n), self.backend.limits).questions
+            )
+            for n in (orders, 2 * orders, MOST_ORDERS)
+        )
+        return OrderCosts(orders, now, doubled, every) if doubled > now else None
 
     async def costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
         session, expand = self.session(context), context.policy(self.name).expand

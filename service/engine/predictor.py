@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from audits.flips import OrderCosts
 from audits.observations import Pick, RuleScores
 from policies.answers import TIED, Masses, best
 from policies.coherence import Coherence
@@ -190,6 +191,10 @@ class Predictor(ABC):
     def typical_costs(self) -> dict[Rule, CostEstimate]:
         """What each rule would cost under the default policy, worked out with no backend."""
         return {}
+
+    def order_costs(self) -> OrderCosts | None:
+        """None where `policy.orders` can't be raised to any effect."""
+        return None
 
     async def costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
         """What each rule would ask about this input on its own, without coherence."""
