@@ -2,10 +2,11 @@
 
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import httpx
 from pydantic import (
+    BeforeValidator,
     Field,
     JsonValue,
     NonNegativeInt,
@@ -19,6 +20,7 @@ from policies.wording import Keys
 from service.config.kinds import KINDS, Capabilities
 from service.config.profiles import SERVERS, Defaults, Server, profiles, server_at
 from service.config.values import Seconds, Section, Variable, beside_config
+from service.files.documents import typed
 
 if TYPE_CHECKING:
     BackendKind = str
@@ -80,7 +82,9 @@ class BackendConfig(Section):
     # An answer with less probability than this on the options' letters is refused.
     min_letter_mass: float = Field(0.5, gt=0, le=1)
     # More fields for each request. A null takes one out.
-    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    extra_body: Annotated[dict[str, JsonValue], BeforeValidator(typed)] = Field(
+        default_factory=dict
+    )
     # Unset, these are fitted, or read from the encoder's files.
     temperature: float | None = Field(None, ge=0.001)
     pooling: Pooling | None = None

@@ -13,7 +13,7 @@ MOST_ORDERS = 255
 
 
 def _check_orders(value: object) -> object:
-    if value != "all" and not (type(value) is int and 1 <= value <= MOST_ORDERS):
+    if value != "all" and str(value) not in map(str, range(1, MOST_ORDERS + 1)):
         raise ValueError(f'write a whole number from 1 to {MOST_ORDERS}, or "all"')
     return value
 

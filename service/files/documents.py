@@ -18,6 +18,9 @@ MAX_NESTING = 100
 MAX_VALUES = 2_000_000
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_LITERAL = re.compile(
+    r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE | re.ASCII
+)
 _COLON = re.compile(r"\s*:")
 
 
@@ -27,17 +30,32 @@ class Located(str):
     line: int
     # YAML joins lines that have neither quotes nor dashes into one text.
     joined: bool
+    # It has no quotes.
+    bare: bool
 
     @classmethod
     def of(cls, node: yaml.Node) -> Self:
         text = cls(node.value)
         text.line = node.start_mark.line + 1
-        text.joined = _is_bare(node) and node.end_mark.line > node.start_mark.line
+        text.bare = _is_bare(node)
+        text.joined = text.bare and node.end_mark.line > node.start_mark.line
         return text
 
 
 def place(path: Path, text: object) -> str:
     return f"{path}, line {text.line}" if isinstance(text, Located) else str(path)
+
+
+def typed(value: object) -> object:
+    """With numbers, `true`, `false` and `null` as JSON has them, unless they are in quotes."""
+    if isinstance(value, dict):
+        return {str(key): typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if isinstance(value, Located):
+        literal = value.bare and _LITERAL.fullmatch(value)
+        return json.loads(value.lower()) if literal else str(value)
+    return value
 
 
 def read_yaml(path: Path) -> Document:
