@@ -84,11 +84,17 @@ def serve(
 
 
 @app.command()
-def check(config: ConfigFile = None, data_dir: DataDir = DATA_DIR) -> None:
+def check(
+    config: ConfigFile = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Ask each backend about ten harmless questions.")
+    ] = False,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
     """Validate the config, and print what it costs and what becomes of the stored labels."""
     from service.cli.check import describe
 
-    describe(load_config(config), data_dir)
+    describe(load_config(config), data_dir, live=live)
 
 
 @app.command()

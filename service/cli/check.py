@@ -16,14 +16,15 @@ from service.cli.stored_labels import describe_budget, describe_labels
 from service.config.schema import Config
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot, load_snapshot
-from service.errors import SetupError
+from service.errors import BranchwiseError, SetupError
 from service.offline.auditing import plan_audit
+from service.offline.live_check import probe
 from service.web.access import Authorizer
 
 _WARNINGS_SHOWN = 10
 
 
-def describe(config: Config, data_dir: Path) -> None:
+def describe(config: Config, data_dir: Path, *, live: bool) -> None:
     snapshot = load_snapshot(config)
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     for predictor in snapshot.predictors.values():
@@ -48,7 +49,27 @@ def describe(config: Config, data_dir: Path) -> None:
     console.print(*(f"  {line}" for line in lines), "", sep="\n")
     for warning in (*orphans, *_warnings(snapshot), *asyncio.run(_training_warnings(snapshot))):
         console.print(f"warning: {warning}")
+    if live and (failed := asyncio.run(_ask_backends(snapshot, console))):
+        raise SetupError(f"the config is valid, but these backends failed: {', '.join(failed)}")
     console.print("The config is valid.")
+
+
+async def _ask_backends(snapshot: Snapshot, console: Console) -> list[str]:
+    """Returns the names of those that failed."""
+    config, failed = snapshot.config, []
+    for name in snapshot.backends_in_use:
+        backend = config.backends[name]
+        console.print(f'backend "{name}", live', style="bold")
+        if not backend.capabilities.remote:
+            console.print("  it runs in the process, and ignores option order: nothing was asked")
+            continue
+        try:
+            async for line in probe(name, backend, config.deadline):
+                console.print(f"  {line}")
+        except BranchwiseError as error:
+            console.print(f"  failed, so the rest was not tested: {error}")
+            failed.append(name)
+    return failed
 
 
 def _audits(config: Config, predictor: Predictor) -> str:
