@@ -4,11 +4,12 @@ BIN := .venv/bin
 # Marks that what serving needs is installed, and that the development tools are too.
 SERVABLE := .venv/.servable
 READY := .venv/.ready
+SMOLLM := .venv-llama/smollm2.gguf
 
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-edits bench-embedded bench-litellm bench-memory bench-record simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-edits bench-embedded bench-litellm bench-memory bench-orders bench-record simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -20,7 +21,7 @@ serve: $(SERVABLE) ## Serve the bundled example on 127.0.0.1:8000
 test: $(READY) ## Run the tests
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-test-peers: $(READY) .venv-peers/.ready ## Test against laya-serve and llm2jev (installs torch)
+test-peers: $(READY) .venv-peers/.ready $(SMOLLM) ## Test against laya-serve, llm2jev and llama-server (installs torch)
 	$(BIN)/pytest -m peers $(ARGS)
 
 lint: $(READY) ## Run ruff, mypy and the import-direction check
@@ -45,6 +46,9 @@ bench-embedded: $(READY) ## Measure the embedded model's accuracy and learning; 
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)
+
+bench-orders: $(READY) $(SMOLLM) ## Measure policy.orders on a real chat model; DATA is the folder with CLINC150
+	$(BIN)/python -m loadtest.orders $(DATA) $(ARGS)
 
 bench-record: $(READY) ## Measure the store at production traffic; DATA is the folder with CLINC150
 	$(BIN)/python -m loadtest.record $(DATA) $(ARGS)
@@ -82,3 +86,8 @@ $(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -q -r $<
 	touch $@
+
+$(SMOLLM): | $(READY)
+	$(BIN)/uv run -q --no-project --isolated --with py-rattler==0.28.0 \
+		.ci/conda_install.py "$(CURDIR)/$(@D)" 'llama.cpp 9222 cpu*'
+	$(BIN)/python tests/peers/smollm_gguf.py $@
