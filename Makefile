@@ -89,5 +89,5 @@ $(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
 
 $(SMOLLM): | $(READY)
 	$(BIN)/uv run -q --no-project --isolated --with py-rattler==0.28.0 \
-		.ci/conda_install.py "$(CURDIR)/$(@D)" 'llama.cpp 9222 cpu*'
+		.ci/conda_install.py "$(CURDIR)/$(@D)" 'llama.cpp ==9222 cpu*'
 	$(BIN)/python tests/peers/smollm_gguf.py $@

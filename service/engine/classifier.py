@@ -66,7 +66,13 @@ class Classifier(Predictor):
         self.questionnaire = Questionnaire(
             taxonomy, Wording(self.wording, backend.keys, backend.limits.option_tokens or 120)
         )
-        check_limits(self.config.taxonomy, self.questionnaire, self.backend_name, backend.limits)
+        check_limits(
+            self.config.taxonomy,
+            self.questionnaire,
+            self.backend_name,
+            backend.limits,
+            self.config.policy.budget.questions,
+        )
         orders = self.config.policy.orders if backend.capabilities.reads_order else 1
         self.presentation = Presentation(
             MOST_ORDERS if orders == "all" else orders,
