@@ -55,8 +55,12 @@ def test_defaults_follow_the_backend(tmp_path, config, rule, expand):
         ),
         ({"tree": WIDE, "policy": {"rule": "flat"}}, 'all 300 labels .* use "marginal"'),
         (
-            {"tree": WIDE, "backend": {"limits": {"options": 26}}},
-            'tree.json: "parent0" has 30 children, but backend "main" takes 26; split it',
+            {
+                "tree": WIDE,
+                "backend": {"limits": {"options": 26}},
+                "policy": {"budget": {"questions": 1}},
+            },
+            'tree.json: "parent0" has 30 children, and backend "main" takes 26 at once',
         ),
         (
             {"tree": {"a": "word " * 60, "b": None}, "backend": {"kind": "laya"}},

@@ -31,15 +31,15 @@ def router() -> Router:
 
 
 def openapi_config(access: Access) -> OpenAPIConfig:
-    class Swagger(SwaggerRenderPlugin):
+    class _Swagger(SwaggerRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
             return super().render(request, _with_roles(openapi_schema, access))
 
-    class Json(JsonRenderPlugin):
+    class _Json(JsonRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
             return super().render(request, _with_roles(openapi_schema, access))
 
-    swagger_ui = Swagger(
+    swagger_ui = _Swagger(
         path="/",
         js_url="/swagger/swagger-ui-bundle.js",
         css_url="/swagger/swagger-ui.css",
@@ -49,7 +49,7 @@ def openapi_config(access: Access) -> OpenAPIConfig:
     return OpenAPIConfig(
         "Branchwise",
         VERSION,
-        render_plugins=[swagger_ui, Json()],
+        render_plugins=[swagger_ui, _Json()],
         components=Components(security_schemes={"key": SecurityScheme("http", scheme="bearer")}),
     )
 
