@@ -15,14 +15,15 @@ def rotations(question: Question, orders: int) -> list[Question]:
 
 
 def average(answers: Sequence[Answer], decimals: int) -> Answer:
-    """The normalised geometric mean. Over all rotations, it cancels any bias by position.
+    """The normalised geometric mean. Over all rotations, it cancels any bias by position."""
+    filled = [_without_zeros(answer, 0.5 * 10**-decimals) for answer in answers]
+    pairs = zip(zip(*answers, strict=True), zip(*filled, strict=True), strict=True)
+    return normalise([geometric_mean(own) if any(given) else 0.0 for given, own in pairs])
 
-    A 0 may be a rounded probability, so it counts as half a step. An option that got nothing else
-    stays at 0, or a long list of them would add up to most of the mass.
-    """
-    floor = 0.5 * 10**-decimals
-    means = [
-        geometric_mean([one or floor for one in own]) if any(own) else 0.0
-        for own in zip(*answers, strict=True)
-    ]
-    return normalise(means)
+
+def _without_zeros(answer: Answer, half_step: float) -> Answer:
+    """A 0 may be a rounded probability, and must not veto its option. It counts as half a step,
+    or as less where there are so many that they would outweigh what rounding can have hidden."""
+    zeros = sum(not one for one in answer)
+    hidden = max(1 - sum(answer) + (len(answer) - zeros) * half_step, half_step)
+    return [one or min(half_step, hidden / zeros) for one in answer]

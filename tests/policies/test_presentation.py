@@ -66,6 +66,11 @@ def test_rotations_are_evenly_spaced_and_begin_with_the_served_order():
     assert [part.shown(seed) for part in parts] == [served[n:] + served[:n] for n in (0, 2, 4)]
 
 
-def test_a_rounded_zero_does_not_veto_an_option_and_many_zeros_take_no_mass():
-    answer = average([[0.99, 0.01, *[0] * 148], [0, 1, *[0] * 148]], decimals=2)
-    assert answer[:2] == pytest.approx([0.413, 0.587], abs=0.001)
+def test_a_rounded_zero_does_not_veto_an_option():
+    answer = average([[0.99, 0.01, 0], [0, 1, 0]], decimals=2)
+    assert answer == pytest.approx([0.333, 0.667, 0], abs=0.001)
+
+
+def test_many_rounded_zeros_take_no_mass_from_a_sure_answer():
+    favouring = [[0.99, *(0.01 * (at == first) for at in range(76))] for first in range(76)]
+    assert average(favouring, decimals=2)[0] == pytest.approx(0.99, abs=0.005)
