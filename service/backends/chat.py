@@ -10,10 +10,12 @@ from service.backends import prompts
 from service.backends.base import MAX_MODEL_NAME, Call, Reply, token_count
 from service.backends.connection import Connection
 from service.config.backends import BackendConfig
-from service.errors import TooLarge, UpstreamError
+from service.errors import TooLarge, UpstreamError, UpstreamUnavailable
 
 # The system message, a chat template's own words, and the reply.
 _FRAME_TOKENS = 256
+# A logprob below this stands for none: OpenAI writes -9999.
+_ABSENT = -500
 
 
 class _Candidate(Struct):
@@ -120,9 +122,12 @@ class ChatBackend:
         if (choice.message and choice.message.refusal) or choice.finish_reason == "content_filter":
             return BadAnswer("the model refused it")
         first = next(iter((choice.logprobs or _Logprobs()).content or ()), _Position())
-        listed = [
-            (one.token, one.logprob) for one in first.top_logprobs or () if one.logprob is not None
-        ]
+        entries = [(one.token, one.logprob) for one in first.top_logprobs or ()]
+        if not (listed := [(token, p) for token, p in entries if p is not None and p > _ABSENT]):
+            # Some servers leave them out now and then, so this is retried.
+            raise UpstreamUnavailable(
+                f'backend "{self._name}" gave no logprobs; its server and model must support them'
+            )
         found = prompts.letter_probabilities(listed, len(keys), self._config.min_letter_mass)
         if isinstance(found, BadAnswer):
             return found

@@ -19,13 +19,15 @@ SYSTEM = (
 
 # What could end the input's line, or be read as a chat template's own marker.
 _UNSAFE = re.compile(r"[\x85\u2028\u2029]|<(?=\S)|\[(?=/?[A-Z_]+\])")
+_MOST_TOTAL = 1.05
 _AROUND_A_LETTER = " \t\n*\"'`().:"
 
 
 def options_shown(question: Question, seed: Seed) -> dict[str, str]:
     """Each option's text by its key, in the order of their letters."""
     if isinstance(question, YesOrNo):
-        return {"yes": "Yes", "no": "No"}
+        # The order audit's reruns show the other order.
+        return {"no": "No", "yes": "Yes"} if seed.permutation else {"yes": "Yes", "no": "No"}
     shown = question.shown(seed)
     return {one.key: one.full_text for one in shown}
 
@@ -45,20 +47,20 @@ def letter_probabilities(
 ) -> list[float] | BadAnswer:
     """From the likeliest first tokens. Letters that are not listed share what the list leaves
     over, each with no more than its last entry."""
-    # OpenAI writes -9999 for an entry that it has no figure for.
-    listed = [(token, math.exp(min(value, 0))) for token, value in logprobs if value > -9999]
-    if not listed:
-        return BadAnswer("it has no logprobs; the server and the model must both support them")
+    listed = [(token, math.exp(min(value, 1))) for token, value in logprobs]
+    probabilities = [probability for _, probability in listed]
+    if (total := sum(probabilities)) > _MOST_TOTAL:
+        return BadAnswer(f"its logprobs are not probabilities: they sum to {total:.3g}")
     found: dict[str, float] = {}
     for token, probability in listed:
         if (letter := token.strip(_AROUND_A_LETTER)) in (*LETTERS[:size],):
             found[letter] = found.get(letter, 0) + probability
-    if (mass := sum(found.values())) < least_mass:
+    share = min(max(1 - total, 0) / max(size - len(found), 1), *probabilities)
+    weights = [found.get(letter, share) for letter in LETTERS[:size]]
+    # An unsure answer can fill a short list with letters, and still leave most of its mass off it.
+    if (mass := min(sum(found.values()) / total, sum(weights))) < least_mass:
         return BadAnswer(
             f"only {mass:.0%} of its probability is on the options' letters, so the model wanted "
             "to say something else; if it always does, turn its thinking off in extra_body"
         )
-    probabilities = [probability for _, probability in listed]
-    share = min(max(1 - sum(probabilities), 0) / max(size - len(found), 1), *probabilities)
-    weights = [found.get(letter, share) for letter in LETTERS[:size]]
     return [weight / sum(weights) for weight in weights]

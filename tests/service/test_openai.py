@@ -75,6 +75,9 @@ def without_logprobs():
         (completion(logs(A=0.99), refusal="No"), "refused"),
         (completion(logs(The=0.8, A=0.2)), "only 20%"),
         (completion(logs(I=0.99)), "only 0%"),
+        (completion(logs(A=0.9, B=0.9, C=0.9)), "not probabilities"),
+        (completion(logs(The=0.1, An=0.1, So=0.1, My=0.1, A=0.1)), "only 20%"),
+        (completion(logs(A=0.01)), "only 20%"),
         ({"answers": {}}, "other than a chat completion"),
     ],
 )
@@ -93,6 +96,16 @@ def test_spellings_add_up_and_unlisted_letters_share_what_is_left():
     assert letter_probabilities([("A", 1e-7)], 2, 0.5) == [1, 0]
 
 
+def test_an_unsure_answer_that_overflows_a_short_list_still_counts():
+    listed = logs(**dict.fromkeys("ABCDE", 0.06))
+    assert letter_probabilities(listed, 19, 0.5) == pytest.approx([0.06] * 5 + [0.05] * 14)
+
+
+async def test_one_reply_without_logprobs_is_asked_for_again(classify, upstream):
+    upstream.respond = lambda body: chatting()(body) if upstream.bodies[1:] else completion([])
+    assert (await classify(policy={"coherence": 0})).label == "refund"
+
+
 @pytest.mark.parametrize("server", [None, "ollama"])
 async def test_a_server_that_may_cut_is_never_sent_too_much(classify, upstream, server):
     with pytest.raises(TooLarge, match="question_tokens"):
@@ -108,6 +121,7 @@ async def test_a_server_that_may_cut_is_never_sent_too_much(classify, upstream, 
         (400, {"error": {"message": "", "code": "context_length_exceeded"}}, 413),
         (400, {"error": {"code": 400, "type": "exceed_context_size_error"}}, 413),
         (400, {"message": "This model's maximum context length is 2048 tokens."}, 413),
+        (400, {"error": {"message": "However, the model's context length is only 4096"}}, 413),
         (500, {"error": {"message": "input (900 tokens) is too large to process"}}, 413),
         (422, {"detail": "state has 70000 tokens; the limit is 65536"}, 413),
         (413, {"error": "request body too large"}, 413),
