@@ -37,7 +37,7 @@ _MOST_ERROR_CHARACTERS = 2000
 # In turn: Jev, OpenAI, llama.cpp, vLLM, and the wording of smaller servers such as kev.
 _TOO_LONG = re.compile(
     r"max_tokens_exceeded|context_length_exceeded|exceed_context_size|too large to process"
-    r"|maximum (context|model) length|exceeds? .{0,40}context"
+    r"|string_above_max_length|context length|maximum model length|exceeds? .{0,40}context"
     r"|\b(state|input|prompt)\b.{0,80}(too long|(exceeds|longer than|over) .{0,40}tokens?"
     r"|tokens.{0,40}(exceed|limit|over\b|max|at most))",
     re.IGNORECASE,
@@ -66,6 +66,8 @@ def failure(backend: str, reply: HttpReply) -> BranchwiseError:
         field = _REFUSED_FIELD.search(words) if status in (400, 422) else None
         hint = f'. It names "{field[0]}"; see that setting, or extra_body' if field else ""
         return UpstreamError(f"{said}: {_ADVICE[status]}{hint}")
+    if reply.headers.get("x-should-retry") == "false":
+        return UpstreamError(f"{said}, and said not to try again")
     wait = retry_after(reply.headers)
     if status in (429, 503, 529):
         kind = RateLimited if status == 429 else UpstreamOverloaded

@@ -149,6 +149,8 @@ class Gateway:
             reply = await send(request)
         except BranchwiseError as error:
             outcome = self._note_failure(request, context, error)
+            if error.upstream_reply:
+                span.set_attribute("http.response.status_code", error.upstream_reply.status)
             raise
         else:
             outcome = "bad_answer" if reply.bad_answer else "ok"

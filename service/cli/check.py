@@ -57,8 +57,7 @@ def describe(config: Config, data_dir: Path, *, live: bool) -> None:
 async def _ask_backends(snapshot: Snapshot, console: Console) -> list[str]:
     """Returns the names of those that failed."""
     config, failed = snapshot.config, []
-    for name in snapshot.backends_in_use:
-        backend = config.backends[name]
+    for name, backend in config.backends.items():
         console.print(f'backend "{name}", live', style="bold")
         if not backend.capabilities.remote:
             console.print("  it runs in the process, and ignores option order: nothing was asked")

@@ -26,6 +26,7 @@ from service.errors import (
 
 # The share of the time left that a call may take, if it holds an optional question.
 _OPTIONAL_SHARE = 0.6
+_ABOUT_THE_ACCOUNT = (401, 402, 403)
 
 
 class BackendSession:
@@ -230,6 +231,8 @@ class _FailedCheck(UpstreamError):
 
 
 def _may_pass_without_optional(error: BranchwiseError) -> bool:
+    if error.upstream_reply and error.upstream_reply.status in _ABOUT_THE_ACCOUNT:
+        return False
     if isinstance(error, UpstreamOverloaded):
         return not error.retry_after
     return not isinstance(error, Overloaded | _FailedCheck)

@@ -1,7 +1,7 @@
 """Errors as RFC 9457 problem documents."""
 
 import math
-from http import HTTPStatus
+from http.client import responses
 from typing import Any
 
 import msgspec
@@ -9,12 +9,14 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
 
-from service.errors import BranchwiseError, HungUp
+from service.errors import BranchwiseError
 from service.telemetry import logs
 from service.web.pages import page
 from service.web.responses import RawResponse
 
 MEDIA_TYPE = "application/problem+json"
+# RFC 9110's, which Python has only from 3.13, and nginx's.
+_PHRASES = {413: "Content Too Large", 422: "Unprocessable Content", 499: "Client Closed Request"}
 
 
 class Problem(msgspec.Struct):
@@ -28,8 +30,11 @@ class Problem(msgspec.Struct):
     @staticmethod
     def of(status: int, detail: str) -> "Problem":
         """With the type `about:blank`, the title must be the status's own phrase."""
-        title = "Client Closed Request" if status == HungUp.status else HTTPStatus(status).phrase
-        return Problem("about:blank", title, status, detail)
+        return Problem("about:blank", _phrase(status), status, detail)
+
+
+def _phrase(status: int) -> str:
+    return _PHRASES.get(status) or responses.get(status, "Error")
 
 
 def problem(error: Exception) -> Problem:
@@ -78,7 +83,7 @@ def documented(*statuses: int) -> dict[int, ResponseSpec]:
         status: ResponseSpec(
             Problem,
             generate_examples=False,
-            description=HTTPStatus(status).phrase,
+            description=_phrase(status),
             media_type=MEDIA_TYPE,
         )
         for status in statuses

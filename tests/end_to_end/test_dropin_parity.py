@@ -92,7 +92,7 @@ def test_a_rejected_key_is_neither_retried_nor_quoted(service, upstream, questio
     before = service.metric("requests_total", status="502")
     error = program(service.url, questions)
     assert (type(error).__name__, "sk-123" in str(error)) == ("TypeSafeAuthenticationError", False)
-    assert "api_key_env" in str(error)
+    assert ("api_key_env" in str(error), len(upstream.bodies)) == (True, 1)
     # The operator has to mend it, so it counts as a failure of the service.
     assert service.metric("requests_total", status="502") == before + 1
 

@@ -42,6 +42,9 @@ class SystemOneRequest(msgspec.Struct):
 
 
 def router(runtime: Runtime, drop_in: DropIn, forwarder: Forwarder) -> Router:
+    kinds = [backend.capabilities for backend in runtime.config.backends.values()]
+    speaks_system_one = all(kind.relays for kind in kinds if kind.remote)
+
     @post(
         "/v1/systemone",
         status_code=200,
@@ -54,13 +57,13 @@ def router(runtime: Runtime, drop_in: DropIn, forwarder: Forwarder) -> Router:
                 "questions": {"urgent": {"type": "noul", "instructions": "Is this urgent?"}},
             },
         ),
-        responses=documented(400, 402, 413, 422, 429, 502, 503, 504, 508),
+        responses=documented(400, 402, 404, 413, 422, 429, 502, 503, 504, 508),
     )
     async def systemone(request: AnyRequest) -> Response[bytes]:
         try:
             return _respond(await answer(request))
         except BranchwiseError as error:
-            return _respond(_as_the_upstream_would(error))
+            return _respond(_as_the_upstream_would(error, quotable=speaks_system_one))
 
     async def answer(request: AnyRequest) -> HttpReply:
         async with request_scope(request, "/v1/systemone", runtime.config.deadline) as admitted:
@@ -108,17 +111,17 @@ def _respond(reply: HttpReply) -> Response[bytes]:
     )
 
 
-def _as_the_upstream_would(error: BranchwiseError) -> HttpReply:
+def _as_the_upstream_would(error: BranchwiseError, *, quotable: bool) -> HttpReply:
     """An SDK picks its exception, and whether to retry, by the status."""
     upstream, ours = error.upstream_reply, as_response(error)
     if not upstream or not 400 <= upstream.status < 500:
         theirs = _passed_on(upstream, REQUEST_ID) if upstream else {}
         return HttpReply(ours.status, ours.headers | theirs, ours.body)
-    if isinstance(error, RateLimited | TooLarge):
+    if quotable and isinstance(error, RateLimited | TooLarge):
         return upstream
     # Its own words may quote the operator's key, or a classifier's examples.
     body = msgspec.json.encode(Problem.of(upstream.status, str(error)))
-    return HttpReply(upstream.status, ours.headers | _passed_on(upstream, REQUEST_ID), body)
+    return HttpReply(upstream.status, ours.headers | _passed_on(upstream), body)
 
 
 def _passed_on(reply: HttpReply, *only: str) -> dict[str, str]:
