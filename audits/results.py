@@ -28,6 +28,7 @@ Part = Literal[
     "period_labels",
     "spot_checks",
     "audit",
+    "steps",
 ]
 
 
@@ -233,6 +234,9 @@ class Recommendation(Struct):
     rule: str
     versus: str
     gain: Estimate
+    # The rules within the margin of the most accurate, each with the cost that it was weighed by:
+    # its estimated tokens a decision, with those for coherence.
+    contenders: dict[str, float] = {}
 
 
 class Extent(Struct):
@@ -355,6 +359,8 @@ class Report(Struct, kw_only=True):
     coherence: CoherenceFigures | None = None
     branches: list[Branch] = []
     pipeline: PipelineFigures | None = None
+    # By step of a pipeline, and then by outcome: how many of the stored decisions had that.
+    steps: dict[str, dict[str, int]] = {}
     # It covers the time that it names, whatever the report's period.
     shadow: ShadowFigures | None = None
     stability: Stability | None = None

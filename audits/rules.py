@@ -106,7 +106,8 @@ class Scoreboard:
         rule = max(cheap, key=lambda rule: (accuracy[rule], rule == served))
         others = [other for other in costs if other != rule]
         versus = served if served in others else max(others, key=accuracy.__getitem__)
-        return Recommendation(rule, versus, self.compare(versus, rule).accuracy)
+        contenders = {str(one): costs[one] for one in good}
+        return Recommendation(rule, versus, self.compare(versus, rule).accuracy, contenders)
 
 
 def strata_of(gold: Sequence[str]) -> Array | None:

@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from audits.results import Report, Score, Spread
 from audits.traffic import ConfigTraffic
 
-_COLOURS = {"marginal": "#2563a8", "flat": "#c2610c", "runoff": "#2e8457", "coarse": "#7a7f87"}
+# Each shows on white and on black.
+_COLOURS = {"marginal": "#3b7dd8", "flat": "#d9730d", "runoff": "#2f9e68", "coarse": "#8a9099"}
 _TITLES = {
     "parent_tv": "Parent TV",
     "cfce": "CFCE",
@@ -102,4 +103,5 @@ def _svg(axes: Axes) -> str:
     figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)
     # The page sets the fonts, and a style rule inside inline SVG would apply to the whole page.
     svg = text.getvalue()[text.getvalue().index("<svg") :]
+    svg = svg.replace("#000000", "currentColor")
     return re.sub(r"<style.*?</style>|font-family: [^;\"]*;?", "", svg, flags=re.DOTALL)

@@ -6,6 +6,7 @@ from datetime import datetime
 from audits.report.words import plural
 from audits.results import Extent, Report
 from policies.models import name_models
+from policies.rules import RULES
 
 
 def moment(time: datetime) -> str:
@@ -22,6 +23,11 @@ def span(first: datetime, last: datetime) -> str:
 def covered(extent: Extent) -> str:
     model = f", model {name_models(extent.models)}" if extent.models else ""
     return f"{plural(extent.count, extent.unit)} {span(extent.first, extent.last)}{model}"
+
+
+def under_rule(report: Report) -> str:
+    """The words that name the served rule. A pipeline has none of its own."""
+    return f" under {report.served_rule}" if report.served_rule in RULES else ""
 
 
 def period_findings(report: Report) -> Iterator[str]:

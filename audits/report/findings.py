@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from audits.report.extents import audit_findings, covered, moment, period_findings
+from audits.report.extents import audit_findings, covered, moment, period_findings, under_rule
 from audits.report.paired_findings import shadow_findings
 from audits.report.slice_findings import slice_findings
 from audits.report.words import decimal, is_decimal, percent, plural, points
-from audits.results import Cost, Part, Report
+from audits.results import Cost, Part, Recommendation, Report
 
 _CERTIFICATES_NAMED = _LABELS_NAMED = 3
 _HIGH_CORRELATION = 0.5
@@ -16,6 +16,7 @@ def findings(report: Report) -> list[str]:
     return [
         *_verdict(report),
         *_pipeline(report),
+        *_steps(report),
         *_gaps(report),
         *_traffic(report),
         *slice_findings(report),
@@ -53,6 +54,25 @@ def _verdict(report: Report) -> Iterator[str]:
             f"A decision {costs} {_cost(chosen.cost)} under {verdict.rule}; and "
             f"{_cost(rival.cost)} under {verdict.versus}."
             f"{measuring if report.coherence_share else ''}"
+        )
+    if len(verdict.contenders) > 1:
+        yield from _tie(report, verdict)
+
+
+def _tie(report: Report, verdict: Recommendation) -> Iterator[str]:
+    share = report.coherence_share or 0
+    costs = ", ".join(f"{rule} {tokens:,.0f}" for rule, tokens in verdict.contenders.items())
+    yield (
+        f"{len(verdict.contenders)} rules are within the margin of the best accuracy, so cost "
+        f"decided. In estimated tokens a decision, with coherence measured on {share:.0%}: "
+        f"{costs}. Costs within 10% count as equal; then the more accurate wins, or the served one."
+    )
+    alone = {rule: cost for rule in verdict.contenders if (cost := report.rules[rule].cost)}
+    leanest = min(alone, key=lambda rule: alone[rule].calls, default=verdict.rule)
+    if share and alone and alone[leanest].calls < alone[verdict.rule].calls:
+        yield (
+            f"Without coherence, {leanest} would take {alone[leanest].calls:.1f} calls against "
+            f"{alone[verdict.rule].calls:.1f}; a lower policy.coherence would favour it."
         )
 
 
@@ -93,6 +113,16 @@ def _pipeline(report: Report) -> Iterator[str]:
             f'"{step.name}" rescues {plural(step.rescued or 0, "output")} and spoils '
             f"{step.spoiled:,}, for {step.questions:.2f} questions a decision."
         )
+
+
+def _steps(report: Report) -> Iterator[str]:
+    said = [
+        f'"{name}" ({", ".join(f"{count:,} {outcome}" for outcome, count in own.items()) or "none"})'
+        for name, own in report.steps.items()
+    ]
+    if said:
+        decisions = f", in {covered(report.covers['steps'])}" if "steps" in report.covers else ""
+        yield f"The steps and their outcomes{decisions}: {'; '.join(said)}."
 
 
 def _gaps(report: Report) -> Iterator[str]:
@@ -151,7 +181,8 @@ def _traffic(report: Report) -> Iterator[str]:
         return
     labels, own = report.covers["labels"], report.covers.get("period_labels")
     yield (
-        f"Accuracy is an estimated {percent(report.quality.accuracy)}, on {covered(labels)}, "
+        f"Accuracy is an estimated {percent(report.quality.accuracy)}{under_rule(report)}, "
+        f"on {covered(labels)}, "
         f"weighted by their chance of review; {report.labels.unanswered_share:.0%} of the items "
         "drawn are still unanswered."
     )
@@ -171,7 +202,10 @@ def _diagnosis(report: Report) -> Iterator[str]:
         f'"{pair.gold or "none of these"}" as "{pair.predicted}" ({pair.count:,} of {pair.of:,})'
         for pair in diagnosis.confusions[:_LABELS_NAMED]
     ]:
-        yield f"Most often mistaken, in {plural(diagnosis.labelled, 'label')}: {'; '.join(pairs)}."
+        yield (
+            f"Most often mistaken{under_rule(report)}, in {plural(diagnosis.labelled, 'label')}: "
+            f"{'; '.join(pairs)}."
+        )
     if labels := [f'"{one.label}" ({one.share:.0%})' for one in diagnosis.unclear[:_LABELS_NAMED]]:
         yield (
             "Of the labels that are picked directly but missed through the tree, these have the "
@@ -208,13 +242,14 @@ def _coherence(report: Report) -> Iterator[str]:
         among = " among finalists" if figures.scope == "finalists" else ""
         yield (
             f"The direct answer{among} and the path through the tree differ by a parent TV of "
-            f"{decimal(figures.parent_tv)}, where 0 is full agreement and 1 is none, on "
+            f"{decimal(figures.parent_tv)}, "
+            f"the share of probability that they put under different branches, on "
             f"{_sample(report, 'coherence', figures.examples)}."
         )
         if figures.jsd:
             count = sum(figures.spreads["jsd"].histogram)
             yield (
-                f"Their JSD is {decimal(figures.jsd)} bits, on "
+                f"Their JSD is {decimal(figures.jsd)} bits, a distance over all labels from 0 to 1, on "
                 f"{_sample(report, 'completions', count)}."
             )
 

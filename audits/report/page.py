@@ -6,8 +6,8 @@ from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from audits.report.extents import covered, span
-from audits.report.words import is_decimal
+from audits.report.extents import covered, span, under_rule
+from audits.report.words import direction, is_decimal
 from audits.results import Report
 
 TEMPLATES = PackageLoader("audits.report")
@@ -21,7 +21,8 @@ PAGES = Environment(
 )
 PAGES.tests["decimal"] = is_decimal
 PAGES.filters["covered"] = covered
-PAGES.globals["span"] = span
+PAGES.filters["direction"] = direction
+PAGES.globals.update(span=span, under_rule=under_rule)
 
 
 _PLACEHOLDER = re.compile(r"<!--input (.*?)-->")
@@ -42,7 +43,8 @@ def quote(page: str, inputs: Mapping[str, str]) -> str:
 
     def text(placeholder: re.Match[str]) -> str:
         if (found := inputs.get(placeholder[1])) is not None:
-            return escape(found[:_QUOTED_CHARACTERS]) + "…" * (len(found) > _QUOTED_CHARACTERS)
+            shown = found[:_QUOTED_CHARACTERS] + "…" * (len(found) > _QUOTED_CHARACTERS)
+            return f'<span dir="{direction(shown)}">{escape(shown)}</span>'
         if placeholder[1].startswith("line "):
             return "(not quoted: the probe file is not known to hold this input now)"
         return "(no longer stored)"

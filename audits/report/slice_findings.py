@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from audits.report.extents import under_rule
 from audits.report.words import decimal, percent, plural
 from audits.results import Measure, Report, Slice
 
@@ -16,7 +17,7 @@ _MEASURES: dict[Measure, tuple[str, str]] = {
 def slice_findings(report: Report) -> Iterator[str]:
     flagged = [one for one in report.slices if one.worse]
     for one in flagged[:_SLICES_NAMED]:
-        yield from _faults(one)
+        yield from _faults(one, under_rule(report))
     if len(flagged) > _SLICES_NAMED:
         yield f"{len(flagged):,} slices in all are significantly worse than the rest."
     singles = [one for one in report.slices if not one.cell]
@@ -36,14 +37,14 @@ def slice_findings(report: Report) -> Iterator[str]:
             yield f"No slice was tested for {name}: a slice and the rest each need five {needs}."
 
 
-def _faults(one: Slice) -> Iterator[str]:
+def _faults(one: Slice, rule: str) -> Iterator[str]:
     values = one.cell or {one.dimension: one.segment}
     where = "Where " + " and ".join(f'{name} is "{value}"' for name, value in values.items())
     sampled = " (from a sample)" if one.from_sample else ""
     if "accuracy" in one.worse and one.quality.accuracy:
         yield (
             f"{where}, accuracy is {percent(one.quality.accuracy)} on "
-            f"{plural(one.quality.labelled, 'label')}: significantly below the rest."
+            f"{plural(one.quality.labelled, 'label')}{rule}: significantly below the rest."
         )
     if "review" in one.worse and one.review_share:
         yield (

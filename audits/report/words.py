@@ -1,5 +1,8 @@
 """Figures as a reader would say them."""
 
+import unicodedata
+from collections import Counter
+
 from audits.stats.estimate import Estimate
 
 
@@ -22,6 +25,12 @@ def is_decimal(figure: str) -> bool:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def direction(text: str) -> str:
+    """That of most of its letters. A browser goes by the first, which may be a brand's name."""
+    kinds = Counter(map(unicodedata.bidirectional, text[:1000]))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def _interval(estimate: Estimate, pattern: str, scale: int = 1) -> str:

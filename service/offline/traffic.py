@@ -75,7 +75,7 @@ async def traffic_report(
         cut_short=await _cut_short(store, snapshot.config.retention, since),
     )
     _add_configs(report, groups)
-    stored = await _stored_sample(store, predictor, variants, models, since, until)
+    stored, report.steps = await _stored_sample(store, predictor, variants, models, since, until)
     if audited := await layout.AUDIT_FINDINGS.get(store, edition_key(predictor)):
         _add_audit(report, audited.stability, versions)
     _add_status(report, status_of(snapshot, predictor, None, versions))
@@ -105,6 +105,7 @@ async def traffic_report(
         if report.coherence and not traffic.cfce:
             cover("coherence", "completed decision", completed)
         cover("stored", "decision", [one for one in stored if one.coherence])
+        cover("steps", "decision", stored if predictor.steps else [])
         cover("labels", "labelled decision", labelled)
         cover("period_labels", "labelled decision", own)
         cover("completions", "completed decision", completed)
@@ -149,18 +150,25 @@ async def _stored_sample(
     models: Mapping[str, str],
     since: float,
     until: float,
-) -> list[Observation]:
-    """The period's latest stored decisions of the present config and model."""
+) -> tuple[list[Observation], dict[str, dict[str, int]]]:
+    """The period's latest stored decisions of the present config and model, and for a pipeline
+    the outcomes of their steps."""
     ids = await recent_ids(store, predictor.name, since, key_at(until), _MOST_READ)
-    return [
-        observation_of(decision, predictor.taxonomy)
+    sample, outcomes = [], {name: Counter[str]() for name in predictor.steps}
+    own = (
+        decision
         async for decisions in read_decisions(store, ids)
         for decision in decisions
         if is_own(decision, predictor, variants)
         and decision.versions.edition == predictor.versions.edition
         and decision.versions.policy == predictor.versions.policy
         and decision.was_made_by(models)
-    ]
+    )
+    async for decision in own:
+        sample.append(observation_of(decision, predictor.taxonomy))
+        for step in decision.steps or ():
+            outcomes[step.name][step.outcome] += 1
+    return sample, {name: dict(counts) for name, counts in outcomes.items()}
 
 
 async def _previous(store: Store, predictor: Predictor, since: float) -> ReportSummary | None:
