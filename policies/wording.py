@@ -62,12 +62,12 @@ def word_options(taxonomy: Taxonomy, wording: Wording) -> dict[Node, Option]:
         description: str | None
         if wording.style == "paper":
             description = plain_description(node)
-            text = node.description or _as_words(node.name)
+            text = node.description or as_words(node.name)
         else:
             own = ": ".join(filter(None, [titles[node], node.description]))
             opening = node.description if named else own
             description = _elaborate(node, opening, wording.option_tokens - estimate_tokens(key))
-            text = ": ".join(filter(None, [_as_words(titles[node]), node.description]))
+            text = ": ".join(filter(None, [as_words(titles[node]), node.description]))
         tokens = estimate_tokens(f"{key}: {description}" if description else key)
         options[node] = Option(node, key, description, text, tokens, named)
     return options
@@ -88,7 +88,7 @@ def _spaced(name: str) -> str:
     return name.replace("_", " ").strip() or name
 
 
-def _as_words(name: str) -> str:
+def as_words(name: str) -> str:
     """`CardNotDelivered`, `card-not-delivered` and `CARD_NOT_DELIVERED` read alike."""
     return _spaced(_WORD_BREAK.sub(" ", name)).lower()
 

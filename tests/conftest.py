@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import ExitStack
 from shutil import which
 
@@ -83,22 +84,34 @@ def serve(start, upstream, tmp_path):
 
 
 @pytest.fixture
-def page():
-    """A Chromium page. Any script error, or request beyond loopback, fails the test."""
+def page(new_page):
+    return new_page()
+
+
+@pytest.fixture
+def new_page():
+    """Opens Chromium pages, each with cookies of its own. Any script error, breach of the content
+    security policy or request beyond loopback fails the test."""
     if not (chromium := which("chromium") or which("google-chrome")):
         pytest.skip("needs chromium on PATH")
     faults = []
 
-    def stay_local(route):
-        if route.request.url.startswith(("http://127.0.0.1:", "file:")):
-            route.continue_()
-        else:
-            faults.append(route.request.url)
-            route.abort()
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    def note_breach(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def new_page():
+        context = browser.new_context()
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("console", note_breach)
+        context.route(re.compile(r"^(?!http://127\.0\.0\.1:|file:)"), refuse)
+        return context.new_page()
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.route("**/*", stay_local)
-        yield page
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield new_page
     assert faults == []

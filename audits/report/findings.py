@@ -117,7 +117,7 @@ def _pipeline(report: Report) -> Iterator[str]:
 
 def _steps(report: Report) -> Iterator[str]:
     said = [
-        f'"{name}" ({", ".join(f"{count:,} {outcome}" for outcome, count in own.items()) or "none"})'
+        f'"{name}" ({", ".join(f"{n:,} {outcome}" for outcome, n in own.items()) or "none"})'
         for name, own in report.steps.items()
     ]
     if said:
@@ -249,7 +249,8 @@ def _coherence(report: Report) -> Iterator[str]:
         if figures.jsd:
             count = sum(figures.spreads["jsd"].histogram)
             yield (
-                f"Their JSD is {decimal(figures.jsd)} bits, a distance over all labels from 0 to 1, on "
+                f"Their JSD is {decimal(figures.jsd)} bits, "
+                "a distance over all labels from 0 to 1, on "
                 f"{_sample(report, 'completions', count)}."
             )
 

@@ -34,6 +34,11 @@ def render(report: Report, charts: Mapping[str, str]) -> str:
     return PAGES.get_template("report.html").render(report=report, charts=charts)
 
 
+def body_of(page: str) -> str:
+    """What is inside its `main`, for another page to show."""
+    return page.partition("<main>")[2].rpartition("</main>")[0]
+
+
 def references(page: str) -> list[str]:
     return _PLACEHOLDER.findall(page)
 

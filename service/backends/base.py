@@ -209,6 +209,9 @@ class Learner(Protocol):
     async def load(self, questionnaire: Questionnaire, weights: bytes) -> bool:
         """False where they were trained on another version."""
 
+    async def nearest(self, value: Input, texts: Sequence[str]) -> list[tuple[str, float]]:
+        """These texts, the most like the input first, each with its cosine."""
+
     async def warnings(self, questionnaire: Questionnaire) -> list[str]:
         """What in the taxonomy's texts would make a poor model."""
 

@@ -28,6 +28,8 @@ class Job(Struct):
     audits: list[Audit] = []
     # When the same task last ran on its schedule. None for a job that was asked for.
     since: float | None = None
+    # Where the period of a report that was asked for starts.
+    start: float | None = None
     status: Literal["pending", "running", "done", "failed"] = "pending"
     # The edition under which `sample` was drawn.
     edition: str | None = None

@@ -122,7 +122,7 @@ async def finish(
     error: str | None = None,
     next_run: NextRun | None = None,
 ) -> None:
-    """End the job, adding `questions` to its count. Only audits are kept, for `GET /audits`."""
+    """End the job, adding `questions` to its count. It is kept if someone may ask about it."""
 
     async def close(transaction: Transaction) -> None:
         open_job = await _require_open(transaction, job.id)
@@ -134,9 +134,9 @@ async def finish(
             questions=open_job.questions + questions,
             sample=None,
         )
+        is_kept = job.task == AUDIT or (error and job.start is not None)
         transaction.write(
-            OPEN_JOBS.drop(job.id),
-            JOBS.put(job.id, ended) if job.task == AUDIT else JOBS.drop(job.id),
+            OPEN_JOBS.drop(job.id), JOBS.put(job.id, ended) if is_kept else JOBS.drop(job.id)
         )
         if next_run and (key := open_job.policy_state_key):
             # The stored revision, since a slower run of this job may have written the state last.

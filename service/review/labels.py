@@ -1,6 +1,6 @@
-"""Giving, correcting and taking back a label."""
+"""Giving and correcting a label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -9,25 +9,26 @@ from policies.renames import formerly_called
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel
 from service.domain.decisions import Decision
 from service.domain.labels import Feedback, Label, Record
-from service.errors import Conflict, InvalidRequest
-from service.review.queue import Reviewer, ReviewQueue, place_in_queue
+from service.errors import InvalidRequest
+from service.review.queue import place_in_queue
 from service.store.base import Entry, Store
 from service.store.decisions import dequeue, find, labels_changed, put_record
 from service.store.documents import Transaction, transact
-from service.store.layout import relabel_queue
 from service.store.taxonomies import TaxonomyRegistry
 from service.telemetry import metrics
 
 _CORRECTIONS_KEPT = 20
 
+# Called within the transaction, with the record as it is and the label that it is to have.
+Guard = Callable[[Transaction, Record, Feedback], Awaitable[None]]
+
 
 class Labeller:
     """Checks labels and stores them. A label that has been acknowledged is on disk."""
 
-    def __init__(self, store: Store, taxonomies: TaxonomyRegistry, queue: ReviewQueue) -> None:
+    def __init__(self, store: Store, taxonomies: TaxonomyRegistry) -> None:
         self._store = store
         self._taxonomies = taxonomies
-        self._queue = queue
 
     async def label(
         self,
@@ -35,57 +36,27 @@ class Labeller:
         label: str | Sequence[str] | None,
         by: str,
         gates: Mapping[str, Verdict],
-        holder: Reviewer | None = None,
+        guard: Guard | None = None,
     ) -> Feedback:
-        """The same label again changes nothing. A `holder` may label only what it holds."""
+        """The same label again changes nothing. A `guard` may refuse, or add to the change."""
 
         async def write(transaction: Transaction) -> tuple[Decision, Feedback, bool]:
             record = await find(transaction, decision_id)
             decision, old = record.decision, record.feedback
             new = await self._check(decision, label, by, gates)
-            if old and await self._are_same(decision, old, new):
-                return decision, old, False
+            kept = old if old and await self._are_same(decision, old, new) else new
+            if guard:
+                await guard(transaction, record, kept)
+            if kept is old:
+                return decision, kept, False
             _, item = await place_in_queue(transaction, decision)
-            if holder and not (holder.may_take(item) if item else old and old.by == by):
-                raise Conflict("another reviewer has taken that item, so your label was not saved")
-            transaction.write(*dequeue(decision), *_relabel(record, new))
+            transaction.write(*dequeue(decision), *relabel(record, new))
             return decision, new, item is not None and record.label is None
 
         decision, feedback, is_first = await transact(self._store, write)
         if is_first:
             await self._count_completion(decision, feedback)
         return feedback
-
-    async def undo(self, decision_id: str, reviewer: Reviewer) -> None:
-        """Take back one's own label or skip, and hold the item again."""
-
-        async def reopen(transaction: Transaction) -> None:
-            record = await find(transaction, decision_id)
-            (lane, item), given = (
-                await place_in_queue(transaction, record.decision),
-                record.feedback,
-            )
-            own = reviewer.may_take(item) if item else given and given.by == reviewer.name
-            if not own:
-                raise Conflict("another reviewer has taken that item, so it can't be undone")
-            # One that still waits was skipped, and any label that it has is an earlier one.
-            if given and not item:
-                orphan = await self._replaced_orphan(record)
-                lane = relabel_queue(record.decision.classifier) if orphan else lane
-                transaction.write(*_relabel(record, orphan))
-            transaction.write(lane.put(decision_id, self._queue.held_by(reviewer)))
-
-        await transact(self._store, reopen)
-
-    async def _replaced_orphan(self, record: Record) -> Feedback | None:
-        """The label that was there before, if that had sent the decision back to review."""
-        if not (record.label and record.label.corrected):
-            return None
-        maps, earlier = (
-            await self._taxonomies.label_maps(record.decision),
-            record.label.corrected[-1],
-        )
-        return earlier if await maps.truth(record.decision, earlier) is None else None
 
     async def _check(
         self,
@@ -148,7 +119,7 @@ def _find_leaf(
         raise InvalidRequest(str(error)) from None
 
 
-def _relabel(record: Record, feedback: Feedback | None) -> list[Entry]:
+def relabel(record: Record, feedback: Feedback | None) -> list[Entry]:
     corrected = record.label.corrected if record.label else []
     if record.feedback:
         corrected = [*corrected, record.feedback][-_CORRECTIONS_KEPT:]

@@ -17,6 +17,7 @@ from service.review.served_models import with_served_models
 from service.store.base import Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
+    DIAGNOSES,
     MODELS,
     POLICY_STATES,
     TRAINING_INPUTS,
@@ -144,6 +145,7 @@ async def update_history(
                 WEIGHTS.under(name).drop(gone),
                 TRAINING_INPUTS.under(name).drop(gone),
                 *map(POLICY_STATES.drop, before[gone].state_keys),
+                *map(DIAGNOSES.drop, before[gone].state_keys),
             )
         return history
 

@@ -1,10 +1,11 @@
 """Leases on the review queue, so that two reviewers never hold one item."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from policies.taxonomy import fingerprint
 from service.domain.decisions import LANES, RELABEL, Decision
 from service.domain.labels import Record
 from service.domain.review import QueueItem
@@ -26,11 +27,24 @@ class Reviewer:
     """A person, or a tool, that holds items of the queue."""
 
     name: str
-    # Tells apart two people who gave one name.
+    # Their browser's, which tells apart two people who gave one name.
     token: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.token}/{fingerprint(self.name)}"
 
     def may_take(self, item: QueueItem) -> bool:
         return item.holder == self.token or item.until < time.time()
+
+
+@dataclass(slots=True)
+class Backlog:
+    """One classifier's waiting items, as they stand for one reviewer."""
+
+    free: int = 0
+    held_by_others: int = 0
+    skipped: int = 0
 
 
 class ReviewQueue:
@@ -67,38 +81,48 @@ class ReviewQueue:
             tried: set[str] = set()
             while free := await self._free(own, reviewer, tried, newest=lane == "spot_check"):
                 for decision_id in free:
-                    take = partial(self._lease, decision_id, reviewer, its_turn=True)
+                    take = partial(self._lease, decision_id, reviewer)
                     if record := await transact(self._store, take):
                         return record
                     tried.add(decision_id)
         return None
 
-    async def lease(self, decision_id: str, reviewer: Reviewer) -> Record | None:
-        """Take or renew one item. None if it is another's, or is no longer waiting.
+    async def backlogs(self, reviewer: Reviewer) -> dict[str, Backlog]:
+        """By classifier. Counting leases nothing."""
+        counts = {name: Backlog() for name in self._classifiers}
+        async for classifier, _, _, item in self._items():
+            own = counts.setdefault(classifier, Backlog())
+            if reviewer.name in item.skipped_by:
+                own.skipped += 1
+            elif reviewer.may_take(item):
+                own.free += 1
+            else:
+                own.held_by_others += 1
+        return counts
 
-        The reviewer may have picked it by hand, so this doesn't make it evidence.
-        """
-        take = partial(self._lease, decision_id, reviewer, its_turn=False)
-        return await transact(self._store, take)
+    async def bring_back_skipped(self, only: str | None, reviewer: Reviewer) -> None:
+        async def unskip(lane: Collection[QueueItem], key: str, transaction: Transaction) -> None:
+            if item := await transaction.get(lane, key):
+                item.skipped_by = [name for name in item.skipped_by if name != reviewer.name]
+                transaction.write(lane.put(key, item))
 
-    async def skip(self, decision_id: str, reviewer: Reviewer) -> None:
-        """Leave the item to the others."""
-
-        async def release(transaction: Transaction) -> None:
-            decision = (await find(transaction, decision_id)).decision
-            lane, item = await place_in_queue(transaction, decision)
-            if item and reviewer.may_take(item):
-                skipped_by = [*item.skipped_by, reviewer.name]
-                transaction.write(lane.put(decision_id, QueueItem(skipped_by=skipped_by)))
-
-        await transact(self._store, release)
+        async for classifier, lane, key, item in self._items():
+            if only in (None, classifier) and reviewer.name in item.skipped_by:
+                await transact(self._store, partial(unskip, lane, key))
 
     def held_by(self, reviewer: Reviewer, skipped_by: Sequence[str] = ()) -> QueueItem:
         others = [name for name in skipped_by if name != reviewer.name]
         return QueueItem(reviewer.token, time.time() + self._lease_seconds, others)
 
+    async def _items(self) -> AsyncIterator[tuple[str, Collection[QueueItem], str, QueueItem]]:
+        """Each with its classifier, its lane and its decision's id."""
+        for (classifier, _), collections in (await self.lanes()).items():
+            for lane in collections:
+                async for key, item in lane.stream(self._store):
+                    yield classifier, lane, key, item
+
     async def _lease(
-        self, decision_id: str, reviewer: Reviewer, transaction: Transaction, *, its_turn: bool
+        self, decision_id: str, reviewer: Reviewer, transaction: Transaction
     ) -> Record | None:
         try:
             record = await find(transaction, decision_id)
@@ -108,7 +132,7 @@ class ReviewQueue:
         lane, item = await place_in_queue(transaction, decision)
         if not (item and reviewer.may_take(item)):
             return None
-        if its_turn and decision.review and not (decision.review.admitted or record.feedback):
+        if decision.review and not (decision.review.admitted or record.feedback):
             decision.review.admitted = time.time()
             transaction.write(index.put(decision, labelled=False))
         transaction.write(lane.put(decision_id, self.held_by(reviewer, item.skipped_by)))

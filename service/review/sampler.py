@@ -40,10 +40,6 @@ class ReviewSampler:
     def set_backlog(self, sizes: Mapping[tuple[str, str], int]) -> None:
         self._backlog = Counter(sizes)
 
-    def waiting(self, classifier: str | None) -> int:
-        """Roughly how many items are queued, for one classifier or for all."""
-        return sum(size for (name, _), size in self._backlog.items() if classifier in (None, name))
-
     def follow(self, states: Mapping[str, PolicyState], processes: int) -> None:
         for name, state in states.items():
             self._checks[name].follow(state.checks, processes)

@@ -5,7 +5,9 @@ A change here, or in those types, that old documents don't fit needs a new `FORM
 
 from typing import Protocol
 
+from audits.label_figures import Diagnosis
 from policies.taxonomy import NodeSpec, Path, Taxonomy, fingerprint
+from service.domain.console import ReviewAction, Session
 from service.domain.decisions import RELABEL, Decision, Lane, Versions
 from service.domain.findings import (
     AuditFindings,
@@ -43,6 +45,11 @@ MIGRATIONS = Collection("migrations", bool)
 RETENTION = Collection("retention", StoredRetention)
 # Under "<classifier>/<setup>/<lane>" or "<classifier>/relabel", by decision id.
 QUEUE = Collection("queue", QueueItem)
+
+# By `Reviewer.key`: their latest labels and skips, newest first.
+REVIEW_ACTIONS = Collection("review-actions", list[ReviewAction])
+# By the id with which its cookie begins.
+SESSIONS = Collection("sessions", Session)
 
 # By version, so that a decision outlives a change of its taxonomy.
 TAXONOMIES = Collection("taxonomies", NodeSpec)
@@ -84,6 +91,8 @@ AUDIT_FINDINGS = Collection("audit-findings", AuditFindings)
 SHADOWS = Collection("shadows", ShadowState)
 # By `policy_state_key`.
 POLICY_STATES = Collection("policy-states", PolicyState)
+# By the same. It is apart from the state, which every serving process reads every second.
+DIAGNOSES = Collection("diagnoses", Diagnosis)
 
 # By classifier.
 MODELS = Collection("models", Histories)

@@ -35,6 +35,12 @@ async def reports_of(store: Store, classifier: str) -> AsyncIterator[ReportSumma
         yield summary_of(stored)
 
 
+async def report_before(store: Store, classifier: str, report_id: str) -> str | None:
+    """The id of the classifier's report that was made before this one."""
+    found = await store.scan(REPORTS.under(classifier).name, "", report_id, 1, reverse=True)
+    return found[0][0] if found else None
+
+
 async def all_reports(store: Store) -> Mapping[str, ReportSummary]:
     """By id, newest first."""
     found = {

@@ -50,7 +50,7 @@ class TaxonomyRegistry:
         )
 
     async def taxonomy(self, version: str) -> Taxonomy:
-        return self._present.get(version) or (await self._questionnaire(version)).taxonomy
+        return self._present.get(version) or (await self.questionnaire(version)).taxonomy
 
     async def show(self, record: Record) -> dict[str, Any]:
         """As `summary`, and each raw answer under the names of its options."""
@@ -64,7 +64,7 @@ class TaxonomyRegistry:
     async def _name_options(self, raw: RawAnswers) -> dict[str, dict[str, float]]:
         if raw.taxonomy is None:
             return {gate: {"yes": answer[0]} for gate, answer in raw.answers.items()}
-        questionnaire = await self._questionnaire(raw.taxonomy)
+        questionnaire = await self.questionnaire(raw.taxonomy)
         scope = {SCOPE: {"yes": raw.answers[SCOPE][0]}} if SCOPE in raw.answers else {}
         return scope | {
             question: {
@@ -75,7 +75,7 @@ class TaxonomyRegistry:
             if question != SCOPE
         }
 
-    async def _questionnaire(self, version: str) -> Questionnaire:
+    async def questionnaire(self, version: str) -> Questionnaire:
         """Question ids and the order of options don't depend on the wording, so any will do."""
         if version not in self._questionnaires:
             if not (taxonomy := self._present.get(version)):

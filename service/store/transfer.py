@@ -29,6 +29,8 @@ _NOT_EXPORTED = {
     for one in (
         layout.HEARTBEATS,
         layout.RELOADS,
+        layout.SESSIONS,
+        layout.REVIEW_ACTIONS,
         layout.MIGRATIONS,
         layout.LABEL_LOG,
         layout.LABELS,

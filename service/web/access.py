@@ -20,6 +20,10 @@ _ROLES: dict[str, Role | None] = {
     "": None,
     "schema": None,
     "swagger": None,
+    "static": None,
+    "sign-in": None,
+    "sign-out": None,
+    "try": "classify",
     "classify": "classify",
     "v1": "classify",
     "feedback": "feedback",
@@ -45,34 +49,48 @@ class Authorizer:
         if len(set(self._digests.values())) < len(self._digests):
             raise SetupError("two of access.keys have the same value; give one key both roles")
 
-    def authorize(self, method: str, prefix: str, headers: Headers) -> str | None:
-        """Returns the name of the caller's key, or None if it needed none. Raises to refuse."""
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._digests)
+
+    def authorize(
+        self, method: str, prefix: str, headers: Headers, signed_in: str | None = None
+    ) -> str | None:
+        """Returns the name of the caller's key, or None if it needed none. Raises to refuse.
+
+        `signed_in` names the key of the browser's session.
+        """
         if prefix in _PROBES:
             return None
         self._check_origin(method, headers)
-        role = role_for(prefix)
+        role, authorization = role_for(prefix), headers.get(b"authorization", b"")
         if self._digests and role is None:
-            return None
+            return signed_in or self.key_named_by(_secret_in(authorization))
         if not self._digests or is_public(self._access, role):
             self._check_host(headers)
-            return None
-        name = self._identify(headers.get(b"authorization", b""))
-        if not (_GRANTED_BY[role] | {"admin"}) & set(self._access.keys[name].roles):
+            return signed_in
+        if not (name := signed_in or self.key_named_by(_secret_in(authorization))):
+            problem = "the key is not known" if authorization else "a key is needed"
+            raise Unauthenticated(f'{problem}; send "Authorization: Bearer <key>"')
+        if not self.allows(name, role):
             raise Forbidden(f'this needs the role "{role}", which the key "{name}" lacks')
         return name
 
-    def _identify(self, authorization: bytes) -> str:
-        scheme, _, secret = authorization.strip().partition(b" ")
-        if scheme.lower() == b"basic":  # a browser's prompt, with the key as the password
-            with suppress(ValueError):
-                secret = base64.b64decode(secret).partition(b":")[2]
+    def allows(self, key: str | None, role: Role | None) -> bool:
+        if not self._digests or is_public(self._access, role):
+            return True
+        return bool(key and (_GRANTED_BY[role] | {"admin"}) & set(self._access.keys[key].roles))
+
+    def key_named_by(self, secret: bytes) -> str | None:
         # Constant time: digests have one length, and every one is compared.
         offered = _digest(secret.strip())
         names = [name for name, own in self._digests.items() if hmac.compare_digest(own, offered)]
-        if not names:
-            problem = "the key is not known" if authorization else "a key is needed"
-            raise Unauthenticated(f'{problem}; send "Authorization: Bearer <key>"')
-        return names[0]
+        return names[0] if names else None
+
+    def sign(self, key: str, text: str) -> str | None:
+        """With this key's value. None if the config no longer has the key."""
+        digest = self._digests.get(key)
+        return hmac.new(digest, text.encode(), "sha256").hexdigest() if digest else None
 
     def _check_origin(self, method: str, headers: Headers) -> None:
         """Against CSRF: a page on another site may link to us, and nothing more."""
@@ -129,6 +147,14 @@ def _secret(name: str, variable: str) -> bytes:
             f"{variable}; `openssl rand -hex 24` makes one"
         )
     return os.fsencode(secret)
+
+
+def _secret_in(authorization: bytes) -> bytes:
+    scheme, _, secret = authorization.strip().partition(b" ")
+    if scheme.lower() == b"basic":  # as `curl -u` sends it, with the key as the password
+        with suppress(ValueError):
+            return base64.b64decode(secret).partition(b":")[2]
+    return secret
 
 
 def _digest(secret: bytes) -> bytes:

@@ -14,6 +14,7 @@ from litestar.types import ASGIApp
 
 from service.config.schema import Config
 from service.engine.runtime import Runtime
+from service.review.actions import ReviewActions
 from service.review.labels import Labeller
 from service.review.queue import ReviewQueue
 from service.review.sampler import ReviewSampler
@@ -32,6 +33,7 @@ from service.store.taxonomies import TaxonomyRegistry
 from service.web import problems
 from service.web.access import Authorizer
 from service.web.admission import Admission
+from service.web.console.router import console_router
 from service.web.middleware import AuthMiddleware, LoadShedMiddleware
 from service.web.routes import (
     audits,
@@ -40,11 +42,14 @@ from service.web.routes import (
     dropin,
     labels,
     reload,
+    reports,
     review,
     schema,
     status,
 )
 from service.web.routes.reload import Reloads
+from service.web.sessions import Sessions
+from service.web.statuses import Statuses
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +91,7 @@ def build_app(
     )
     taxonomies = TaxonomyRegistry(store, {name: one.taxonomy for name, one in predictors.items()})
     queue = ReviewQueue(store, predictors.keys(), config.review.lease)
-    labeller = Labeller(store, taxonomies, queue)
+    labeller = Labeller(store, taxonomies)
     recorder = Recorder(resilient_store, sampler, retention)
     decision_service = DecisionService(
         runtime, resilient_store, recorder, summaries, limiter, telemetry
@@ -96,13 +101,17 @@ def build_app(
     sync = StateSync(
         runtime, resilient_store, taxonomies, queue, sampler, limiter, summaries, retention
     )
+    authorizer, statuses = Authorizer(config.access), Statuses(runtime, sync, reloads)
+    sessions, actions = Sessions(store, authorizer), ReviewActions(store, queue, labeller)
     app = Litestar(
         [
             classify.router(runtime, decision_service),
             decisions.router(store, taxonomies, runtime.config.segments),
-            labels.router(runtime, store, labeller, sync, reloads),
-            review.router(runtime, store, taxonomies, queue, labeller, sampler),
+            labels.router(runtime, store, labeller, sync, statuses),
+            review.router(runtime, taxonomies, queue),
             audits.router(runtime, store),
+            reports.router(runtime, store),
+            console_router(runtime, store, taxonomies, queue, actions, sessions, statuses),
             dropin.router(runtime, drop_in, forwarder) if config.serves_drop_in else dropin.off,
             status.router(
                 runtime, resilient_store, sync, telemetry, reloads, resources.is_draining
@@ -111,9 +120,9 @@ def build_app(
             schema.router(),
         ],
         exception_handlers={Exception: problems.as_page_or_json},
-        openapi_config=schema.openapi_config(config.access),
+        openapi_config=schema.openapi_config(runtime.snapshot),
         logging_config=None,
     )
     # Shedding comes first, so that an overloaded process spends nothing on checking keys.
-    guarded = AuthMiddleware(app, Authorizer(config.access))
+    guarded = AuthMiddleware(app, authorizer, sessions)
     return LoadShedMiddleware(guarded, Admission(config)), sync

@@ -26,7 +26,7 @@ ERASING = {
 SEARCHING = ERASING | {
     "classifier": "A classifier or a pipeline",
     "label": "The name of the label that was served",
-    "action": "accept or review",
+    "action": "accept, review or reject",
     "since": "A time such as 2030-01-31T09:00:00Z, a date, or an age such as 2h",
     "until": "As since. Decisions at this very time are left out",
     "limit": "The most on one page: 50 by default, and up to 1000",
@@ -52,10 +52,10 @@ def read_query(parameters: _Parameters) -> Query:
     if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= _MOST_LIMIT):
         raise InvalidRequest(f"`limit` is a whole number from 1 to {_MOST_LIMIT}")
     fields = ("classifier", "reference", "label", "action", "segment")
-    until = key_at(_moment("until", given["until"])) if "until" in given else END
+    until = key_at(read_moment("until", given["until"])) if "until" in given else END
     return Query(
         list(dict.fromkeys(_tag(name, value) for name, value in pairs if name in fields)),
-        after=key_at(_moment("since", given["since"])) if "since" in given else "",
+        after=key_at(read_moment("since", given["since"])) if "since" in given else "",
         before=min(until, given.get("cursor", END)),
         limit=int(limit),
     )
@@ -115,7 +115,7 @@ def _tag(field: str, value: str) -> str:
     return index.tag(field, value)
 
 
-def _moment(name: str, text: str) -> float:
+def read_moment(name: str, text: str) -> float:
     """A time without a zone is UTC."""
     try:
         if text[-1] in "smhd":

@@ -1,25 +1,95 @@
 """HTML pages, with headers that forbid caching, framing and loading from other sites."""
 
+import hashlib
+from datetime import UTC, datetime
+from itertools import groupby
+from urllib.parse import quote, urlencode
+
 from jinja2 import ChoiceLoader, PackageLoader
 from litestar import Response
+from litestar.response import Redirect
+from litestar.types import Scope
 
+from audits.report import words
+from audits.report.extents import moment
 from audits.report.page import PAGES, TEMPLATES
+from service.store.decisions import as_text
+from service.web.viewer import Viewer
 
-_templates = PAGES.overlay(loader=ChoiceLoader([PackageLoader("service.web"), TEMPLATES]))
-
-_HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; "
-        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-    ),
+_POLICY = (
+    "default-src 'none'; style-src 'self'; img-src data:; script-src 'self'; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = {
+    "content-security-policy": _POLICY,
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
 }
+# A report's charts are drawn with style attributes.
+REPORT_HEADERS = HEADERS | {"content-security-policy": f"{_POLICY}; style-src-attr 'unsafe-inline'"}
+
+_loader = ChoiceLoader([PackageLoader("service.web.console"), TEMPLATES])
+_templates = PAGES.overlay(loader=_loader)
 
 
-def page(template: str, status_code: int = 200, /, **values: object) -> Response[str]:
-    return html(_templates.get_template(template).render(values), status_code)
+def _source(*names: str) -> str:
+    return "\n".join(_loader.get_source(_templates, name)[0] for name in names)
 
 
-def html(text: str, status_code: int = 200) -> Response[str]:
-    return Response(text, media_type="text/html", headers=_HEADERS, status_code=status_code)
+# By name: the media type and the content.
+STATIC = {
+    "console.css": ("text/css", _source("base.css", "console.css")),
+    "console.js": ("text/javascript", _source("console.js")),
+    "review.js": ("text/javascript", _source("review.js")),
+}
+_STATIC_VERSION = hashlib.sha256(repr(STATIC).encode()).hexdigest()[:12]
+
+
+def page(scope: Scope, template: str, status_code: int = 200, /, **values: object) -> Response[str]:
+    text = render(scope, template, **values)
+    headers = REPORT_HEADERS if template == "stored_report.html" else HEADERS
+    return Response(text, media_type="text/html", headers=headers, status_code=status_code)
+
+
+def render(scope: Scope, template: str, /, **values: object) -> str:
+    return _templates.get_template(template).render(values, viewer=Viewer.of(scope))
+
+
+def redirect(path: str, **query: object) -> Redirect:
+    return Redirect(address(path, **query), status_code=303, headers={"cache-control": "no-store"})
+
+
+def address(path: str, **query: object) -> str:
+    """Empty parameters are left out."""
+    given = urlencode({name: value for name, value in query.items() if value})
+    return f"{quote(path)}?{given}" if given else quote(path)
+
+
+def sign_in_address(scope: Scope) -> str:
+    """With the way back. A form can't be gone back to, so that leads to its section."""
+    path, query = quote(scope["path"]), scope["query_string"].decode("latin-1")
+    if scope.get("method") != "GET":
+        path, query = "/review" if path.startswith("/review") else "/", ""
+    return address("/sign-in", next=f"{path}?{query}" if query else path)
+
+
+def _paragraphs(text: str) -> list[tuple[str, str]]:
+    """Runs of lines that go the same way, each with that direction."""
+    runs = groupby(text.split("\n"), words.direction)
+    return [(direction, "\n".join(lines)) for direction, lines in runs]
+
+
+def _moment(time: datetime | float) -> str:
+    return moment(time if isinstance(time, datetime) else datetime.fromtimestamp(time, UTC))
+
+
+_templates.filters = _templates.filters | {
+    "as_text": as_text,
+    "count": "{:,}".format,
+    "moment": _moment,
+    "paragraphs": _paragraphs,
+    "percent": words.percent,
+    "plural": words.plural,
+    "points": words.points,
+}
+_templates.globals = {**_templates.globals, "address": address, "static_version": _STATIC_VERSION}

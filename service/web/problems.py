@@ -8,11 +8,13 @@ import msgspec
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.openapi import ResponseSpec
+from litestar.types import Scope
 
 from service.errors import BranchwiseError
 from service.telemetry import logs
-from service.web.pages import page
+from service.web.pages import HEADERS, render
 from service.web.responses import RawResponse
+from service.web.viewer import wants_page
 
 MEDIA_TYPE = "application/problem+json"
 # RFC 9110's, which Python has only from 3.13, and nginx's.
@@ -56,11 +58,15 @@ def _drop_tracebacks(error: BaseException | None) -> None:
 
 def as_page_or_json(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
     """The exception handler of routes that a browser may open."""
-    if "text/html" not in request.headers.get("accept", ""):
-        return as_json(request, error)
+    raw = as_page(error, request.scope) if wants_page(request.scope) else as_response(error)
+    return Response(raw.body, status_code=raw.status, headers=raw.headers)
+
+
+def as_page(error: Exception, scope: Scope) -> RawResponse:
     document = problem(error)
-    in_review = request.url.path.startswith("/review")
-    return page("problem.html", document.status, problem=document, in_review=in_review)
+    headers = HEADERS | {"content-type": "text/html; charset=utf-8"}
+    body = render(scope, "problem.html", problem=document).encode()
+    return RawResponse(document.status, headers, body)
 
 
 def as_json(_: Request[Any, Any, Any], error: Exception) -> Response[Any]:

@@ -32,12 +32,16 @@ NEEDS = {
     ("GET", "/classifiers/support"): "admin",
     ("POST", "/audits"): "admin",
     ("GET", "/reports"): "admin",
+    ("POST", "/reports"): "admin",
+    ("GET", "/try"): "classify",
+    ("GET", "/console/decisions"): "admin",
+    ("GET", "/console/classifiers/support"): "admin",
     ("GET", f"/reports/{ID}"): "admin",
 }
 
 
 def test_each_route_needs_its_role(serve):
-    service = serve(access=ACCESS, env=KEYS)
+    service = serve(access=ACCESS, env=KEYS, deadline="1s")
 
     def status(method, path, key):
         headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -48,7 +52,7 @@ def test_each_route_needs_its_role(serve):
         allowed = {role for role in ROLES if status(method, path, f"secret-for-{role}-only") != 403}
         assert allowed == {needed, "admin", *(["review"] if needed == "feedback" else [])}, path
     assert [status("GET", path, None) for path in ("/healthz", "/readyz", "/schema")] == [200] * 3
-    assert service.http.get("/review").headers["www-authenticate"].startswith("Basic")
+    assert service.http.get("/review").headers["www-authenticate"].startswith("Bearer")
     service.http.auth = ("anyone", KEYS["KEY_ADMIN"])
     given = service.label(service.classify("refund")["id"], "refund", by="Team A").json()
     assert given["feedback"]["by"] == "Team A (key admin)"
@@ -120,7 +124,7 @@ def test_schemathesis_finds_no_server_error(serve, upstream, tmp_path):
             return web.json_response({"detail": "a malformed question"}, status=422)
 
     upstream.respond = strict
-    service = serve()
+    service = serve(deadline="300ms")
     fuzz = [BIN / "schemathesis", "run", f"{service.url}/schema/openapi.json", "--seed", "1"]
     fuzz += [
         "--checks",

@@ -199,7 +199,7 @@ def test_inputs_and_keys_appear_nowhere(service, upstream):
 
 
 def test_the_api_docs_work_offline(service, page):
-    page.goto(service.url)
+    page.goto(f"{service.url}/schema")
     page.get_by_text("Classify one input").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

@@ -188,5 +188,5 @@ def test_reports_come_on_a_schedule_and_never_pool_two_models(serve, upstream, p
         "The least coherent branches",
     )
     page.goto(f"{service.url}/reports")
-    page.get_by_role("link").first.click()
+    page.locator("main").get_by_role("link").first.click()
     assert page.inner_text("h1") == "Traffic report of support"

@@ -5,10 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.end_to_end.test_evaluate import LEAVES, MARKUP, bad_at_coarse
-from tests.rig.files import TREE
+from tests.end_to_end.test_evaluate import LEAVES, bad_at_coarse
 from tests.rig.processes import branchwise, eventually
 from tests.rig.upstream import answering, noisy
 
@@ -78,54 +76,6 @@ def test_a_full_queue_says_so_and_the_backlog_is_measured(serve):
     )
     names = ("arrivals", "completions", "overflows")
     assert [service.metric(f"review_{name}_total") for name in names] == [2, 1, 1]
-
-
-def test_a_reviewer_works_the_page_by_keyboard(serve, page):
-    service = serve(tree=TREE | {"odd": [MARKUP.replace(">", ")"), "odder"]}, **UNSURE_ONLY)
-    ids = [service.classify(f"item 1{n} <b>bold</b>")["id"] for n in range(4)]
-
-    def press(key, then):
-        page.keyboard.press(key)
-        expect(page.locator("main")).to_contain_text(then)
-        page.wait_for_load_state()
-
-    def given(n):
-        return service.get(f"/decisions/{ids[n]}")["feedback"]
-
-    page.goto(f"{service.url}/review")
-    page.get_by_label("Your name").fill("Night shift é")
-    press("Enter", then="item 10 ")
-    assert "<b>bold</b>" in page.inner_text("blockquote")
-    second = page.locator("#candidates b").nth(1).inner_text()
-    press("2", then="item 11 ")
-    assert (given(0)["label"], given(0)["by"]) == (second, "Night shift é")
-    press("u", then="item 10 ")
-    assert given(0) is None
-    page.keyboard.press("/")
-    page.keyboard.type("img")
-    expect(page.locator("#matches b")).to_have_text(MARKUP.replace(">", ")"))
-    page.locator("#search").fill("ship dam")
-    press("Enter", then="item 11 ")
-    assert given(0)["path"] == ["shipping", "damaged"]
-    press("s", then="item 12 ")
-    press("n", then="item 13 ")
-    assert (given(1), given(2)["label"]) == (None, None)
-    press("1", then="Nothing is waiting for you")
-    page.go_back()
-    expect(page.locator("main")).to_contain_text("Nothing is waiting for you")
-    assert service.metric("review_completions_total") == 3
-    assert service.http.post("/review/next").json()["item"]["id"] == ids[1]
-
-
-def test_the_page_shows_a_spot_check_as_it_shows_any_item(serve, tmp_path):
-    pages = []
-    for name, settings in (("a", UNSURE_ONLY), ("b", ALL_CHECKED)):
-        service = serve("--data-dir", tmp_path / name, **settings)
-        decision = service.classify("hm")["id"]
-        shown = service.http.post("/review", data={"name": "x"}, follow_redirects=True).text
-        assert decision in shown
-        pages.append(shown.replace(decision, ""))
-    assert pages[0] == pages[1]
 
 
 def test_auto_moves_every_replica_to_the_rule_that_labels_show_is_better(serve, upstream):

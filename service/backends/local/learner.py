@@ -93,6 +93,12 @@ class LocalLearner:
         self.loaded[questionnaire] = Loaded(model, own_words)
         return True
 
+    async def nearest(self, value: Input, texts: Sequence[str]) -> list[tuple[str, float]]:
+        own = await asyncio.to_thread(readable_text, value)
+        read = await self._read([own, *texts])
+        cosines = {text: float(read[text].vector @ read[own].vector) for text in texts}
+        return sorted(cosines.items(), key=lambda pair: -pair[1])
+
     async def warnings(self, questionnaire: Questionnaire) -> list[str]:
         encoder, leaves = await self._encoder(), questionnaire.taxonomy.leaves
         own = {leaf: (questionnaire.options[leaf].text, *leaf.examples) for leaf in leaves}

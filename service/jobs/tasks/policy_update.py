@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from audits import slices
+from audits.diagnosis import diagnose
+from audits.label_figures import Diagnosis
 from audits.summary import Summary
 from policies.learned import LearnedPolicy
 from policies.models import name_models, same_models
@@ -24,11 +26,12 @@ from service.review.relabelling import requeue
 from service.review.replay_plan import ReplayPlan, plan_replay
 from service.review.weighing import weigh
 from service.store import index
-from service.store.base import Store
+from service.store.base import Entry, Store
 from service.store.documents import Transaction, transact
 from service.store.layout import (
     ADOPTED_FILES,
     DECISIONS,
+    DIAGNOSES,
     FIRST_VARIANTS,
     LABEL_REVISIONS,
     LABELS,
@@ -65,12 +68,14 @@ async def run(context: JobContext) -> NextRun:
         adopted = None
 
     async def conclude(before: PolicyState | None) -> tuple[PolicyState, ReplayPlan]:
-        state, plan = await asyncio.to_thread(_conclude, context, evidence, adopted, before)
+        state, plan, diagnosis = await asyncio.to_thread(
+            _conclude, context, evidence, adopted, before
+        )
         state.revision = revision
         # What is still to be asked is only taken in by a refit, so then the next run must be one.
         if not plan.has_work:
             state.refit = refit
-        await _publish(context, state)
+        await _publish(context, state, DIAGNOSES.put(policy_state_key(predictor), diagnosis))
         return state, plan
 
     state, plan = await conclude(state)
@@ -99,8 +104,8 @@ async def _steps_are_replaying(context: JobContext) -> bool:
     )
 
 
-async def _publish(context: JobContext, state: PolicyState) -> None:
-    await context.commit(POLICY_STATES.put(policy_state_key(context.predictor), state))
+async def _publish(context: JobContext, state: PolicyState, *also: Entry) -> None:
+    await context.commit(POLICY_STATES.put(policy_state_key(context.predictor), state), *also)
     context.runtime.adopt({context.predictor.name: state})
 
 
@@ -134,7 +139,7 @@ def _conclude(
     evidence: Sequence[Evidence],
     adopted: AdoptedFile | None,
     before: PolicyState | None,
-) -> tuple[PolicyState, ReplayPlan]:
+) -> tuple[PolicyState, ReplayPlan, Diagnosis]:
     predictor, replays = context.predictor, dict(before.replays if before else {})
     models = newest_models(predictor, evidence, context.runtime.latest_models(predictor))
     models = models or ((adopted.model,) if adopted else ())
@@ -155,7 +160,7 @@ def _conclude(
     plan.state.progress.finished = not replaying
     replays[name_models(models)] = plan.state
     policies = predictor.configured_policies.with_learned(learned)
-    counted, _, labels = weigh(evidence, predictor, policies, models)
+    counted, volunteered, labels = weigh(evidence, predictor, policies, models)
     state = PolicyState(
         learned,
         models,
@@ -166,4 +171,7 @@ def _conclude(
         replays=dict([*replays.items()][-_MODELS_REMEMBERED:]),
     )
     state.checks = plan_checks(state, evidence, counted, context.config.segments)
-    return state, plan
+    weighted, others = (
+        (counted, volunteered) if state.quality.accuracy else ([], counted + volunteered)
+    )
+    return state, plan, diagnose(weighted, others, [])

@@ -1,4 +1,4 @@
-"""The scheduled report, on the decisions since the last one."""
+"""A report: on the decisions since the last scheduled one, or on a period that was asked for."""
 
 from service.domain.summaries import HOUR_SECONDS, hour_of
 from service.jobs.context import JobContext
@@ -10,7 +10,9 @@ async def run(context: JobContext) -> None:
     job = context.job
     # The next period starts when this job was created, so no decision is in two of them.
     since, until = job.since or 0, job.created.timestamp()
-    if (context.config.reports.every or 0) >= HOUR_SECONDS:
+    if job.start is not None:
+        since = job.start
+    elif (context.config.reports.every or 0) >= HOUR_SECONDS:
         # Summaries are hourly, and retention may have taken the decisions that would split one.
         since, until = hour_of(since), hour_of(until)
     report, page = await traffic_report(

@@ -1,13 +1,10 @@
-"""Asking for an audit, and reading audits and reports."""
+"""Asking for an audit, and reading it."""
 
-from typing import Any
-
-from litestar import Response, Router, get, post
+from litestar import Router, get, post
 from litestar.params import FromPath
 from msgspec import Struct
 
 from audits.flips import Audit, Stability
-from audits.report.page import quote
 from audits.trials import BOTH
 from service.domain.ids import is_id
 from service.domain.jobs import Job
@@ -15,15 +12,10 @@ from service.engine.messages import Short
 from service.engine.runtime import Runtime
 from service.errors import NotFound
 from service.jobs import job_store
-from service.offline.quotes import quoted_inputs
 from service.store.base import Store
 from service.store.layout import JOBS
-from service.store.reports import all_reports, find_report, summary_of
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
-from service.web.pages import html, page
 from service.web.problems import documented
-
-_LISTED = ("classifier", "created", "source", "model", "examples", "findings")
 
 
 class AuditRequest(Struct, forbid_unknown_fields=True):
@@ -67,33 +59,7 @@ def router(runtime: Runtime, store: Store) -> Router:
             raise NotFound("there is no such audit; the last 30 days' are kept")
         return _reply(job)
 
-    @get("/reports", summary="List the reports, as JSON or as a page", responses=documented(503))
-    async def list_reports(request: AnyRequest) -> Response[Any]:
-        listed = [
-            {"id": key, **{name: getattr(report, name) for name in _LISTED}}
-            | {"html": f"/reports/{key}", "json": f"/reports/{key}.json"}
-            for key, report in (await all_reports(store)).items()
-        ]
-        if "text/html" in request.headers.get("accept", ""):
-            return page("reports.html", reports=listed)
-        return Response({"reports": listed})
-
-    @get(
-        "/reports/{name:str}",
-        summary="Read a report: its id gives the page, and with .json its figures",
-        responses=documented(404, 503),
-    )
-    async def read_report(name: FromPath[str]) -> Response[Any]:
-        key = name.removesuffix(".json")
-        stored = await find_report(store, key)
-        if name != key:
-            return Response(bytes(stored.report), media_type="application/json")
-        predictors = runtime.snapshot.predictors
-        shown = stored.page
-        inputs = await quoted_inputs(store, shown, predictors.get(summary_of(stored).classifier))
-        return html(quote(shown, inputs))
-
-    return Router("/", route_handlers=[start_audit, read_audit, list_reports, read_report])
+    return Router("/", route_handlers=[start_audit, read_audit])
 
 
 def _reply(job: Job) -> AuditReply:

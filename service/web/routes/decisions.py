@@ -25,8 +25,8 @@ from service.web.filters import (
     read_selector,
     with_parameters,
 )
-from service.web.middleware import KEY_NAME
 from service.web.problems import documented
+from service.web.viewer import key_of
 
 
 class DecisionPage(Struct):
@@ -66,7 +66,7 @@ def router(
     async def erase_decisions(request: AnyRequest) -> ErasureReply:
         field, value = read_selector(request.query_params.multi_items())
         erased = await erase_tagged(store, index.tag(field, value))
-        _log_erasure(request, field, erased)
+        log_erasure(request, field, erased)
         if field == "segment" and not erased:
             check_storable(value, dimensions)
         return ErasureReply(erased)
@@ -80,11 +80,11 @@ def router(
     )
     async def erase_decision(request: AnyRequest, decision_id: FromPath[str]) -> None:
         await erase(store, decision_id)
-        _log_erasure(request, "id", 1)
+        log_erasure(request, "id", 1)
 
     handlers = [find_decisions, erase_decisions, read_decision, erase_decision]
     return Router("/", route_handlers=handlers)
 
 
-def _log_erasure(request: AnyRequest, by: str, decisions: int) -> None:
-    logs.event("decisions_erased", by=by, decisions=decisions, key=request.scope.get(KEY_NAME))
+def log_erasure(request: AnyRequest, by: str, decisions: int) -> None:
+    logs.event("decisions_erased", by=by, decisions=decisions, key=key_of(request.scope))

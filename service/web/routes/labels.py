@@ -5,7 +5,6 @@ from typing import Annotated
 from litestar import Router, get, post
 from litestar.params import FromPath
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from policies.pipelines import Verdict
 from service.domain.labels import Feedback
@@ -13,13 +12,13 @@ from service.engine.messages import Short
 from service.engine.runtime import Runtime
 from service.review import promotion
 from service.review.labels import Labeller
-from service.review.status import Status, status_of
+from service.review.status import Status
 from service.serving.sync import StateSync
 from service.store.base import Store
 from service.web.bodies import AnyRequest, openapi_body, parse, read_body
-from service.web.middleware import KEY_NAME
 from service.web.problems import documented
-from service.web.routes.reload import Reloads
+from service.web.statuses import Statuses
+from service.web.viewer import key_of, signature
 
 
 class FeedbackRequest(Struct, forbid_unknown_fields=True):
@@ -44,14 +43,15 @@ class FeedbackReply(Struct):
 
 
 def router(
-    runtime: Runtime, store: Store, labeller: Labeller, sync: StateSync, reloads: Reloads
+    runtime: Runtime, store: Store, labeller: Labeller, sync: StateSync, statuses: Statuses
 ) -> Router:
     @post(
         "/feedback",
         status_code=200,
         summary="Give or correct a decision's true label",
         operation_class=openapi_body(
-            FeedbackRequest, {"id": "0" * 32, "label": "refund", "by": "support"}
+            FeedbackRequest,
+            {"id": "the id that /classify gave", "label": "refund", "by": "support"},
         ),
         responses=documented(400, 404, 422, 503),
     )
@@ -61,20 +61,12 @@ def router(
             name: "pass" if verdict in (True, "pass") else "fail"
             for name, verdict in given.gates.items()
         }
-        by = labelled_by(request, given.by)
+        by = signature(given.by, key_of(request.scope))
         return FeedbackReply(given.id, await labeller.label(given.id, given.label, by, gates))
 
     @get("/classifiers/{name:str}", summary="What is in force, and why", responses=documented(404))
     async def classifier_status(name: FromPath[str]) -> Status:
-        predictor = runtime.snapshot.predictor(name)
-        revision, state = await sync.label_revision(name), sync.shared.policy_state.get(name)
-        models, window = runtime.latest_models(predictor), sync.shared.windows.get(name)
-        shadow = sync.shared.shadows.get(name)
-        status = status_of(runtime.snapshot, predictor, state, models, revision, window, shadow)
-        if (own := runtime.snapshot.classifiers.get(name)) and own.learns_from_labels:
-            history = sync.shared.models.get(name, {}).get(own.base_variant)
-            status.learning = promotion.learning_status(own, history)
-        return replace(status, reloading=reloads.status().replay.get(name))
+        return await statuses.read(name)
 
     @post(
         "/classifiers/{name:str}/promote",
@@ -99,9 +91,3 @@ def router(
         return status
 
     return Router("/", route_handlers=[feedback, classifier_status, promote, rollback])
-
-
-def labelled_by(request: AnyRequest, name: str | None) -> str:
-    """Who gave a label. Anyone can claim a name, so the key's name is recorded with it."""
-    key = request.scope.get(KEY_NAME)
-    return f"{name} (key {key})" if name and key else str(name or key or "anonymous")

@@ -6,38 +6,43 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from litestar import Router, get
+from litestar import Router
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin, SwaggerRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.response import Redirect
 from litestar.static_files import create_static_files_router
 
 from service import VERSION
 from service.config.operations import Access
+from service.engine.snapshot import Snapshot
 from service.web.access import is_public, path_prefix, role_for
 from service.web.bodies import AnyRequest
 from service.web.problems import MEDIA_TYPE
+from service.web.viewer import Viewer
 
 
 def router() -> Router:
-    @get("/")
-    async def home() -> Redirect:
-        return Redirect("/schema")
-
     swagger = Path(str(distribution("swagger-ui-py").locate_file("swagger_ui/static")))
     files = create_static_files_router("/swagger", [swagger], include_in_schema=False)
-    return Router("/", route_handlers=[home, files], include_in_schema=False)
+    return Router("/", route_handlers=[files], include_in_schema=False)
 
 
-def openapi_config(access: Access) -> OpenAPIConfig:
+def openapi_config(snapshot: Snapshot) -> OpenAPIConfig:
+    def completed(request: AnyRequest, schema: dict[str, Any]) -> dict[str, Any]:
+        schema = copy.deepcopy(schema)
+        _add_roles(schema, snapshot.config.access)
+        # The schema needs no key, so the config's own names are only for those who may know them.
+        if Viewer.of(request.scope).may("classify"):
+            _fit_examples(schema, snapshot)
+        return schema
+
     class _Swagger(SwaggerRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
-            return super().render(request, _with_roles(openapi_schema, access))
+            return super().render(request, completed(request, openapi_schema))
 
     class _Json(JsonRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
-            return super().render(request, _with_roles(openapi_schema, access))
+            return super().render(request, completed(request, openapi_schema))
 
     swagger_ui = _Swagger(
         path="/",
@@ -54,9 +59,8 @@ def openapi_config(access: Access) -> OpenAPIConfig:
     )
 
 
-def _with_roles(schema: dict[str, Any], access: Access) -> dict[str, Any]:
+def _add_roles(schema: dict[str, Any], access: Access) -> None:
     """Access is checked in middleware, of which the routes' own descriptions know nothing."""
-    schema = copy.deepcopy(schema)
     problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in schema["paths"].items():
         if not (role := role_for(path_prefix(path))):
@@ -70,4 +74,28 @@ def _with_roles(schema: dict[str, Any], access: Access) -> dict[str, Any]:
             for status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                 response = {"description": status.phrase, "content": problem}
                 operation["responses"][str(status.value)] = response
-    return schema
+
+
+def _fit_examples(schema: dict[str, Any], snapshot: Snapshot) -> None:
+    """So that each works on this config as it is shown."""
+
+    def example(path: str) -> Any:
+        return schema["paths"][path]["post"]["requestBody"]["content"]["application/json"][
+            "example"
+        ]
+
+    predictor = snapshot.predictor(snapshot.config.default_name or next(iter(snapshot.predictors)))
+    for body in (
+        *map(example, ("/classify", "/audits", "/reports")),
+        *example("/classify/batch")["items"],
+    ):
+        body["classifier"] = predictor.name
+    example("/feedback")["label"] = predictor.taxonomy.label(predictor.taxonomy.leaves[0])
+    for path, operations in schema["paths"].items():
+        for operation in operations.values() if path.startswith("/classifiers/") else ():
+            operation["parameters"][0]["example"] = predictor.name
+    routed = [one.taxonomy for one in snapshot.classifiers.values() if one.config.drop_in]
+    if routed and not snapshot.config.relay_backend:
+        criteria = dict.fromkeys(map(routed[0].label, routed[0].leaves))
+        topic = {"type": "choice", "instructions": "Which topic?", "criteria": criteria}
+        example("/v1/systemone")["questions"] = {"topic": topic}

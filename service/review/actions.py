@@ -1,0 +1,120 @@
+"""What a person does on the review page: labels, skips, and taking them back."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from policies.pipelines import Verdict
+from service.domain.console import ReviewAction
+from service.domain.labels import Feedback, Record
+from service.domain.review import QueueItem
+from service.errors import Conflict
+from service.review.labels import Labeller, relabel
+from service.review.queue import Reviewer, ReviewQueue, place_in_queue
+from service.store.base import Store
+from service.store.decisions import find
+from service.store.documents import Transaction, transact
+from service.store.layout import REVIEW_ACTIONS, relabel_queue
+
+ACTIONS_KEPT = 50
+_REVIEWERS_KEPT = 1000
+
+
+class LabelledMeanwhile(Conflict):
+    """The item has got another label since the reviewer saw it."""
+
+
+def stamp(feedback: Feedback | None) -> str:
+    """Tells one giving of a label from any other."""
+    return feedback.time.isoformat() if feedback else ""
+
+
+class ReviewActions:
+    """Each action is remembered with its change, so that Undo takes back just that one."""
+
+    def __init__(self, store: Store, queue: ReviewQueue, labeller: Labeller) -> None:
+        self._store = store
+        self._queue = queue
+        self._labeller = labeller
+
+    async def recent(self, reviewer: Reviewer) -> list[ReviewAction]:
+        return await REVIEW_ACTIONS.get(self._store, reviewer.key) or []
+
+    async def forget_old_reviewers(self) -> None:
+        await REVIEW_ACTIONS.trim(self._store, "", _REVIEWERS_KEPT)
+
+    async def label(
+        self,
+        decision_id: str,
+        label: str | None,
+        gates: Mapping[str, Verdict],
+        reviewer: Reviewer,
+        seen: str,
+    ) -> None:
+        """`seen` is the `stamp` of the label that the reviewer was shown, which alone is replaced.
+
+        A lapsed lease loses no label: whoever holds the item now will be asked before replacing it.
+        """
+
+        async def guard(transaction: Transaction, record: Record, kept: Feedback) -> None:
+            old = record.feedback
+            if old and kept is not old and stamp(old) != seen:
+                raise LabelledMeanwhile("that item has got another label since you saw it")
+            _, item = await place_in_queue(transaction, record.decision)
+            action = ReviewAction(decision_id, datetime.now(UTC), kept, old, item is not None)
+            await _remember(transaction, reviewer, action)
+
+        await self._labeller.label(decision_id, label, reviewer.name, gates, guard)
+
+    async def skip(self, decision_id: str, reviewer: Reviewer) -> None:
+        """Leave the item to the others."""
+
+        async def release(transaction: Transaction) -> None:
+            decision = (await find(transaction, decision_id)).decision
+            lane, item = await place_in_queue(transaction, decision)
+            if item and reviewer.name not in item.skipped_by:
+                kept = QueueItem() if reviewer.may_take(item) else item
+                kept.skipped_by = [*item.skipped_by, reviewer.name]
+                transaction.write(lane.put(decision_id, kept))
+                action = ReviewAction(decision_id, datetime.now(UTC), None)
+                await _remember(transaction, reviewer, action)
+
+        await transact(self._store, release)
+
+    async def undo(self, decision_id: str, reviewer: Reviewer, when: str) -> None:
+        """Take back the action of that time. If it is gone already, nothing happens."""
+
+        async def take_back(transaction: Transaction) -> None:
+            actions = await transaction.get(REVIEW_ACTIONS, reviewer.key) or []
+            named = (decision_id, when)
+            action = next(
+                (one for one in actions if (one.decision, one.time.isoformat()) == named), None
+            )
+            if not action:
+                return
+            record = await find(transaction, decision_id)
+            if not can_undo(action, record):
+                raise Conflict("that item's label is not the one you gave, so nothing was undone")
+            lane, item = await place_in_queue(transaction, record.decision)
+            if action.given:
+                transaction.write(*relabel(record, action.replaced))
+                lane = relabel_queue(record.decision.classifier) if action.replaced else lane
+            if item or (action.given and action.was_waiting):
+                held = self._queue.held_by(reviewer, item.skipped_by if item else ())
+                transaction.write(lane.put(decision_id, held))
+            actions.remove(action)
+            transaction.write(REVIEW_ACTIONS.put(reviewer.key, actions))
+
+        await transact(self._store, take_back)
+
+
+def can_undo(action: ReviewAction, record: Record) -> bool:
+    return not action.given or action.replaced != action.given == record.feedback
+
+
+async def _remember(transaction: Transaction, reviewer: Reviewer, action: ReviewAction) -> None:
+    """A label that is sent again, after its reply was lost, is the same action."""
+    actions = await transaction.get(REVIEW_ACTIONS, reviewer.key) or []
+    same = (one for one in actions if action.given and one.given == action.given)
+    action = next(same, action)
+    others = [one for one in actions if one.decision != action.decision]
+    transaction.write(REVIEW_ACTIONS.put(reviewer.key, [action, *others][:ACTIONS_KEPT]))

@@ -1,0 +1,91 @@
+"""Finding labels by what a reviewer types, forgiving plurals, accents and typos."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+
+import snowballstemmer
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from policies.taxonomy import Node
+from policies.wording import as_words
+
+# How much a word counts: by where a label has it, and by how it matches.
+_IN_NAME_AND_PARENT, _IN_NAME, _IN_DESCRIPTION, _IN_PATH = 1.01, 1.0, 0.65, 0.6
+_WHOLE, _BEGINNING, _MISTYPED, _INSIDE = 1.0, 0.55, 0.5, 0.2
+# One edit in five letters. In a shorter word, an edit makes too many others.
+_LIKE_A_TYPO = 0.79
+_MOST_WORDS = 8
+
+
+class LabelIndex:
+    """The words of one taxonomy's labels. Building and searching both block."""
+
+    def __init__(self, descriptions: Mapping[Node, str]) -> None:
+        """By leaf."""
+        self._leaves: dict[str, dict[Node, float]] = defaultdict(dict)
+        for leaf, description in descriptions.items():
+            fields = {
+                _IN_PATH: " ".join(leaf.path),
+                _IN_DESCRIPTION: description,
+                _IN_NAME: leaf.name,
+            }
+            for weight, text in fields.items():
+                for word in _words(text):
+                    self._leaves[word][leaf] = weight
+            for word in set(_words(leaf.name)).intersection(_words(" ".join(leaf.path[-2:-1]))):
+                self._leaves[word][leaf] = _IN_NAME_AND_PARENT
+        self._stems = dict(zip(self._leaves, _stems([*self._leaves]), strict=True))
+
+    def search(self, text: str) -> list[Node]:
+        """Those that match the most words, the best first."""
+        words = _words(text)[:_MOST_WORDS]
+        scores: dict[Node, list[float]] = defaultdict(list)
+        # A lone letter, as in "t-shirt", says little beside a word.
+        for word in [one for one in words if len(one) > 1 or not one.isascii()] or words:
+            best: dict[Node, float] = {}
+            for known, quality in self._matches(word):
+                for leaf, weight in self._leaves[known].items():
+                    best[leaf] = max(best.get(leaf, 0), quality * weight)
+            for leaf, score in best.items():
+                scores[leaf].append(score)
+        stems = _stems(words)
+        most = max(map(len, scores.values()), default=0)
+
+        def rank(leaf: Node) -> tuple[object, ...]:
+            own = [self._stems[one] for one in _words(leaf.name)]
+            begins = own[:1] == stems[:1]
+            return own != stems, -sum(scores[leaf]), not begins, len(own), len(leaf.path), leaf.name
+
+        return sorted((leaf for leaf in scores if len(scores[leaf]) == most), key=rank)
+
+    def _matches(self, word: str) -> list[tuple[str, float]]:
+        """Known words, each with how well it matches. Only one that matches none is a typo."""
+        (stem,) = _stems([word])
+        alike = {known: own for known, own in self._stems.items() if known[:2] == word[:2]}
+        return [
+            (known, _WHOLE if own == stem else _BEGINNING if known.startswith(word) else _INSIDE)
+            for known, own in self._stems.items()
+            if own == stem or word in known
+        ] or [
+            (known, _MISTYPED * similarity)
+            for typed, spellings in ((word, {one: one for one in self._stems}), (stem, alike))
+            for _, similarity, known in process.extract(
+                typed, spellings, scorer=OSA.normalized_similarity, score_cutoff=_LIKE_A_TYPO
+            )
+        ]
+
+
+def _words(text: str) -> list[str]:
+    letters = unicodedata.normalize("NFKD", as_words(text)).casefold()
+    return re.findall(
+        r"[^\W_]+|[^\x00-\x7f\s]", "".join(c for c in letters if not unicodedata.combining(c))
+    )
+
+
+def _stems(words: list[str]) -> list[str]:
+    """A stemmer has state, so threads can't share one."""
+    stems: list[str] = snowballstemmer.stemmer("english").stemWords(words)
+    return stems

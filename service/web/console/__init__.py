@@ -1,0 +1,1 @@
+"""The pages for people: one module for each section, and their templates."""

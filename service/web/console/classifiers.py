@@ -1,0 +1,120 @@
+"""One classifier's page, and what can be done from it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from litestar import Response, Router, get, post
+from litestar.params import FromPath
+from litestar.response import Redirect
+
+from audits.label_figures import LabelScore
+from policies.taxonomy import SEPARATOR, Node, Taxonomy
+from service.errors import NotFound
+from service.review import promotion
+from service.store.base import Store
+from service.store.layout import DIAGNOSES, policy_state_key
+from service.web.bodies import AnyRequest
+from service.web.console.forms import read_form
+from service.web.console.history import PERIODS, read_history
+from service.web.pages import page, redirect
+from service.web.routes.reports import ReportRequest, request_report
+from service.web.statuses import Statuses
+
+# A subtree of up to so many nodes is shown whole, and a larger one a level at a time.
+_MOST_ROWS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRow:
+    """A node of the taxonomy, with the sums over its leaves."""
+
+    node: Node
+    depth: int
+    decisions: int
+    labelled: int
+    right: int
+    # Only a leaf has one.
+    score: LabelScore | None
+    is_folded: bool
+
+
+def router(store: Store, statuses: Statuses) -> Router:
+    runtime = statuses.runtime
+
+    @get("/console/classifiers/{name:str}")
+    async def show(request: AnyRequest, name: FromPath[str]) -> Response[str]:
+        predictor, status = runtime.snapshot.predictor(name), await statuses.read(name)
+        taxonomy, query = predictor.taxonomy, request.query_params
+        period, under = query.get("period", "7 days"), query.get("under", "")
+        if not (top := taxonomy.at(tuple(under.split(SEPARATOR)) if under else ())):
+            raise NotFound("the taxonomy has no such node")
+        traffic = (await read_history(store, name, period, ())).total.whole
+        diagnosis = (
+            await DIAGNOSES.get(store, policy_state_key(predictor)) if status.labels else None
+        )
+        scores = {one.label: one for one in diagnosis.labels} if diagnosis else {}
+        known = {taxonomy.label(leaf) for leaf in taxonomy.leaves}
+        return page(
+            request.scope,
+            "classifier.html",
+            predictor=predictor,
+            status=status,
+            period=period,
+            periods=PERIODS,
+            top=top,
+            rows=[*islice(_rows(taxonomy, top, traffic.labels, scores), _MOST_ROWS)],
+            traffic=traffic.decisions,
+            unplaced=sum(count for label, count in traffic.labels.items() if label not in known),
+            diagnosis=diagnosis,
+        )
+
+    @post("/console/classifiers/{name:str}/promote")
+    async def promote(name: FromPath[str]) -> Redirect:
+        await promotion.promote(store, runtime.snapshot, name)
+        await statuses.sync.sync_now()
+        return redirect(f"/console/classifiers/{name}")
+
+    @post("/console/classifiers/{name:str}/rollback")
+    async def roll_back(name: FromPath[str]) -> Redirect:
+        await promotion.roll_back(store, runtime.snapshot, name)
+        await statuses.sync.sync_now()
+        return redirect(f"/console/classifiers/{name}")
+
+    @post("/console/reports")
+    async def make_report(request: AnyRequest) -> Redirect:
+        given = await read_form(request)
+        asked = ReportRequest(given.get("classifier"), given.get("since", "1d"))
+        return redirect(f"/reports/{await request_report(runtime, store, asked)}")
+
+    return Router("/", route_handlers=[show, promote, roll_back, make_report])
+
+
+def _rows(
+    taxonomy: Taxonomy, top: Node, traffic: Mapping[str, int], scores: Mapping[str, LabelScore]
+) -> Iterator[NodeRow]:
+    """The busiest first, among each node's children."""
+    is_whole = sum(1 for _ in top.walk()) <= _MOST_ROWS
+
+    def row(node: Node, depth: int) -> NodeRow:
+        labels = [taxonomy.label(leaf) for leaf in taxonomy.leaves[node.start : node.stop]]
+        scored = [scores[label] for label in labels if label in scores]
+        return NodeRow(
+            node,
+            depth,
+            sum(traffic.get(label, 0) for label in labels),
+            sum(one.labelled for one in scored),
+            sum(one.right for one in scored),
+            scored[0] if scored and not node.children else None,
+            bool(node.children) and not is_whole,
+        )
+
+    def under(parent: Node, depth: int) -> Iterator[NodeRow]:
+        for own in sorted(
+            (row(child, depth) for child in parent.children), key=lambda one: -one.decisions
+        ):
+            yield own
+            if is_whole:
+                yield from under(own.node, depth + 1)
+
+    return under(top, 0)

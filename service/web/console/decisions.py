@@ -1,0 +1,114 @@
+"""Browsing decisions. Nothing here leases an item, so nothing becomes evidence."""
+
+from contextlib import suppress
+from typing import Any
+
+from litestar import Response, Router, get, post
+from litestar.params import FromPath
+from litestar.response import Redirect
+
+from policies.answers import best
+from policies.rules import Plan
+from policies.taxonomy import Node
+from service.domain.decisions import Decision
+from service.engine.runtime import Runtime
+from service.errors import InvalidRequest, NotFound
+from service.review.queue import place_in_queue
+from service.store.base import Store
+from service.store.decisions import find
+from service.store.documents import Transaction
+from service.store.erasure import erase
+from service.store.search import Page, search
+from service.store.taxonomies import TaxonomyRegistry
+from service.web.bodies import AnyRequest
+from service.web.console.picture import Picture, picture
+from service.web.filters import read_query
+from service.web.pages import page, redirect
+from service.web.routes.decisions import log_erasure
+
+_FILTERS = ("classifier", "reference", "segment", "label", "action", "since", "until")
+# Examples are encoded for the page, so they are those of a few labels, and only so many.
+_LABELS_SEARCHED, _EXAMPLES_SEARCHED, _EXAMPLES_SHOWN = 4, 100, 5
+
+
+def router(runtime: Runtime, store: Store, taxonomies: TaxonomyRegistry) -> Router:
+    @get("/console/decisions")
+    async def browse(request: AnyRequest) -> Response[str]:
+        query = request.query_params
+        filters = {name: query.get(name, "").strip() for name in _FILTERS}
+        given = [
+            pair for pair in (*filters.items(), ("cursor", query.get("cursor", ""))) if pair[1]
+        ]
+        try:
+            found, error = await search(store, read_query(given)), None
+        except InvalidRequest as refusal:
+            found, error = Page([], None), str(refusal)
+        return page(
+            request.scope,
+            "decisions.html",
+            422 if error else 200,
+            filters=filters,
+            found=found,
+            error=error,
+            erased="erased" in query,
+            classifiers=list(runtime.snapshot.predictors),
+        )
+
+    @get("/console/decisions/{decision_id:str}")
+    async def show(request: AnyRequest, decision_id: FromPath[str]) -> Response[str]:
+        record = await find(Transaction(store), decision_id)
+        decision = record.decision
+        pictures = [
+            picture(name, await plan_for(name, raw.taxonomy), raw)
+            for name, raw in record.raw_answers().items()
+            if raw.taxonomy
+        ]
+        return page(
+            request.scope,
+            "decision.html",
+            record=record,
+            pictures=pictures,
+            nearest=await _nearest_examples(runtime, decision, pictures),
+            waits=(await place_in_queue(Transaction(store), decision))[1] is not None,
+        )
+
+    @post("/console/decisions/{decision_id:str}/erase")
+    async def erase_one(request: AnyRequest, decision_id: FromPath[str]) -> Redirect:
+        with suppress(NotFound):
+            await erase(store, decision_id)
+            log_erasure(request, "id", 1)
+        return redirect("/console/decisions", erased=1)
+
+    async def plan_for(name: str, version: str) -> Plan:
+        classifier = runtime.snapshot.classifiers.get(name)
+        if classifier and classifier.taxonomy.version == version:
+            return classifier.plan("marginal", "needed", False)
+        return Plan(await taxonomies.questionnaire(version), "marginal")
+
+    return Router("/", route_handlers=[browse, show, erase_one])
+
+
+async def _nearest_examples(
+    runtime: Runtime, decision: Decision, pictures: list[Picture]
+) -> list[dict[str, Any]] | None:
+    """Among the present examples of the likeliest labels. None unless a model learns from them."""
+    for drawn in pictures if decision.input is not None else ():
+        classifier = runtime.snapshot.classifiers.get(drawn.classifier)
+        if not classifier or not (
+            learner := runtime.gateways[classifier.backend_name].backend.learner
+        ):
+            continue
+        picks = [pick for pick in drawn.picks.values() if pick]
+        likeliest = [leaf.path for pick in picks for leaf in best(pick.masses, _LABELS_SEARCHED)]
+        paths = [*dict.fromkeys([decision.path, *likeliest])][:_LABELS_SEARCHED]
+        owners: dict[str, Node] = {
+            text: leaf
+            for leaf in filter(None, map(classifier.taxonomy.at, paths))
+            for text in leaf.examples[:_EXAMPLES_SEARCHED]
+        }
+        found = await learner.nearest(decision.input or "", [*owners])
+        return [
+            {"text": text, "label": owners[text], "cosine": cosine}
+            for text, cosine in found[:_EXAMPLES_SHOWN]
+        ]
+    return None

@@ -1,0 +1,40 @@
+"""Forms, with Litestar's protection against CSRF."""
+
+from litestar import Request
+from litestar.config.csrf import CSRFConfig
+from litestar.exceptions import PermissionDeniedException
+from litestar.middleware import DefineMiddleware
+from litestar.middleware.csrf import CSRFMiddleware
+from litestar.types import ASGIApp, Middleware, Receive, ReceiveMessage, Scope, Send
+
+from service.errors import Forbidden
+from service.web.bodies import AnyRequest, read_body
+from service.web.viewer import CSRF_COOKIE
+
+# A form's token must equal its cookie, which no other site can read. Anyone can get a signed
+# token by asking, so the signing needs no secret, and every replica agrees without sharing one.
+_CSRF = CSRFConfig("branchwise", cookie_name=CSRF_COOKIE, cookie_httponly=True)
+
+
+def _within_limits(app: ASGIApp) -> ASGIApp:
+    """The CSRF check reads the body by itself, past our limits of time and memory."""
+
+    async def read_first(scope: Scope, receive: Receive, send: Send) -> None:
+        body = await read_body(Request(scope, receive)) if scope.get("method") == "POST" else b""
+
+        async def again() -> ReceiveMessage:
+            return {"type": "http.request", "body": body, "more_body": False}
+
+        try:
+            await app(scope, again, send)
+        except PermissionDeniedException:
+            raise Forbidden("the form is out of date; open its page again") from None
+
+    return read_first
+
+
+FORMS: list[Middleware] = [_within_limits, DefineMiddleware(CSRFMiddleware, config=_CSRF)]
+
+
+async def read_form(request: AnyRequest) -> dict[str, str]:
+    return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}

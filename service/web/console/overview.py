@@ -1,0 +1,146 @@
+"""The first page: how each classifier is doing, and what needs a person now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from litestar import Response, Router, get
+
+from audits.flips import FlipStats
+from audits.report.words import plural
+from audits.results import Quality
+from policies.models import same_models
+from service.review.status import Status
+from service.serving.sync import SharedState
+from service.store.base import Store
+from service.web.bodies import AnyRequest
+from service.web.console.history import PERIODS, History, automated, read_history
+from service.web.pages import address, page, redirect
+from service.web.statuses import Statuses
+from service.web.viewer import Viewer
+
+
+class Task(NamedTuple):
+    """Something for a person to do, and the page to do it on."""
+
+    words: str
+    link: str
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentRow:
+    """One segment's traffic in the period, and its accuracy on all labels."""
+
+    dimension: str
+    value: str
+    decisions: int
+    automated: float | None
+    quality: Quality | None
+    is_flagged: bool
+
+    @property
+    def severity(self) -> tuple[bool, float, float]:
+        """By the top of the interval, so that one unlucky label does not lead."""
+        accuracy = self.quality.accuracy if self.quality else None
+        share = 1 if self.automated is None else self.automated
+        return not self.is_flagged, min(accuracy.high, 1) if accuracy else 1, share
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """One classifier on the overview."""
+
+    status: Status
+    history: History
+    flips: FlipStats | None
+    # The worst first.
+    segments: list[SegmentRow]
+    tasks: list[Task]
+
+
+def router(store: Store, statuses: Statuses) -> Router:
+    @get("/")
+    async def overview(request: AnyRequest) -> Response[Any]:
+        viewer = Viewer.of(request.scope)
+        if not viewer.may("admin"):
+            if viewer.may("review") or viewer.may("classify"):
+                return redirect("/review" if viewer.may("review") else "/try")
+            return page(request.scope, "no_pages.html", 403) if viewer.key else redirect("/sign-in")
+        period = request.query_params.get("period", "24 hours")
+        cards = [await card(name, period) for name in statuses.runtime.snapshot.predictors]
+        return page(
+            request.scope,
+            "overview.html",
+            cards=cards,
+            period=period,
+            periods=PERIODS,
+            automated=automated,
+            origin=str(request.base_url).rstrip("/"),
+            reload_error=statuses.reloads.status().error,
+        )
+
+    async def card(name: str, period: str) -> Card:
+        runtime, shared = statuses.runtime, statuses.sync.shared
+        status, dimensions = await statuses.read(name), runtime.config.segments
+        history = await read_history(store, name, period, dimensions)
+        state = shared.policy_state.get(name) if status.quality else None
+        scored = {
+            (one.dimension, one.segment): one
+            for one in (state.slices if state else ())
+            if one.dimension in dimensions
+        }
+        traffic = dict(history.total.by_slice())
+        segments = [
+            SegmentRow(
+                *key,
+                traffic[key].decisions if key in traffic else 0,
+                automated(traffic[key]) if key in traffic else None,
+                scored[key].quality if key in scored else None,
+                key in scored and "accuracy" in scored[key].worse,
+            )
+            for key in {**traffic, **scored}
+        ]
+        segments.sort(key=lambda one: one.severity)
+        audited, models = (
+            shared.audits.get(name),
+            runtime.latest_models(runtime.snapshot.predictors[name]),
+        )
+        order = (
+            audited.stability.order
+            if audited and same_models(audited.stability.models, models)
+            else None
+        )
+        return Card(
+            status,
+            history,
+            order["served"] if order else None,
+            segments,
+            [*_tasks(status, shared, segments)],
+        )
+
+    return Router("/", route_handlers=[overview])
+
+
+def _tasks(status: Status, shared: SharedState, segments: list[SegmentRow]) -> Iterator[Task]:
+    name = status.name
+    review, own = address("/review", classifier=name), address(f"/console/classifiers/{name}")
+    for one in [one for one in segments if one.is_flagged][:3]:
+        link = address(
+            "/console/decisions", classifier=name, segment=f"{one.dimension}:{one.value}"
+        )
+        yield Task(f'Accuracy is significantly lower where {one.dimension} is "{one.value}"', link)
+    for policy in (status, *status.overrides):
+        certificates = [*filter(None, [policy.certificate]), *policy.certificates.values()]
+        where = f" {policy.applies}" if status.overrides else ""
+        if lacking := [one for one in certificates if one.threshold is None]:
+            missing = sum(one.labels_missing or 0 for one in lacking)
+            if missing:
+                yield Task(f"A certificate{where} needs {plural(missing, 'more label')}", review)
+            else:
+                yield Task(f"Nothing is certified{where}: {lacking[0].reason}", own)
+        if any(one.unwatched for one in certificates):
+            yield Task(f"No recent spot check has tested the certificate{where}", review)
+    if waiting := sum(size for (owner, _), (size, _) in shared.queues.items() if owner == name):
+        yield Task(f"{plural(waiting, 'item')} to review", review)
+    if status.learning and status.learning.proposed:
+        yield Task("A trained model is proposed", own)

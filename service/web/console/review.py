@@ -1,0 +1,202 @@
+"""The review pages. They show no probability, action or lane, which would give a spot check away.
+
+Looking changes nothing. An item is leased only by a form: on starting, and after each action.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from litestar import Response, Router, get, post
+from litestar.params import FromPath
+from litestar.response import Redirect
+
+from policies.pipelines import Verdict
+from policies.taxonomy import SEPARATOR, Node, Taxonomy
+from service.domain.console import ReviewAction
+from service.domain.labels import Record
+from service.engine.runtime import Runtime
+from service.errors import InvalidRequest, NotFound
+from service.review.actions import LabelledMeanwhile, ReviewActions, can_undo, stamp
+from service.review.label_search import LabelIndex
+from service.review.queue import Reviewer, ReviewQueue, place_in_queue
+from service.review.relabelling import candidates
+from service.store.base import Store
+from service.store.decisions import find
+from service.store.documents import Transaction
+from service.store.taxonomies import TaxonomyRegistry
+from service.web.bodies import AnyRequest
+from service.web.console.forms import read_form
+from service.web.pages import page, redirect, sign_in_address
+from service.web.viewer import Viewer
+
+_MATCHES_SHOWN = 12
+_VERDICTS: dict[str, Verdict] = {"pass": "pass", "fail": "fail"}
+
+
+def router(
+    runtime: Runtime,
+    store: Store,
+    taxonomies: TaxonomyRegistry,
+    queue: ReviewQueue,
+    actions: ReviewActions,
+) -> Router:
+    indexes = WeakKeyDictionary[Taxonomy, LabelIndex]()
+
+    @get("/review")
+    async def show_queue(request: AnyRequest) -> Response[str]:
+        reviewer = Viewer.of(request.scope).reviewer or Reviewer("", "nobody")
+        backlogs, only = await queue.backlogs(reviewer), chosen(request)
+        backlogs = {only: backlogs[only]} if only else backlogs
+        return await render(request, "queue.html", reviewer, backlogs=backlogs)
+
+    @post("/review")
+    async def start(request: AnyRequest) -> Redirect:
+        if "skipped" in await read_form(request):
+            await queue.bring_back_skipped(chosen(request), _reviewer(request))
+        return await go_on(request)
+
+    @get("/review/recent")
+    async def show_recent(request: AnyRequest) -> Response[str]:
+        done = await with_records(await actions.recent(_reviewer(request)))
+        return page(request.scope, "recent.html", done=done, only=chosen(request))
+
+    @get("/review/{decision_id:str}")
+    async def show_item(request: AnyRequest, decision_id: FromPath[str]) -> Response[str]:
+        reviewer, record = _reviewer(request), await open_item(request, decision_id)
+        decision, predictor = (
+            record.decision,
+            runtime.snapshot.predictors.get(record.decision.classifier),
+        )
+        _, item = await place_in_queue(Transaction(store), decision)
+        offered = await candidates(record, await taxonomies.label_maps(decision))
+        gates = [step.name for step in decision.steps or () if decision.rule == "all"]
+        return await render(
+            request,
+            "item.html",
+            reviewer,
+            record=record,
+            seen=stamp(record.feedback),
+            waits=item is not None,
+            is_anothers=bool(item and not reviewer.may_take(item)),
+            candidates=[option(decision.classifier, leaf) for leaf in offered],
+            gates={name: predictor.gates.get(name, name) if predictor else name for name in gates},
+        )
+
+    @get("/review/{decision_id:str}/labels")
+    async def search_labels(request: AnyRequest, decision_id: FromPath[str]) -> dict[str, Any]:
+        decision = (await open_item(request, decision_id)).decision
+        name, taxonomy = decision.classifier, (await taxonomies.label_maps(decision)).present
+        if taxonomy not in indexes:
+            described = {leaf: description(name, leaf) for leaf in taxonomy.leaves}
+            indexes[taxonomy] = await asyncio.to_thread(LabelIndex, described)
+        found = await asyncio.to_thread(
+            indexes[taxonomy].search, request.query_params.get("q", "")[:200]
+        )
+        return {
+            "options": [option(name, leaf) for leaf in found[:_MATCHES_SHOWN]],
+            "total": len(found),
+        }
+
+    @post("/review/{decision_id:str}")
+    async def act(request: AnyRequest, decision_id: FromPath[str]) -> Response[Any]:
+        form, reviewer = await read_form(request), _reviewer(request)
+        try:
+            await open_item(request, decision_id)
+            if "undo" in form:
+                await actions.undo(decision_id, reviewer, form["undo"])
+                return redirect(f"/review/{decision_id}", classifier=chosen(request))
+            if "skip" in form:
+                await actions.skip(decision_id, reviewer)
+            elif "label" in form or "none" in form:
+                label, seen = form.get("label"), form.get("seen", "")
+                await actions.label(decision_id, label, _gates(form), reviewer, seen)
+            else:
+                raise InvalidRequest("choose a label, none, skip or undo")
+        except LabelledMeanwhile:
+            record = await open_item(request, decision_id)
+            wanted = {
+                name: value for name, value in form.items() if name not in ("seen", "_csrf_token")
+            }
+            values = {"record": record, "wanted": wanted, "seen": stamp(record.feedback)}
+            return page(request.scope, "replace.html", 409, only=chosen(request), **values)
+        except NotFound:
+            return await go_on(request, gone=1)
+        return await go_on(request)
+
+    async def go_on(request: AnyRequest, **query: object) -> Redirect:
+        only = chosen(request)
+        record = await queue.lease_next(only, _reviewer(request))
+        return redirect(f"/review/{record.id}" if record else "/review", classifier=only, **query)
+
+    async def render(
+        request: AnyRequest, template: str, reviewer: Reviewer, **values: object
+    ) -> Response[str]:
+        """With the reviewer's latest action, whichever page or tab that was on."""
+        last = await with_records((await actions.recent(reviewer))[:1])
+        is_gone = "gone" in request.query_params
+        return page(
+            request.scope, template, only=chosen(request), last=last, is_gone=is_gone, **values
+        )
+
+    async def with_records(done: list[ReviewAction]) -> list[tuple[ReviewAction, Record, bool]]:
+        """Each with whether it can be undone. Those about an erased input are left out."""
+        found = []
+        for action in done:
+            with suppress(NotFound):
+                record = await find(Transaction(store), action.decision)
+                found.append((action, record, can_undo(action, record)))
+        return found
+
+    async def open_item(request: AnyRequest, decision_id: str) -> Record:
+        """A reviewer sees only what has been queued, or has been theirs to label."""
+        record = await find(Transaction(store), decision_id)
+        if not (record.review or Viewer.of(request.scope).may("admin")):
+            _, item = await place_in_queue(Transaction(store), record.decision)
+            own = (one.decision for one in await actions.recent(_reviewer(request)))
+            if not item and decision_id not in own:
+                raise NotFound("that decision is not in the review queue")
+        return record
+
+    def chosen(request: AnyRequest) -> str | None:
+        """The one classifier whose queue is being worked through, if any."""
+        name = request.query_params.get("classifier")
+        return runtime.snapshot.predictor(name).name if name else None
+
+    def description(name: str, leaf: Node) -> str:
+        """A chain's own taxonomy has none, so it is that of the first step that has one."""
+        predictor = runtime.snapshot.predictors.get(name)
+        steps = predictor.classifiers if predictor and predictor.pipeline == "first" else ()
+        nodes = [leaf, *(step.taxonomy.at(leaf.path) for step in steps)]
+        return next((node.description for node in nodes if node and node.description), "")
+
+    def option(name: str, leaf: Node) -> dict[str, str]:
+        details = filter(None, [SEPARATOR.join(leaf.path[:-1]), description(name, leaf)])
+        return {"value": str(leaf), "name": leaf.name, "details": " · ".join(details)}
+
+    handlers = [show_queue, start, show_recent, show_item, search_labels, act]
+    return Router("/", route_handlers=handlers, exception_handlers={_Nameless: _ask_for_name})
+
+
+class _Nameless(Exception):
+    """The viewer has not said who they are."""
+
+
+def _reviewer(request: AnyRequest) -> Reviewer:
+    if not (reviewer := Viewer.of(request.scope).reviewer):
+        raise _Nameless
+    return reviewer
+
+
+def _ask_for_name(request: AnyRequest, _: Exception) -> Redirect:
+    return Redirect(sign_in_address(request.scope), status_code=303)
+
+
+def _gates(form: dict[str, str]) -> dict[str, Verdict]:
+    given = {
+        name.removeprefix("gate:"): value
+        for name, value in form.items()
+        if name.startswith("gate:")
+    }
+    return {name: _VERDICTS[value] for name, value in given.items() if value in _VERDICTS}

@@ -1,0 +1,211 @@
+// Keys, search and sending for the review pages. Labels reach the page as text only.
+const RESEND_MS = 1500;
+const REQUEST_MS = 15000;
+// A digit waits this long, in case it begins a word such as "2fa".
+const TYPING_MS = 400;
+const DOUBLE_CLICK_MS = 600;
+const UNSENT = "branchwise.unsent";
+
+const find = (selector) => document.querySelector(selector);
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const reviewer = () => find(".who bdi")?.textContent;
+
+let sending = false;
+let searching = Promise.resolve();
+let waitingDigit = null;
+let lastClick = { time: -Infinity };
+
+// Sending
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.closest("main")) return;
+  event.preventDefault();
+  if (sending) return;
+  event.submitter?.classList.add("sending");
+  const fields = [...new FormData(form, event.submitter)];
+  send({ url: form.getAttribute("action"), fields, reviewer: reviewer() });
+});
+
+// It is kept in the tab's storage until it is answered, so that a reload doesn't lose it.
+async function send(request) {
+  sending = true;
+  sessionStorage.setItem(UNSENT, JSON.stringify(request));
+  let answer;
+  while (!(answer = await post(request))) {
+    const label = new Map(request.fields).get("label");
+    const what = label ? `The label "${label}"` : "Your choice";
+    find("#trouble").textContent = `${what} is not saved yet: the service did not answer. It is kept, and is being sent again.`;
+    find("#trouble").hidden = false;
+    await pause(RESEND_MS);
+  }
+  if (new URL(answer.url).pathname === "/sign-in") {
+    sending = false;
+    return location.assign(answer.url);
+  }
+  sessionStorage.removeItem(UNSENT);
+  show(answer);
+  sending = false;
+}
+
+// Null where it is worth trying again.
+async function post({ url, fields }) {
+  const body = new URLSearchParams(fields);
+  body.set("_csrf_token", find("[name=_csrf_token]").value);
+  try {
+    const options = { method: "POST", body, headers: { accept: "text/html" } };
+    const response = await fetch(url, { ...options, signal: AbortSignal.timeout(REQUEST_MS) });
+    if (response.status > 500) return null;
+    return { url: response.url, redirected: response.redirected, html: await response.text() };
+  } catch {
+    return null;
+  }
+}
+
+function show({ url, redirected, html }) {
+  const main = new DOMParser().parseFromString(html, "text/html").querySelector("main");
+  if (!main) return location.reload();
+  if (redirected && url !== location.href) history.pushState(null, "", url);
+  find("main").replaceWith(main);
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+addEventListener("popstate", () => location.hash || location.reload());
+addEventListener("beforeunload", (event) => sending && event.preventDefault());
+
+const unsent = JSON.parse(sessionStorage.getItem(UNSENT));
+if (unsent && unsent.reviewer === reviewer()) send(unsent);
+
+// The second half of a double click would land on the next item's buttons.
+document.addEventListener("click", (event) => {
+  if (!event.detail || !event.target.closest("main button")) return;
+  const { timeStamp: time, screenX: x, screenY: y } = event;
+  const isNear = Math.hypot(x - lastClick.x, y - lastClick.y) < 8;
+  if (event.detail > 1 || (isNear && time - lastClick.time < DOUBLE_CLICK_MS)) event.preventDefault();
+  lastClick = { time, x, y };
+});
+
+// Keys. They go by their place on the keyboard, so that every layout has them.
+
+document.addEventListener("keydown", (event) => {
+  const search = find("#search");
+  if (event.ctrlKey || event.metaKey || event.isComposing) return;
+  if (event.altKey) return pressLetter(event);
+  if (event.target === search) return steer(event);
+  const isTyped = [...event.key].length === 1 || event.key === "Dead" || event.key === "Process";
+  if (!isTyped || (event.key === " " && !waitingDigit)) return;
+  const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
+  const button = digit && find(`[data-digit="${digit}"]`);
+  if (event.repeat || sending || event.code === waitingDigit?.code) return event.preventDefault();
+  if (button && !waitingDigit && !search?.value) {
+    event.preventDefault();
+    return pressDigit(event, button);
+  }
+  const begun = cancelDigit();
+  if (!search) return;
+  search.focus();
+  search.value += begun;
+  if (event.key === "/") event.preventDefault();
+});
+
+function pressDigit({ code, key }, button) {
+  const timer = setTimeout(() => {
+    waitingDigit = null;
+    button.click();
+  }, TYPING_MS);
+  button.classList.add("sending");
+  waitingDigit = { code, key, button, timer };
+}
+
+// Returns the character that it had typed.
+function cancelDigit() {
+  const { key = "", button, timer } = waitingDigit ?? {};
+  clearTimeout(timer);
+  button?.classList.remove("sending");
+  waitingDigit = null;
+  return key;
+}
+
+function pressLetter(event) {
+  const letter = /^[a-z]$/i.test(event.key) ? event.key : /^Key([A-Z])$/.exec(event.code)?.[1];
+  const button = letter && find(`[data-letter="${letter.toLowerCase()}"]`);
+  if (!button) return;
+  event.preventDefault();
+  cancelDigit();
+  if (!event.repeat) button.click();
+}
+
+// Search
+
+document.addEventListener("input", (event) => {
+  if (event.target.id === "search") searching = showMatches(event.target);
+});
+
+async function showMatches(search) {
+  const words = search.value;
+  const found = words.trim() ? await lookUp(search.dataset.source, words) : { options: [] };
+  if (words !== search.value || !search.isConnected) return;
+  search.form.classList.toggle("searching", Boolean(found?.options.length));
+  find("#matches").replaceChildren(...(found?.options ?? []).map(toButton));
+  find("#searched").textContent = words.trim() && summarise(found);
+  find("#searched").classList.toggle("bad", !found);
+  pick(find("#matches").firstElementChild);
+}
+
+async function lookUp(source, words) {
+  try {
+    const url = `${source}?q=${encodeURIComponent(words)}`;
+    const response = await fetch(url, { signal: AbortSignal.timeout(REQUEST_MS) });
+    return response.ok ? await response.json() : null;
+  } catch {
+    return null;
+  }
+}
+
+function summarise(found) {
+  if (!found) return "The search failed. Press Enter to try again.";
+  if (!found.total) return "No label matches.";
+  const shown = found.options.length;
+  return shown < found.total ? `The best ${shown} of ${found.total} matches. Type more to narrow them.` : "";
+}
+
+function toButton({ value, name, details }) {
+  const element = (tag, fields) => Object.assign(document.createElement(tag), fields);
+  const text = element("span");
+  text.append(element("b", { textContent: name }), element("small", { textContent: details }));
+  const button = element("button", { name: "label", value });
+  button.append(text);
+  return button;
+}
+
+function steer(event) {
+  const search = event.target;
+  const picked = () => find("#matches .picked");
+  const actions = {
+    ArrowDown: () => pick(picked()?.nextElementSibling),
+    ArrowUp: () => pick(picked()?.previousElementSibling),
+    Enter: async () => {
+      await searching;
+      if (!search.isConnected) return;
+      if (picked()) picked().click();
+      else searching = showMatches(search);
+    },
+    Escape: () => {
+      search.value = "";
+      search.blur();
+      searching = showMatches(search);
+    },
+  };
+  if (event.key in actions) {
+    event.preventDefault();
+    actions[event.key]();
+  }
+}
+
+function pick(button) {
+  if (!button) return;
+  find("#matches .picked")?.classList.remove("picked");
+  button.classList.add("picked");
+  button.scrollIntoView({ block: "nearest" });
+}

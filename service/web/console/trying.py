@@ -1,0 +1,64 @@
+"""The page on which a text is tried. It stores nothing, and counts no decision."""
+
+from litestar import Response, Router, get, post
+
+from service.backends.context import CallContext
+from service.engine.context import DecisionContext
+from service.engine.predictor import Predictor
+from service.engine.runtime import Runtime
+from service.errors import BranchwiseError
+from service.web.admission import claims_of
+from service.web.bodies import AnyRequest
+from service.web.console.forms import read_form
+from service.web.console.picture import Picture, picture
+from service.web.pages import page
+
+
+def router(runtime: Runtime) -> Router:
+    def show(request: AnyRequest, name: str | None, status: int, **values: object) -> Response[str]:
+        names = list(runtime.snapshot.predictors)
+        chosen = name or runtime.config.default_name
+        return page(request.scope, "try.html", status, classifiers=names, chosen=chosen, **values)
+
+    @get("/try")
+    async def form(request: AnyRequest) -> Response[str]:
+        return show(request, request.query_params.get("classifier"), 200, text="")
+
+    @post("/try")
+    async def answer(request: AnyRequest) -> Response[str]:
+        given = await read_form(request)
+        text, name = given.get("text", "").replace("\r\n", "\n"), given.get("classifier")
+        try:
+            claims_of(request.scope).take_slot(small=False)
+            predictor = runtime.snapshot.predictor(name)
+            call_context = CallContext.within(runtime.config.deadline)
+            context = runtime.context(text, {}, call_context, measure_coherence=True)
+            prediction = await predictor.predict(context)
+        except BranchwiseError as error:
+            return show(request, name, error.status, text=text, error=str(error))
+        pictures, failures = await _by_every_rule(predictor, context)
+        prediction.warnings += failures
+        threshold = context.policy(predictor.name).threshold(prediction.models, {})
+        return show(
+            request, name, 200, text=text, found=prediction, pictures=pictures, threshold=threshold
+        )
+
+    return Router("/", route_handlers=[form, answer])
+
+
+async def _by_every_rule(
+    predictor: Predictor, context: DecisionContext
+) -> tuple[list[Picture], list[str]]:
+    """For each classifier that the decision asked; and what failed on the way."""
+    pictures, failures = [], []
+    for classifier in predictor.classifiers:
+        if not ((session := context.sessions.get(classifier.answers_key)) and session.raw):
+            continue
+        try:
+            for rule in classifier.rules:
+                await session.decide(classifier.plan(rule, "needed", False))
+        except BranchwiseError as error:
+            failures.append(f"not every rule could be tried: {error}")
+        plan = classifier.plan("marginal", "needed", False)
+        pictures.append(picture(classifier.name, plan, session.raw_answers()))
+    return pictures, failures

@@ -1,0 +1,39 @@
+"""A classifier's status, as one serving process knows it."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from service.engine.runtime import Runtime
+from service.review.promotion import learning_status
+from service.review.status import Status, status_of
+from service.serving.sync import StateSync
+from service.web.routes.reload import Reloads
+
+
+@dataclass(frozen=True, slots=True)
+class Statuses:
+    """For the API and the console alike."""
+
+    runtime: Runtime
+    sync: StateSync
+    reloads: Reloads
+
+    async def read(self, name: str) -> Status:
+        predictor = self.runtime.snapshot.predictor(name)
+        revision = await self.sync.label_revision(name)
+        snapshot, shared = self.runtime.snapshot, self.sync.shared
+        status = status_of(
+            snapshot,
+            predictor,
+            shared.policy_state.get(name),
+            self.runtime.latest_models(predictor),
+            revision,
+            shared.windows.get(name),
+            shared.shadows.get(name),
+        )
+        if (own := snapshot.classifiers.get(name)) and own.learns_from_labels:
+            status.learning = learning_status(
+                own, shared.models.get(name, {}).get(own.base_variant)
+            )
+        return replace(status, reloading=self.reloads.status().replay.get(name))
