@@ -63,7 +63,7 @@ def test_a_reviewer_works_by_keyboard_and_typing_never_labels(serve, page):
     page.keyboard.type("odd")
     shows(page, "The best 12 of 22 matches")
     page.locator("#search").fill("img")
-    expect(page.locator("#matches b")).to_have_text(ODD)
+    expect(page.locator("#matches b")).to_have_text([ODD])
     assert_sound(page)
     page.locator("#search").fill("ship dam")
     press(page, "Enter", then=1)
