@@ -1,6 +1,6 @@
 """What every backend offers: an input and a batch of questions in, raw answers out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -13,9 +13,9 @@ from policies.questions import Question, Questionnaire, Seed
 from policies.taxonomy import Node
 from policies.wording import estimate_tokens
 from service.domain.decisions import Input
-from service.errors import HttpReply, InvalidRequest, TooLarge, UpstreamError
+from service.domain.inputs import text_of
+from service.errors import HttpReply, InvalidRequest, UpstreamError
 
-MAX_NESTING = 32
 MAX_MODEL_NAME = 120
 # What Jev bills for a request before any of its content.
 REQUEST_TOKENS = 267
@@ -54,26 +54,6 @@ class ModelInput:
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(self.rendered)
-
-
-def text_of(value: Input) -> str:
-    """The words of an input, without the field names of an object."""
-    return value if isinstance(value, str) else "\n".join(parts_of(value))
-
-
-def parts_of(value: Input) -> Iterator[str]:
-    """The text, or each value of an object."""
-    return _scalars(value, 1)
-
-
-def _scalars(value: object, depth: int) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        if depth > MAX_NESTING:
-            raise TooLarge(f"input is nested more than {MAX_NESTING} levels deep")
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _scalars(item, depth + 1)
-    elif value is not None:
-        yield str(value)
 
 
 class UpstreamRequest(Protocol):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from policies.inputs import text_key
 from policies.taxonomy import Taxonomy
-from service.backends.base import text_of
 from service.config.policy import ClassifierConfig
 from service.domain.decisions import Input
+from service.domain.inputs import text_of
 from service.files.datasets import read_examples
 from service.files.taxonomy.loading import load_taxonomy
 

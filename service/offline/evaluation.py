@@ -14,7 +14,8 @@ from policies.inputs import text_key
 from policies.pipelines import CONTRADICTION, Verdict, contradicts
 from policies.rules import Rule
 from policies.taxonomy import Node
-from service.backends.base import ModelInput, text_of
+from service.backends.base import ModelInput
+from service.domain.inputs import text_of
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing, mean_cost
 from service.engine.predictor import Predictor

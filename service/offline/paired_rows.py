@@ -10,9 +10,9 @@ from pathlib import Path
 from policies.inputs import text_key
 from policies.renames import LabelMap, formerly_called
 from policies.taxonomy import UnknownLabel
-from service.backends.base import text_of
 from service.config.schema import Config
 from service.domain.decisions import Input
+from service.domain.inputs import text_of
 from service.engine.predictor import Predictor
 from service.errors import SetupError
 from service.files.datasets import Example, read_examples

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from audits.observations import NONE_OF_THESE, Pick, RuleScores
 from policies.inputs import text_key
 from policies.models import same_models
-from service.backends.base import text_of
 from service.domain.decisions import LANES, Decision, ReviewSample
+from service.domain.inputs import text_of
 from service.domain.labels import Record, StoredPrediction
 from service.engine.predictor import Predictor
 from service.store import index

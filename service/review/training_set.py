@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from audits.observations import NONE_OF_THESE
 from policies.inputs import text_key
 from policies.learned import labels_at_test
-from service.backends.base import TrainingSet, text_of
+from service.backends.base import TrainingSet
 from service.domain.decisions import Input
+from service.domain.inputs import text_of
 from service.domain.models import TrainingInputs
 from service.engine.classifier import Classifier
 from service.engine.policy import PolicySet

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.backends.base import MAX_NESTING
 from service.config.schema import Config
+from service.domain.inputs import MAX_NESTING
 from service.errors import TooLarge
 
 _MIN_VALUE_LIMIT = 100_000

@@ -12,7 +12,7 @@ import msgspec
 from litestar import Request
 from litestar.openapi.spec import OpenAPIMediaType, Operation, RequestBody
 
-from service.backends.base import MAX_NESTING
+from service.domain.inputs import MAX_NESTING
 from service.errors import DeadlineExceeded, InvalidRequest, MalformedRequest, TooLarge
 from service.serving.shapes import measure
 from service.web.admission import UNCLAIMED_BYTES, Claims, claims_of, is_small

@@ -11,7 +11,7 @@ import numpy as np
 from policies.inputs import text_key
 from policies.questions import Questionnaire
 from policies.taxonomy import Node, Taxonomy
-from service.backends.base import TrainingSet, parts_of
+from service.backends.base import TrainingSet
 from service.backends.local import lint
 from service.backends.local.emails import newest_message
 from service.backends.local.encoder import Encoder, Vectors, unit
@@ -19,6 +19,7 @@ from service.backends.local.model import Model
 from service.backends.local.texts import Labelled, Text, read_texts
 from service.config.backends import BackendConfig
 from service.domain.decisions import Input
+from service.domain.inputs import parts_of
 
 # So few at a time that live requests, which need the encoder too, hardly wait.
 _TEXTS_AT_ONCE = 16
