@@ -33,7 +33,7 @@ from service.engine.sources import Source, Trained
 from service.engine.versions import hash_versions
 from service.errors import InvalidRequest, SetupError
 
-_BRANCHES_SHOWN = 8
+_NODES_NAMED = 8
 # Stored versions have this in their hash, whatever their backend.
 _TEMPERATURE_HASHED = 0.05
 # Raised with any change to how a model is trained, so that stored weights are made again.
@@ -278,8 +278,6 @@ class Classifier(Predictor):
             f"{max(len(leaf.path) for leaf in taxonomy.leaves)} deep, "
             f"{max(len(node.children) for node in taxonomy.branching_nodes)} at the widest"
         )
-        shown = [f"{b.name} ({b.stop - b.start})" for b in taxonomy.branches[:_BRANCHES_SHOWN]]
-        yield f"top level: {', '.join(shown)}{', …' if taxonomy.branches[_BRANCHES_SHOWN:] else ''}"
         yield f'backend "{self.backend_name}" ({self.backend.kind}), wording {self.wording}'
         yield from (f"{policy.applies}: {policy}" for policy in self.configured_policies)
         if self._scope:
@@ -294,8 +292,8 @@ class Classifier(Predictor):
             how_many = "all its" if orders == MOST_ORDERS else f"up to {orders}"
             yield f"each question is asked in {how_many} option orders, which the costs include"
         if names := [*self._split.values()]:
-            more = f" and {len(names) - _BRANCHES_SHOWN} more" if names[_BRANCHES_SHOWN:] else ""
-            yield f"too wide, so asked in groups: {', '.join(names[:_BRANCHES_SHOWN])}{more}"
+            more = f" and {len(names) - _NODES_NAMED} more" if names[_NODES_NAMED:] else ""
+            yield f"too wide, so asked in groups: {', '.join(names[:_NODES_NAMED])}{more}"
         if not self.flat_fits:
             yield "the flat question doesn't fit, so coherence is measured among finalists"
         if self.configured_policies.default.expand == "all" and not self._tree_fits:

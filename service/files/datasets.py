@@ -1,21 +1,55 @@
-"""Inputs, with or without labels, from CSV, TSV or JSON Lines."""
+"""Inputs, with or without labels, from a table, a workbook, JSON Lines or Rasa's nlu.yml."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from policies.renames import leaf_by_any_name
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel, loosen
 from service.errors import SetupError
-from service.files.tables import column_name, read_table
-from service.files.text import read_text
+from service.files import rasa
+from service.files.columns import first_of, levels_in_data, split_path
+from service.files.documents import read_yaml
+from service.files.tables import Table, column_name, listed, read_table
+from service.files.text import check_size, read_lines
+
+JSON_LINES = (".jsonl", ".ndjson", ".json")
 
 _INPUT = ("text", "input", "utterance", "query", "message", "sentence")
 _LABEL = ("label", "gold", "intent", "category", "class")
+
+_Found = TypeVar("_Found")
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """What a command's options say about a data file. What they leave out, its headings say."""
+
+    text: Sequence[str] = ()
+    # One for each level, from the top.
+    label: Sequence[str] = ()
+    # The label of rows that fit nothing.
+    none: str | None = None
+    sheet: str | None = None
+
+    def text_among(self, columns: Sequence[str]) -> list[str]:
+        """Empty where these lack it."""
+        return _all_or_none([*map(column_name, self.text)] or [first_of(_INPUT, columns)], columns)
+
+    def label_among(self, columns: Sequence[str]) -> list[str]:
+        if self.label:
+            return _all_or_none([*map(column_name, self.label)], columns)
+        single = first_of(_LABEL, columns)
+        levels = [] if single in ("label", "gold") else levels_in_data(columns)
+        return levels or _all_or_none([single], columns)
+
+    def fits_nothing(self, example: "Example") -> bool:
+        spellings = map(loosen, (example.label, example.label_alone))
+        return self.none is not None and loosen(self.none) in spellings
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,84 +58,184 @@ class Example:
 
     line: int
     input: str | dict[str, Any]
+    # A name, or a path.
     label: str
     # The other columns.
     segments: dict[str, str]
+    # Where the headings suggested a path: the one column that is the label if that is none.
+    label_alone: str = ""
 
     @property
     def ref(self) -> str:
         return f"line {self.line}"
 
+    def find(self, lookup: Callable[[str], _Found]) -> _Found:
+        """Its label, by the first of its spellings that `lookup` knows."""
+        errors = []
+        for spelling in filter(
+            None, [self.label, SEPARATOR.join(split_path(self.label)), self.label_alone]
+        ):
+            try:
+                return lookup(spelling)
+            except UnknownLabel as error:
+                errors.append(error)
+        raise errors[0]
 
-def read_examples(path: Path, *, labelled: bool) -> list[Example]:
-    examples = []
-    for line, fields in _records(path, labelled):
-        where = f"{path}, line {line}"
-        if labelled and {"label", "gold"} <= fields.keys():
-            raise SetupError(
-                f'{where}: either "label" or "gold" could be the truth; rename the other'
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One row as the file has it, and the example that it gives or else why it gives none."""
+
+    # The cells of a table, or the fields of a JSON object.
+    typed: list[str] | dict[str, Any]
+    example: Example
+    problem: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    """A file of rows, which are read as they are needed."""
+
+    path: Path
+    columns: Columns
+    # None unless it is a table.
+    table: Table | None
+
+    @staticmethod
+    def open(path: Path, columns: Columns, *, labelled: bool) -> "DataFile":
+        if path.suffix.lower() in (*JSON_LINES, ".yml", ".yaml"):
+            return DataFile(path, columns, None)
+
+        def is_header(names: Sequence[str]) -> bool:
+            needs_label = labelled or columns.label
+            return bool(
+                columns.text_among(names) and (not needs_label or columns.label_among(names))
             )
-        value = fields.pop(_column(_INPUT, list(fields)), None)
-        label = _cell(fields.pop(_column(_LABEL, list(fields)), None))
+
+        return DataFile(
+            path, columns, read_table(path, is_header, _wanted(columns, labelled), columns.sheet)
+        )
+
+    def __iter__(self) -> Iterator[Record]:
+        if self.table:
+            names = self.table.columns
+            text, label = self.columns.text_among(names), self.columns.label_among(names)
+            for row in self.table.all_rows():
+                yield self._record(row.line, row.typed, row.cells, text, label, row.problem)
+        elif self.path.suffix.lower() in JSON_LINES:
+            yield from self._json_lines()
+        elif rasa.is_nlu(document := read_yaml(self.path)):
+            for line, intent, example in rasa.examples_in(self.path, document):
+                yield Record(
+                    {"text": example, "intent": intent}, Example(line, example, intent, {})
+                )
+        else:
+            raise SetupError(f'{self.path}: YAML data must be Rasa\'s, with intents under "nlu"')
+
+    def _json_lines(self) -> Iterator[Record]:
+        for number, line in enumerate(read_lines(self.path), 1):
+            if not line.strip():
+                continue
+            try:
+                typed = msgspec.json.decode(line, type=dict[str, Any])
+            except (msgspec.DecodeError, RecursionError) as error:
+                problem = f"{error}; write JSON Lines, with one object on each line"
+                yield Record({"line": line.rstrip("\n")}, Example(number, "", "", {}), problem)
+                continue
+            fields = {column_name(name): value for name, value in typed.items()}
+            text, label = self.columns.text_among([*fields]), self.columns.label_among([*fields])
+            missing = (
+                None if text else f"it has {listed(typed)}; it needs {_wanted(self.columns, False)}"
+            )
+            yield self._record(number, typed, fields, text, label, missing)
+
+    def _record(
+        self,
+        line: int,
+        typed: list[str] | dict[str, Any],
+        fields: dict[str, Any],
+        text: list[str],
+        label: list[str],
+        problem: str | None,
+    ) -> Record:
+        values = [fields[name] for name in text]
+        value = values[0] if len(values) == 1 else "\n".join(filter(None, map(_cell, values)))
         if not isinstance(value, str | dict | None):
-            raise SetupError(f'{where}: "text" must be a string or an object; put it in quotes')
-        if not (value.strip() if isinstance(value, str) else value) or value is None:
-            raise SetupError(f'{where}: "text" is empty or missing; fill it in or remove the row')
-        if labelled and not label:
-            raise SetupError(f'{where}: "label" is empty or missing; fill it in or remove the row')
-        if isinstance(fields.get("segments"), dict):
-            fields |= fields.pop("segments")
-        segments = {name: cell for name, other in fields.items() if (cell := _cell(other))}
-        examples.append(Example(line, value, label, segments))
+            value, problem = "", f'"{text[0]}" must be a string or an object; put it in quotes'
+        levels = [_cell(fields[name]) for name in label]
+        while levels and not levels[-1]:
+            levels.pop()
+        alone = first_of(_LABEL, label) if len(label) > 1 and not self.columns.label else ""
+        if not (all(levels) or alone):
+            problem = f'"{label[levels.index("")]}" is empty above a level that is not; fill it in'
+        used = {*text, *label[-1:]}
+        others = {name: other for name, other in fields.items() if name not in used}
+        if isinstance(others.get("segments"), dict):
+            others |= others.pop("segments")
+        segments = {name: cell for name, other in others.items() if (cell := _cell(other))}
+        value = value if value and (isinstance(value, dict) or value.strip()) else ""
+        example = Example(line, value, SEPARATOR.join(levels), segments, _cell(fields.get(alone)))
+        return Record(typed, example, problem)
+
+
+def read_examples(path: Path, *, labelled: bool, columns: Columns = Columns()) -> list[Example]:
+    """Every row, each of which must have a text, and a label if it is `labelled`."""
+    examples = read_rows(path, labelled=labelled, columns=columns)
+    for example in examples:
+        if not example.input or (labelled and not example.label):
+            empty = "label" if example.input else "text"
+            raise SetupError(
+                f'{path}, line {example.line}: "{empty}" is empty or missing; '
+                "fill it in or remove the row"
+            )
+    return examples
+
+
+def read_rows(path: Path, *, labelled: bool, columns: Columns) -> list[Example]:
+    """As `read_examples`, but a text or a label may be empty."""
+    check_size(path)
+    examples = []
+    for record in DataFile.open(path, columns, labelled=labelled):
+        problem = record.problem
+        if labelled and not columns.label and "gold" in record.example.segments:
+            problem = 'either "label" or "gold" could be the truth; rename one, or use --label'
+        if problem:
+            raise SetupError(f"{path}, line {record.example.line}: {problem}")
+        examples.append(record.example)
     if not examples:
         raise SetupError(f"{path}: the file has no rows")
     return examples
 
 
 def read_labelled(path: Path, taxonomy: Taxonomy) -> list[tuple[Example, Node]]:
-    return [(row, leaf) for row, leaf in read_labelled_or_none(path, taxonomy, None) if leaf]
+    return [(row, leaf) for row, leaf in read_labelled_or_none(path, taxonomy, Columns()) if leaf]
 
 
 def read_labelled_or_none(
-    path: Path, taxonomy: Taxonomy, none: str | None
+    path: Path, taxonomy: Taxonomy, columns: Columns
 ) -> list[tuple[Example, Node | None]]:
-    """`none` is the label of rows that fit no leaf."""
-    pairs, find = [], cache(partial(leaf_by_any_name, taxonomy))
-    for example in read_examples(path, labelled=True):
-        fits_nothing = none is not None and loosen(example.label) == loosen(none)
-        try:
-            pairs.append((example, None if fits_nothing else find(example.label)))
-        except UnknownLabel as error:
-            raise SetupError(f"{path}, line {example.line}: {error}") from None
+    """None stands for a row that fits no leaf."""
+    pairs, lookup = [], partial(leaf_by_any_name, taxonomy)
+    known: dict[tuple[str, str], Node | None] = {}
+    for example in read_examples(path, labelled=True, columns=columns):
+        if (key := (example.label, example.label_alone)) not in known:
+            try:
+                known[key] = None if columns.fits_nothing(example) else example.find(lookup)
+            except UnknownLabel as error:
+                raise SetupError(f"{path}, line {example.line}: {error}") from None
+        pairs.append((example, known[key]))
     return pairs
 
 
-def _column(names: Sequence[str], columns: Sequence[str]) -> str:
-    return next((name for name in names if name in columns), "")
+def _all_or_none(wanted: list[str], columns: Sequence[str]) -> list[str]:
+    return wanted if all(name and name in columns for name in wanted) else []
 
 
-def _records(path: Path, labelled: bool) -> Iterator[tuple[int, dict[str, Any]]]:
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        return _json_lines(path)
-
-    def is_header(columns: Sequence[str]) -> bool:
-        return bool(_column(_INPUT, columns) and (not labelled or _column(_LABEL, columns)))
-
-    expected = 'columns "text" and "label"' if labelled else 'a column "text"'
-    return ((row.line, row.cells) for row in read_table(path, is_header, expected).rows)
-
-
-def _json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
-        try:
-            fields = msgspec.json.decode(line, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise SetupError(
-                f"{path}, line {number}: {error}; write JSON Lines, with one object on each line"
-            ) from None
-        yield number, {column_name(name): value for name, value in fields.items()}
+def _wanted(columns: Columns, labelled: bool) -> str:
+    """The columns that were looked for, and how to name others."""
+    names = [*(columns.text or ["text"]), *(columns.label or ["label"] * labelled)]
+    options = "--text COLUMN and --label COLUMN name" if len(names) > 1 else "--text COLUMN names"
+    return f"{listed(names)}. In a command, {options} others"
 
 
 def _cell(value: object) -> str:

@@ -1,20 +1,34 @@
-"""Delimited tables as people save them: any separator, a title on top, empty rows."""
+"""Tables as people save them: a workbook or any separator, a title on top, empty rows."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 
+from python_calamine import CalamineSheet
+
 from service.errors import SetupError
-from service.files.text import MAX_BYTES, read_text
+from service.files import workbooks
+from service.files.cells import unescape
+from service.files.text import MAX_LINE_CHARACTERS, read_lines
 
 _SEPARATORS = ",\t;|"
 _ROWS_ABOVE_HEADER = 30
+_HEADINGS_SHOWN = 20
+# A table that is pasted from a chat has fences around it, and in Markdown a rule under its header.
+FENCE = re.compile(r"```\w*")
+_RULE = re.compile(r":?-{3,}:?")
 
-csv.field_size_limit(MAX_BYTES)
+csv.field_size_limit(MAX_LINE_CHARACTERS)
+
+_Records = Iterator[tuple[int, list[str]]]
+
+
+class NoHeader(SetupError):
+    """No row has the headings that were looked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,20 +36,64 @@ class Row:
     """The cells of one table row, and its line in the file."""
 
     line: int
+    # By column name, without the spaces around them.
     cells: dict[str, str]
+    # As they stand in the file.
+    typed: list[str]
     # Whether it has text to the right of the last heading.
     overhangs: bool
+    # Why its cells can't be trusted, if they can't.
+    problem: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """One way to read a file: a sheet, or a separator."""
+
+    sheet: str
+    separator: str
+    # Its first lines, each split by itself.
+    top: list[tuple[int, list[str]]]
+    records_after: Callable[[int], _Records]
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A delimited file's headings, and the rows under them."""
+    """A table's headings. Its rows are read as they are needed, as often as they are."""
 
-    columns: list[str]
-    rows: list[Row]
+    path: Path
+    # As they stand in the file, and as `column_name` spells them.
+    headings: list[str]
     header_line: int
-    # How many cells are filled on each line above the header.
-    title_widths: list[int]
+    _layout: _Layout
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in map(column_name, self.headings) if name]
+
+    @property
+    def separator(self) -> str:
+        return self._layout.separator
+
+    @property
+    def title_widths(self) -> list[int]:
+        """How many cells are filled on each line above the header."""
+        titles = takewhile(lambda found: found[0] < self.header_line, self._layout.top)
+        return [_width(cells) for _, cells in titles]
+
+    def rows(self) -> Iterator[Row]:
+        """It raises at one that has a problem."""
+        for row in self.all_rows():
+            if row.problem:
+                raise SetupError(f"{self.path}, line {row.line}: {row.problem}")
+            yield row
+
+    def all_rows(self) -> Iterator[Row]:
+        names = [*map(column_name, self.headings)]
+        for line, typed in self._layout.records_after(self.header_line):
+            cells = [unescape(cell).strip() for cell in typed]
+            if any(cells) and not (_repeats(names, cells) or _is_markup(cells)):
+                yield _row(line, names, cells, [*map(unescape, typed)])
 
 
 def column_name(heading: str) -> str:
@@ -43,42 +101,67 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().casefold())
 
 
-def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], expected: str) -> Table:
-    """Read the rows under the first line that `is_header` accepts."""
-    text = read_text(path)
-    headers = [
-        (line, columns, separator)
-        for separator in _SEPARATORS
-        for line, columns in _first_lines(text, separator)
-        if is_header(columns)
-    ]
-    if not headers:
-        raise SetupError(f"{path}: found no header row; it needs {expected}")
+def read_table(
+    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, sheet: str | None = None
+) -> Table:
+    """The table under the line that `is_header` accepts. Of a workbook, the sheet that has one."""
+    layouts = _layouts(path, sheet)
+    lines = [(layout, line, cells) for layout in layouts for line, cells in layout.top]
     # A title can look like a header, but the real one has the most columns.
-    line, columns, separator = max(headers, key=lambda found: (sum(map(bool, found[1])), -found[0]))
-    if repeated := next((name for name in columns if name and columns.count(name) > 1), None):
+    lines.sort(key=lambda found: (-_width(found[2]), found[1]))
+    headers = [found for found in lines if is_header([*map(column_name, found[2])])]
+    if not headers:
+        seen = f"Its widest row at the top has {listed(lines[0][2])}" if lines else "It is empty"
+        raise NoHeader(f"{path}: found no header row that fits. {seen}; it needs {expected}")
+    if len(sheets := {layout.sheet for layout, *_ in headers}) > 1:
+        raise SetupError(
+            f"{path}: the sheets {listed(sorted(sheets))} each have such a table; "
+            "choose one with --sheet, or save it as a file of its own"
+        )
+    layout, line, headings = headers[0]
+    table = Table(path, [*map(unescape, headings)], line, layout)
+    if repeated := next((name for name in table.columns if table.columns.count(name) > 1), None):
         raise SetupError(f'{path}, line {line}: column "{repeated}" is repeated; rename one')
-    rows = [
-        _row(path, number, columns, cells)
-        for number, cells in _records(path, text, separator, after=line)
-        if any(cells) and not _repeats(columns, cells)
+    return table
+
+
+def listed(headings: Iterable[str]) -> str:
+    names = [f'"{heading.strip()[:40]}"' for heading in headings if heading.strip()]
+    return ", ".join(names[:_HEADINGS_SHOWN]) + (", …" if names[_HEADINGS_SHOWN:] else "")
+
+
+def _layouts(path: Path, only: str | None) -> list[_Layout]:
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        sheets = workbooks.read_sheets(path)
+        if only and not any(name.casefold() == only.casefold() for name in sheets):
+            raise SetupError(f'{path}: there is no sheet "{only}"; it has {listed(sheets)}')
+        return [
+            _Layout(name, ",", [*islice(rows(0), _ROWS_ABOVE_HEADER)], rows)
+            for name, sheet in sheets.items()
+            if name.casefold() == (only or name).casefold()
+            for rows in [partial(_sheet_records, sheet)]
+        ]
+    top = [*islice(read_lines(path), _ROWS_ABOVE_HEADER)]
+    return [
+        _Layout("", separator, _split_each(top, separator), partial(_records, path, separator))
+        for separator in _SEPARATORS
     ]
-    titles = islice(_first_lines(text, separator), line - 1)
-    widths = [sum(map(bool, cells)) for _, cells in titles]
-    return Table([name for name in columns if name], rows, line, widths)
 
 
-def _first_lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(islice(io.StringIO(text), _ROWS_ABOVE_HEADER), 1):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        yield number, [column_name(cell) for cell in cells]
+def _sheet_records(sheet: CalamineSheet, after: int) -> _Records:
+    return islice(workbooks.rows_of(sheet), after, None)
 
 
-def _records(path: Path, text: str, separator: str, after: int) -> Iterator[tuple[int, list[str]]]:
+def _split_each(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    readers = (csv.reader([line], delimiter=separator, skipinitialspace=True) for line in lines)
+    return [(number, next(reader, [])) for number, reader in enumerate(readers, 1)]
+
+
+def _records(path: Path, separator: str, after: int) -> _Records:
     # Tab-separated files rarely quote, so there a stray quote within a line is only text.
-    bare = separator == "\t" and _has_stray_quotes(text)
+    bare = separator == "\t" and _has_stray_quotes(path)
     reader = csv.reader(
-        islice(io.StringIO(text), after, None),
+        islice(read_lines(path), after, None),
         delimiter=separator,
         quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
@@ -93,7 +176,7 @@ def _records(path: Path, text: str, separator: str, after: int) -> Iterator[tupl
                     f"{after + reader.line_num}, and would swallow the rows between; "
                     "remove it, or save the file as CSV"
                 )
-            yield line, [cell.strip() for cell in cells]
+            yield line, cells
             line = after + reader.line_num + 1
     except csv.Error:
         raise SetupError(
@@ -102,28 +185,42 @@ def _records(path: Path, text: str, separator: str, after: int) -> Iterator[tupl
         ) from None
 
 
-def _has_stray_quotes(text: str) -> bool:
+def _has_stray_quotes(path: Path) -> bool:
     try:
-        for _ in csv.reader(io.StringIO(text), delimiter="\t", strict=True):
+        for _ in csv.reader(read_lines(path), delimiter="\t", strict=True):
             pass
     except csv.Error:
         return True
     return False
 
 
+def _width(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
 def _repeats(columns: list[str], cells: list[str]) -> bool:
-    """Files joined end to end repeat their header."""
+    """Files joined end to end repeat their header, and may repeat its byte order mark."""
     return len(cells) == len(columns) > 1 and all(
-        column_name(cell) == name for cell, name in zip(cells, columns, strict=True)
+        column_name(cell.lstrip("\ufeff")) == name
+        for cell, name in zip(cells, columns, strict=True)
     )
 
 
-def _row(path: Path, line: int, columns: list[str], cells: list[str]) -> Row:
+def _is_markup(cells: list[str]) -> bool:
+    filled = [*filter(None, cells)]
+    return all(map(FENCE.fullmatch, filled)) or (
+        len(filled) > 1 and all(map(_RULE.fullmatch, filled))
+    )
+
+
+def _row(line: int, columns: list[str], cells: list[str], typed: list[str]) -> Row:
+    problem = None
     if any(cells[len(columns) :]):
-        raise SetupError(
-            f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
+        problem = (
+            f"{len(cells)} cells under {len(columns)} columns; "
             "put quotes around a cell that holds the separator"
         )
     cells += [""] * (len(columns) - len(cells))
     named = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
-    return Row(line, named, overhangs=any(cells[columns.index(next(reversed(named))) + 1 :]))
+    overhangs = any(cells[columns.index(next(reversed(named))) + 1 :])
+    return Row(line, named, typed, overhangs, problem)

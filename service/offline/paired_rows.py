@@ -7,15 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from audits.observations import NONE_OF_THESE
 from policies.inputs import text_key
-from policies.renames import LabelMap, formerly_called
-from policies.taxonomy import UnknownLabel
+from policies.renames import LabelMap, leaf_by_any_name
+from policies.taxonomy import Node, UnknownLabel
 from service.config.schema import Config
 from service.domain.decisions import Input
 from service.domain.inputs import text_of
 from service.engine.predictor import Predictor
 from service.errors import SetupError
-from service.files.datasets import Example, read_examples
+from service.files.datasets import Columns, Example, read_examples
 from service.offline.rows import slice_columns, unify_segments
 from service.review.evidence import read_evidence
 from service.review.weighing import is_drawn_from_all
@@ -50,16 +51,16 @@ class Rows:
     new_examples: list[Row] = field(default_factory=list)
     _texts: set[str] = field(default_factory=set)
 
-    def add_file(self, path: Path, config: Config) -> None:
-        examples, self.source = read_examples(path, labelled=False), path.name
+    def add_file(self, path: Path, columns: Columns, config: Config) -> None:
+        examples, self.source = read_examples(path, labelled=False, columns=columns), path.name
         if labelled := any(example.label for example in examples):
-            examples = read_examples(path, labelled=True)
+            examples = read_examples(path, labelled=True, columns=columns)
         unify_segments(examples, config)
-        columns = slice_columns(examples) | config.segments.keys()
+        sliced = slice_columns(examples) | config.segments.keys()
         labels = LabelMap(self.old.taxonomy, self.new.taxonomy)
         for example in examples:
-            segments = {name: cell for name, cell in example.segments.items() if name in columns}
-            gold = _gold(path, example, labels) if labelled else None
+            segments = {name: cell for name, cell in example.segments.items() if name in sliced}
+            gold = _gold(path, example, columns, labels) if labelled else None
             if labelled and gold is None:
                 self.left_out["orphaned"] += 1
             else:
@@ -106,14 +107,21 @@ class Rows:
             self.rows.append(row)
 
 
-def _gold(path: Path, example: Example, labels: LabelMap) -> str | None:
+def _gold(path: Path, example: Example, columns: Columns, labels: LabelMap) -> str | None:
     """A file may use either config's names. None where the label was split or removed."""
+
+    def lookup(name: str) -> Node | None:
+        try:
+            return labels.new.leaf(name)
+        except UnknownLabel:
+            with suppress(UnknownLabel):
+                return labels.leaf(labels.old.leaf(name).path)
+            return leaf_by_any_name(labels.new, name)
+
+    if columns.fits_nothing(example):
+        return NONE_OF_THESE
     try:
-        return labels.new.label(labels.new.leaf(example.label))
+        leaf = example.find(lookup)
     except UnknownLabel as error:
-        with suppress(UnknownLabel):
-            leaf = labels.leaf(labels.old.leaf(example.label).path)
-            return labels.new.label(leaf) if leaf else None
-        if leaf := formerly_called(labels.new, example.label):
-            return labels.new.label(leaf)
         raise SetupError(f"{path}, line {example.line}: {error}") from None
+    return labels.new.label(leaf) if leaf else None

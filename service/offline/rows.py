@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil
 from typing import TypeVar
 
@@ -50,17 +51,42 @@ def slice_columns(examples: Sequence[Example]) -> set[str]:
     return {name for name, count in values.items() if count <= max(len(examples) // 2, 1)}
 
 
+def count_failure(in_a_row: int, error: BranchwiseError) -> int:
+    """The backend's failures in a row, with this one if it is such. Too many end the run."""
+    in_a_row += not isinstance(error, TooLarge | InvalidRequest)
+    if in_a_row >= _FAILURES_IN_A_ROW:
+        raise UpstreamError(f"{in_a_row} rows failed in a row: {error}") from None
+    return in_a_row
+
+
+@contextmanager
+def showing_progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+    """Yields what to call after each row. A terminal gets a bar, and a log a few lines."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    progress = Progress(*columns, console=console, disable=not console.is_terminal)
+    bar, rows_per_line = (
+        progress.add_task(title, total=total, completed=done),
+        ceil(total / _LINES_OF_PROGRESS),
+    )
+
+    def advance() -> None:
+        nonlocal done
+        done += 1
+        progress.advance(bar)
+        if not console.is_terminal and done % rows_per_line == 0:
+            console.print(f"{title}: {done:,} of {total:,}")
+
+    with progress:
+        yield advance
+
+
 async def map_concurrently(
     title: str, rows: Sequence[_Row], work: Callable[[_Row], Awaitable[_Result]], concurrency: int
 ) -> list[_Result | BranchwiseError]:
     """Each row's result or error. A backend that fails on every row ends the run."""
     results: dict[int, _Result | BranchwiseError] = {}
     pending, failures = iter(enumerate(rows)), 0
-    console = Console(stderr=True, markup=False, highlight=False)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=console, disable=not console.is_terminal)
-    rows_per_line = ceil(len(rows) / _LINES_OF_PROGRESS)
-    bar = progress.add_task(title, total=len(rows))
 
     async def take_rows() -> None:
         nonlocal failures
@@ -69,14 +95,10 @@ async def map_concurrently(
                 results[position], failures = await work(row), 0
             except BranchwiseError as error:
                 results[position] = error
-                failures += not isinstance(error, TooLarge | InvalidRequest)
-                if failures >= _FAILURES_IN_A_ROW:
-                    raise UpstreamError(f"{failures} rows failed in a row: {error}") from None
-            progress.advance(bar)
-            if not console.is_terminal and len(results) % rows_per_line == 0:
-                console.print(f"{title}: {len(results):,} of {len(rows):,}")
+                failures = count_failure(failures, error)
+            advance()
 
-    with first_error(), progress:
+    with first_error(), showing_progress(title, len(rows)) as advance:
         async with asyncio.TaskGroup() as group:
             for _ in range(concurrency):
                 group.create_task(take_rows())

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from policies.renames import check_renames
 from policies.taxonomy import MAX_DEPTH, MAX_NODES, NodeSpec, Taxonomy, fingerprint
+from service.domain.inputs import text_of
 from service.errors import SetupError
+from service.files import rasa, workbooks
 from service.files.datasets import read_labelled
-from service.files.documents import read_json, read_yaml
+from service.files.documents import Document, read_json, read_yaml
+from service.files.taxonomy.names import label_name
 from service.files.taxonomy.paths import spec_from_lines
 from service.files.taxonomy.tables import spec_from_table
 from service.files.taxonomy.trees import spec_from_tree
@@ -21,12 +24,10 @@ def load_taxonomy(path: Path, examples: Path | None = None) -> Taxonomy:
     except ValueError as error:
         raise SetupError(f"{path}: {error}") from None
     for example, leaf in read_labelled(examples, taxonomy) if examples else []:
-        if not isinstance(example.input, str):
-            raise SetupError(f"{examples}, line {example.line}: an example must be text")
         node = spec
         for name in leaf.path:
             node = node.children[name]
-        node.examples.append(example.input)
+        node.examples.append(text_of(example.input))
     _order_examples(spec)
     return Taxonomy(spec)
 
@@ -41,14 +42,28 @@ def _order_examples(spec: NodeSpec) -> None:
 def _read_spec(path: Path) -> NodeSpec:
     match path.suffix.lower():
         case ".yaml" | ".yml":
-            return spec_from_tree(path, read_yaml(path))
+            document = read_yaml(path)
+            return (
+                _from_intents(path, document)
+                if rasa.is_nlu(document)
+                else spec_from_tree(path, document)
+            )
         case ".json":
             return spec_from_tree(path, read_json(path))
-        case ".csv" | ".tsv":
+        case suffix if suffix in (".csv", ".tsv", *workbooks.SUFFIXES):
             return spec_from_table(path)
         case ".txt" | "":
             return spec_from_lines(path)
-    raise SetupError(f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv or .txt")
+    raise SetupError(
+        f"{path}: a taxonomy's name must end in .yaml, .json, .csv, .tsv, .xlsx or .txt"
+    )
+
+
+def _from_intents(path: Path, document: Document) -> NodeSpec:
+    root = NodeSpec()
+    for _, intent, text in rasa.examples_in(path, document):
+        root.children.setdefault(label_name(intent), NodeSpec()).examples.append(text)
+    return root
 
 
 def _check_size(path: Path, spec: NodeSpec) -> None:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from policies.taxonomy import SEPARATOR, NodeSpec
 from service.errors import SetupError
-from service.files.tables import column_name
-from service.files.taxonomy.columns import is_header
+from service.files.columns import is_header
+from service.files.tables import FENCE, column_name
 from service.files.taxonomy.names import label_name, loose_spelling
 from service.files.text import read_text
 
 _WHOLE_PATHS = 'write each whole path, as in "billing > refund"'
+# What Google and Shopify put before each path.
+_IDS = re.compile(r"^\s*\d+ - "), re.compile(r"^\s*\S*\d\S*\s+:\s+")
 _OTHER_NOTATIONS = {
     r"^#(?!\d)|\s#\s": 'is not a comment; a comment is a whole line that starts with "# "',
     r"[^\s>] *\t\s*[^\s>]": "has a tab between cells; name a table .tsv",
@@ -24,14 +26,17 @@ def spec_from_lines(path: Path) -> NodeSpec:
     lines = {
         number: line.rstrip()
         for number, line in enumerate(read_text(path).split("\n"), 1)
-        if line.strip() and not re.match(r"\s*#(\s|$)", line)
+        if line.strip() and not (re.match(r"\s*#(\s|$)", line) or FENCE.fullmatch(line.strip()))
     }
+    for prefix in _IDS:
+        if lines and all(map(prefix.match, lines.values())):
+            lines = {number: prefix.sub("", line) for number, line in lines.items()}
+    if not any(">" in line for line in lines.values()):
+        lines = {number: line.replace("::", SEPARATOR) for number, line in lines.items()}
     _refuse_other_notations(path, lines)
-    # Google also publishes its taxonomy as "1 - A > B".
-    numbered = all(re.match(r"\s*\d+ - ", line) for line in lines.values())
     paths = PathCollector(path)
     for number, line in lines.items():
-        paths.add(number, (line.split(" - ", 1)[1] if numbered else line).split(">"))
+        paths.add(number, line.split(">"))
     return paths.root
 
 

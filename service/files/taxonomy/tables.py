@@ -5,8 +5,7 @@ from pathlib import Path
 
 from policies.taxonomy import NodeSpec
 from service.errors import SetupError
-from service.files.tables import Row, Table, read_table
-from service.files.taxonomy.columns import (
+from service.files.columns import (
     ID,
     NAME,
     NUMBER_THE_LEVELS,
@@ -16,12 +15,16 @@ from service.files.taxonomy.columns import (
     has_links,
     is_header,
     levels_from_the_top,
+    split_path,
 )
+from service.files.tables import NoHeader, Row, Table, read_table
 from service.files.taxonomy.names import field_resembling, label_name
 from service.files.taxonomy.paths import PathCollector
+from service.files.text import check_size
 
 _EXPECTED = (
-    'columns "id", "parent" and "name", or a column for each level: rename headings such as '
+    'columns "id", "parent" and "name", or one of paths such as "A > B", or a column for each '
+    "level: rename headings such as "
     '"Team,Queue" to "level 1,level 2", or add that row on top, and start the heading of a '
     'column to ignore with "note"'
 )
@@ -29,7 +32,13 @@ _EXAMPLES = ("examples", "example")
 
 
 def spec_from_table(path: Path) -> NodeSpec:
-    table = read_table(path, is_header, _EXPECTED)
+    check_size(path)
+    try:
+        table = read_table(path, is_header, _EXPECTED)
+    except NoHeader:
+        if spec := _from_paths(path):
+            return spec
+        raise
     where = f"{path}, line {table.header_line}"
     widest_title = max(table.title_widths, default=0)
     if could_be_labels(table.columns) and widest_title >= min(2, len(table.columns)):
@@ -67,7 +76,7 @@ def _from_links(path: Path, table: Table) -> NodeSpec:
         return SetupError(f"{path}, line {row.line}: {problem}")
 
     rows: dict[str, Row] = {}
-    for row in table.rows:
+    for row in table.rows():
         key = label_name(row.cells[id_column])
         if not key or not row.cells[name_column]:
             raise error(row, f'the "{name_column if key else id_column}" cell is empty; fill it in')
@@ -104,8 +113,8 @@ def _from_links(path: Path, table: Table) -> NodeSpec:
 
 def _refuse_chained_rows(path: Path, table: Table, child: str) -> None:
     """Under `parent,child`, the rows `a,b` and `b,c` may be one path or two."""
-    children = {row.cells[child] for row in table.rows if row.cells[child] != row.cells["parent"]}
-    for row in table.rows:
+    children = {row.cells[child] for row in table.rows() if row.cells[child] != row.cells["parent"]}
+    for row in table.rows():
         if (parent := row.cells["parent"]) and parent in children:
             raise SetupError(
                 f'{path}, line {row.line}: "{parent}" is both a parent and a child; head the '
@@ -118,7 +127,7 @@ def _from_levels(path: Path, table: Table, levels: list[str]) -> NodeSpec:
         _refuse_chained_rows(path, table, levels[1])
     paths = PathCollector(path)
     above: list[str] = []
-    for row in table.rows:
+    for row in table.rows():
         if row.overhangs:
             raise SetupError(
                 f"{path}, line {row.line}: a cell has no heading; "
@@ -130,6 +139,30 @@ def _from_levels(path: Path, table: Table, levels: list[str]) -> NodeSpec:
         # Merged cells export as blanks under the first of their rows.
         blanks = next((depth for depth, name in enumerate(names) if name), 0)
         names[: min(blanks, len(above))] = above[:blanks]
-        _describe(paths.add(row.line, names), row)
+        _describe(
+            paths.add(row.line, split_path(*names) if len(levels) == len(names) == 1 else names),
+            row,
+        )
         above = names
     return paths.root
+
+
+def _from_paths(path: Path) -> NodeSpec | None:
+    """Whatever its headings are, where just one column holds paths such as `A > B`."""
+    table = read_table(path, any, _EXPECTED)
+    rows = list(table.rows())
+    found = [
+        name
+        for name in table.columns
+        if 2 * sum(_is_path(row.cells[name]) for row in rows) > len(rows)
+    ]
+    if len(found) != 1 or any(map(_is_path, table.headings)) or any(table.title_widths[1:]):
+        return None
+    paths = PathCollector(path)
+    for row in rows:
+        _describe(paths.add(row.line, split_path(row.cells[found[0]])), row)
+    return paths.root
+
+
+def _is_path(cell: str) -> bool:
+    return len(split_path(cell)) > 1

@@ -6,7 +6,7 @@ from pathlib import Path
 from policies.taxonomy import MAX_DEPTH, SEPARATOR, NodeSpec
 from service.errors import SetupError
 from service.files.documents import Document, Located, place
-from service.files.tables import column_name
+from service.files.tables import column_name, listed
 from service.files.taxonomy.names import FIELDS, field_resembling, label_name
 
 # Keys that other programs export, and that are also plausible labels.
@@ -61,6 +61,7 @@ class _Tree:
         self, document: Document, trail: tuple[str, ...]
     ) -> Iterator[tuple[str, Document]]:
         if isinstance(document, dict):
+            self._refuse_records(document, trail)
             yield from document.items()
         elif isinstance(document, list):
             described = any(
@@ -76,6 +77,20 @@ class _Tree:
                     yield self._text(item, trail), None
         elif document is not None:
             raise self._error(trail, "children must be a list or a mapping, such as [a, b]")
+
+    def _refuse_records(self, entries: dict[str, Document], trail: tuple[str, ...]) -> None:
+        """Entries that all have the same keys, with text under them, are an export's records."""
+        bodies = [body for body in entries.values() if isinstance(body, dict)]
+        if len(bodies) < max(len(entries), 2) or any(map(_holds_fields, bodies)):
+            return
+        shared = set.intersection(*map(_text_keys, bodies))
+        if shared and all(body.keys() == bodies[0].keys() for body in bodies):
+            raise self._error(
+                (*trail, next(iter(entries))),
+                f"every entry has the keys {listed(bodies[0])}, so they look like records and "
+                "not labels; use a .csv with id, parent and name, or, if they are labels, put "
+                'them under "children"',
+            )
 
     def _item_entries(
         self, item: dict[str, Document], trail: tuple[str, ...], *, among_described: bool

@@ -1,4 +1,4 @@
-"""What the headings of a taxonomy table mean."""
+"""What the headings of a table say about a taxonomy."""
 
 import re
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ NUMBER_THE_LEVELS = 'head the levels "level 1", "level 2", … from the top down
 _NOT_A_LEVEL = re.compile(
     r"(?!parent)(?:.*_)?(?:id|code|key)|description|examples?|was|(?:note|comment|remark)s?(?:_.*)?"
 )
+_BETWEEN_LEVELS = re.compile(r"(?<![-=])>(?!=)|::")
 _NUMBERED_LEVEL = re.compile(r"(?:level|tier|lvl|l|category|cat|depth)_?(\d+)")
 _BROAD = ("coarse", "department", "domain", "parent")
 _MIDDLE = ("area", "branch", "category", "class", "group", "section", "topic", "type")
@@ -50,7 +51,11 @@ def levels_from_the_top(where: str, columns: Sequence[str]) -> list[str]:
         ordered = [numbered[number] for number in sorted(numbered)]
         last = max(map(levels.index, ordered))
         ordered += [name for name in levels[last + 1 :] if name == "leaf" or _subs(name)]
-        if stray := next((name for name in levels if name not in ordered), None):
+        # An export with ids has other names for a node beside its levels.
+        is_export = first_of(ID, columns) and first_of(PARENT, columns)
+        if not is_export and (
+            stray := next((name for name in levels if name not in ordered), None)
+        ):
             raise SetupError(
                 f'{where}: column "{stray}" may or may not be a level; {NUMBER_THE_LEVELS}, '
                 f'and a column to ignore "note {stray}"'
@@ -67,6 +72,23 @@ def levels_from_the_top(where: str, columns: Sequence[str]) -> list[str]:
                 f'{where}: "{left}" may be above or below "{right}"; {NUMBER_THE_LEVELS}'
             )
     return levels
+
+
+def levels_in_data(columns: Sequence[str]) -> list[str]:
+    """The columns of labelled rows that are surely a label's path, from the top. Else none."""
+    if numbered := _numbered(columns):
+        return [numbered[number] for number in sorted(numbered)]
+    named = {
+        (_narrowness(name), _subs(name)): name for name in columns if _NAMED_LEVEL.fullmatch(name)
+    }
+    is_ordered = len(named) == sum(bool(_NAMED_LEVEL.fullmatch(name)) for name in columns)
+    return [named[rank] for rank in sorted(named)] if is_ordered and len(named) > 1 else []
+
+
+def split_path(cell: str) -> list[str]:
+    """`A > B` or `A::B`. An arrow, or a name such as `> 100`, is left as it is."""
+    names = [name.strip() for name in _BETWEEN_LEVELS.split(cell)]
+    return names if all(names) else [cell]
 
 
 def _possible_levels(columns: Sequence[str]) -> list[str]:
