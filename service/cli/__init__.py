@@ -1,6 +1,7 @@
 """The `branchwise` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import asyncio
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,9 +19,14 @@ from service.cli.options import (
     DataFile,
     HtmlOut,
     JsonOut,
+    LabelColumns,
+    NoneLabel,
+    Sheet,
+    TextColumns,
 )
 from service.config.loading import load_config
-from service.errors import BranchwiseError
+from service.errors import BranchwiseError, SetupError
+from service.files.datasets import Columns
 
 app = typer.Typer(
     help="Coherent hierarchical routing with decision models.",
@@ -32,6 +38,9 @@ app = typer.Typer(
 
 
 def main() -> None:
+    # A label that the terminal's encoding lacks is written as an escape.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except BranchwiseError as error:
@@ -52,6 +61,23 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+@app.command()
+def init(
+    data: DataFile,
+    text: TextColumns = None,
+    label: LabelColumns = None,
+    none: NoneLabel = None,
+    sheet: Sheet = None,
+    group: Annotated[
+        bool, typer.Option("--group", help="Propose parents for labels that have none.")
+    ] = False,
+) -> None:
+    """From a labelled file, write a config, a taxonomy, examples and a test file here."""
+    from service.cli.init import start_project
+
+    start_project(data, Columns(text or (), label or (), none, sheet), group=group)
 
 
 @app.command()
@@ -99,20 +125,41 @@ def check(
 
 @app.command()
 def classify(
-    text: Annotated[str, typer.Argument(help="The input, or - to read it from standard input.")],
+    given: Annotated[
+        str | None,
+        typer.Argument(metavar="[TEXT]", help="The input, or - to read it from standard input."),
+    ] = None,
+    file: Annotated[Path | None, typer.Option(help="Route each row of this file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new .csv, .tsv or .jsonl file, for --file's rows.")
+    ] = None,
     config: ConfigFile = None,
     classifier: ClassifierName = None,
     rule: Annotated[Rule | None, typer.Option(help="Replaces the policy's rule.")] = None,
     segment: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")
     ] = None,
+    text: TextColumns = None,
+    label: LabelColumns = None,
+    none: NoneLabel = None,
+    sheet: Sheet = None,
+    concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
-    """Make one decision, with no server, and print it as JSON. It is not stored."""
-    from service.cli.classify import classify_once
+    """Route one text and print the decision as JSON, or route a file. Nothing is stored."""
+    from service.cli.classify import classify_once, read_pairs
+    from service.cli.classify_file import FileRouting
 
-    text = sys.stdin.read() if text == "-" else text
-    asyncio.run(classify_once(load_config(config), data_dir, text, classifier, rule, segment or []))
+    segments = read_pairs(segment or [])
+    if given is not None and not (file or out):
+        given = sys.stdin.read() if given == "-" else given
+        asyncio.run(classify_once(load_config(config), data_dir, given, classifier, rule, segments))
+    elif given is None and file and out:
+        columns = Columns(text or (), label or (), none, sheet)
+        command = FileRouting(file, out, columns, classifier, rule, segments, concurrency)
+        asyncio.run(command.run(load_config(config), data_dir))
+    else:
+        raise SetupError("give either a text, or --file IN with --out OUT")
 
 
 @app.command()
@@ -146,9 +193,10 @@ def evaluate(
     retry: Annotated[
         bool, typer.Option("--retry", help="Ask only about the rows that failed in the last run.")
     ] = False,
-    none: Annotated[
-        str | None, typer.Option("--none", help="The label of rows that fit no label.")
-    ] = None,
+    text: TextColumns = None,
+    label: LabelColumns = None,
+    none: NoneLabel = None,
+    sheet: Sheet = None,
     concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
@@ -167,7 +215,7 @@ def evaluate(
         fresh,
         retry,
         concurrency,
-        none,
+        Columns(text or (), label or (), none, sheet),
     )
     asyncio.run(command.run(load_config(config), data_dir, json, html))
 
@@ -178,7 +226,7 @@ def compare(
     config: Annotated[Path, typer.Option(help="The new config.")],
     data: Annotated[
         Path | None,
-        typer.Argument(help="A CSV, TSV or JSON Lines file.", show_default="the stored labels"),
+        typer.Argument(help="A file of rows.", show_default="the stored labels"),
     ] = None,
     classifier: ClassifierName = None,
     traffic: Annotated[
@@ -197,13 +245,18 @@ def compare(
     ] = False,
     json: JsonOut = None,
     html: HtmlOut = None,
+    text: TextColumns = None,
+    label: LabelColumns = None,
+    none: NoneLabel = None,
+    sheet: Sheet = None,
     concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
     """Score two configs on the same rows, and say what a change would fix and break."""
     from service.cli.compare import Comparison
 
-    command = Comparison(data, classifier, traffic, rows, fail_on_regression, concurrency)
+    columns = Columns(text or (), label or (), none, sheet)
+    command = Comparison(data, classifier, traffic, rows, fail_on_regression, concurrency, columns)
     asyncio.run(command.run(load_config(config), load_config(against), data_dir, json, html))
 
 
@@ -220,14 +273,20 @@ def audit(
             min=1, help="Inputs to audit, whatever it costs.", show_default="the config's"
         ),
     ] = None,
+    text: TextColumns = None,
+    label: LabelColumns = None,
+    none: NoneLabel = None,
+    sheet: Sheet = None,
     concurrency: Concurrency = None,
     data_dir: DataDir = DATA_DIR,
 ) -> None:
     """Run the order and repeat audits on a file of inputs."""
     from service.cli.audit import audit_file
 
-    settings = load_config(config)
-    asyncio.run(audit_file(settings, data_dir, data, classifier, examples, concurrency, json, html))
+    settings, columns = load_config(config), Columns(text or (), label or (), none, sheet)
+    asyncio.run(
+        audit_file(settings, data_dir, data, columns, classifier, examples, concurrency, json, html)
+    )
 
 
 @app.command()
@@ -243,6 +302,23 @@ def report(
     from service.cli.report import report_traffic
 
     asyncio.run(report_traffic(load_config(config), data_dir, classifier, since, json, html))
+
+
+@app.command()
+def labels(
+    out: Annotated[Path, typer.Argument(help="A new .csv, .tsv or .jsonl file.")],
+    config: ConfigFile = None,
+    classifier: ClassifierName = None,
+    none: Annotated[
+        str | None,
+        typer.Option("--none", metavar="VALUE", help='Include "none of these", with this label.'),
+    ] = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Write reviewers' labels as a file that `examples` and `evaluate` read."""
+    from service.cli.labels import write_labels
+
+    asyncio.run(write_labels(load_config(config), data_dir, classifier, out, none))
 
 
 @app.command()

@@ -10,7 +10,7 @@ from audits.trials import BOTH
 from service.cli.output import Output
 from service.cli.runtime import open_cli_runtime
 from service.config.schema import Config
-from service.files.datasets import read_examples
+from service.files.datasets import Columns, read_examples
 from service.offline.auditing import plan_audit
 from service.offline.background import BackgroundContext
 from service.offline.file_audit import audit_rows
@@ -22,13 +22,17 @@ async def audit_file(
     config: Config,
     data_dir: Path,
     data: Path,
+    columns: Columns,
     name: str | None,
     examples: int | None,
     concurrency: int | None,
     json: Path | None,
     html: Path | None,
 ) -> None:
-    output, rows = Output(json, html, read=data), read_examples(data, labelled=False)
+    output, rows = (
+        Output(json, html, read=data),
+        read_examples(data, labelled=False, columns=columns),
+    )
     unify_segments(rows, config)
     async with open_cli_runtime(config, data_dir) as (runtime, resilient_store):
         predictor = runtime.snapshot.predictor(name)

@@ -12,6 +12,7 @@ from service.config.schema import Config
 from service.engine.predictor import Predictor
 from service.engine.snapshot import Snapshot
 from service.errors import SetupError
+from service.files.datasets import Columns
 from service.offline.background import BackgroundContext
 from service.offline.paired_rows import Rows
 from service.offline.pairing import Contender, compare_configs
@@ -33,6 +34,7 @@ class Comparison:
     rows: int | None
     fail_on_regression: bool
     concurrency: int | None
+    columns: Columns
 
     async def run(
         self, config: Config, against: Config, data_dir: Path, json: Path | None, html: Path | None
@@ -74,7 +76,7 @@ class Comparison:
     ) -> Rows:
         rows = Rows(old, new, self.rows or (math.inf if self.data else _LABELS))
         if self.data:
-            rows.add_file(self.data, config)
+            rows.add_file(self.data, self.columns, config)
         else:
             async with opened(find_store(against, data_dir, must_exist=True)) as store:
                 if not self.traffic:

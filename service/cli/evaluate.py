@@ -27,7 +27,7 @@ from service.engine.predictor import Predictor
 from service.engine.runtime import Runtime
 from service.engine.segments import read_segments
 from service.errors import BranchwiseError, SetupError
-from service.files.datasets import read_labelled_or_none
+from service.files.datasets import Columns, read_labelled_or_none
 from service.files.text import read_text
 from service.offline.auditing import plan_audit
 from service.offline.background import BackgroundContext
@@ -56,7 +56,7 @@ class Evaluation:
     fresh: bool
     retry: bool
     concurrency: int | None
-    none: str | None
+    columns: Columns
 
     async def run(
         self, config: Config, data_dir: Path, json: Path | None, html: Path | None
@@ -71,7 +71,7 @@ class Evaluation:
                 )
             html = html if html or json else Path(f"{predictor.name}-evaluation.html")
             output = Output(json, html, read=self.data)
-            labelled = read_labelled_or_none(self.data, predictor.taxonomy, self.none)
+            labelled = read_labelled_or_none(self.data, predictor.taxonomy, self.columns)
             given = rows_of(str(self.data), labelled, predictor)
             rows = unseen(str(self.data), given, predictor)
             unify_segments([row.example for row in rows], config)
@@ -110,7 +110,7 @@ class Evaluation:
                 "--wordings, --adopt and --max-error are for a classifier, not a pipeline; "
                 'a chain with "max_error" in the config can be adopted too'
             )
-        if predictor.gates and self.none is not None:
+        if predictor.gates and self.columns.none is not None:
             raise SetupError("--none is not for gates, whose label is always pass or fail")
         if not self.wordings:
             return [predictor]
