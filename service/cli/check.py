@@ -11,6 +11,7 @@ from rich.table import Table
 from audits.trials import BOTH
 from service.backends.connection import read_key
 from service.backends.gateway import Gateway
+from service.cli.outline import outline
 from service.cli.retention import describe_retention
 from service.cli.stored_labels import describe_budget, describe_labels
 from service.config.schema import Config
@@ -35,6 +36,9 @@ def describe(config: Config, data_dir: Path, *, live: bool) -> None:
             describe_budget(snapshot, predictor),
         ):
             console.print(f"  {line}")
+        if predictor.name in snapshot.classifiers:
+            console.print("  its labels, as they were understood:")
+            console.print(*(f"    {line}" for line in outline(predictor.taxonomy)), sep="\n")
         console.print(_costs(predictor))
     console.print(
         "Costs are per decision, with coherence, for a model that is sure of its answers.\n"
