@@ -1,0 +1,142 @@
+"""From labelled rows to a taxonomy, examples, and a test set that shares no text with them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from audits.report.words import plural
+from policies.inputs import text_key
+from policies.taxonomy import SEPARATOR, NodeSpec, Path, loosen
+from service.domain.inputs import text_of
+from service.errors import SetupError
+from service.files.columns import split_path
+from service.files.datasets import Columns, Example
+from service.files.taxonomy.names import label_name
+
+# So many test rows give an accuracy to about a point, and more would only take longer.
+_TEST_SHARE, _MOST_TEST_ROWS = 0.2, 2000
+# With more labels than this, most of which occur once, the column is probably not one of labels.
+_PLAUSIBLE_LABELS = 30
+# The child that takes the rows which are labelled with a parent alone.
+_REST = "general"
+
+Labelled = tuple[Example, Path]
+
+
+@dataclass(slots=True)
+class Starter:
+    """A file's rows, sorted by what they will be used for."""
+
+    examples: list[Labelled] = field(default_factory=list)
+    test: list[Labelled] = field(default_factory=list)
+    # They fit no label, so they can only test.
+    off_topic: list[Example] = field(default_factory=list)
+    unlabelled: list[Example] = field(default_factory=list)
+    # What was changed or left out, in sentences.
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def paths(self) -> list[Path]:
+        return sorted({path for _, path in (*self.examples, *self.test)})
+
+
+def sort_rows(rows: Sequence[Example], columns: Columns) -> Starter:
+    starter, labelled = Starter(), []
+    for row in rows:
+        if row.input and not row.label:
+            starter.unlabelled.append(row)
+        elif row.input and columns.fits_nothing(row):
+            starter.off_topic.append(row)
+        elif row.input:
+            labelled.append(row)
+    if blank := sum(not row.input for row in rows):
+        starter.notes.append(f"Left out {plural(blank, 'row')} with no text.")
+    paths = _paths(labelled, starter.notes)
+    _check_labels(labelled, paths)
+    _hold_out([*zip(labelled, paths, strict=True)], starter)
+    return starter
+
+
+def spec_of(paths: Sequence[Path]) -> NodeSpec:
+    root = NodeSpec()
+    for path in paths:
+        node = root
+        for name in path:
+            node = node.children.setdefault(name, NodeSpec())
+    return root
+
+
+def _paths(rows: Sequence[Example], notes: list[str]) -> list[Path]:
+    """Spellings that differ only in letter case or spacing become the commonest of them."""
+    typed = [[" ".join(label_name(name).split()) for name in split_path(row.label)] for row in rows]
+    spellings: dict[Path, Counter[str]] = defaultdict(Counter)
+    keys = [tuple(map(loosen, names)) for names in typed]
+    for key, names in zip(keys, typed, strict=True):
+        for depth, name in enumerate(names, 1):
+            spellings[key[:depth]][name] += 1
+    chosen = {key: own.most_common(1)[0][0] for key, own in spellings.items()}
+    if merged := [" / ".join(own) for own in spellings.values() if len(own) > 1]:
+        notes.append(f"Took these spellings as one label each: {_some(merged)}.")
+    paths = [tuple(chosen[key[:depth]] for depth in range(1, len(key) + 1)) for key in keys]
+    parents = {path[:depth] for path in set(paths) for depth in range(1, len(path))}
+    if bare := sorted(SEPARATOR.join(path) for path in parents.intersection(paths)):
+        notes.append(
+            f'Rows labelled with a parent alone went to a new child "{_REST}": {_some(bare)}.'
+        )
+    return [(*path, _REST) if path in parents else path for path in paths]
+
+
+def _check_labels(rows: Sequence[Example], paths: Sequence[Path]) -> None:
+    if (count := len(distinct := set(paths))) < 2:
+        raise SetupError(
+            f"it has {plural(count, 'label')}, and needs two; --label names their column"
+        )
+    if count > max(_PLAUSIBLE_LABELS, 0.9 * len(rows)):
+        raise SetupError(
+            f"its {len(rows):,} rows have {count:,} labels; --label names their column"
+        )
+    if gap := next(
+        (row for row in rows if row.label.startswith(SEPARATOR) or SEPARATOR * 2 in row.label), None
+    ):
+        raise SetupError(f"line {gap.line} has an empty level above one that is not; fill it in")
+    # Headings such as "type" and "intent" may be two independent columns.
+    parents = Counter(path[-1] for path in distinct)
+    if rows[0].label_alone and 2 * sum(own > 1 for own in parents.values()) > len(parents):
+        raise SetupError(
+            "its headings suggest levels, but most labels are under several parents; give "
+            "--label once for the column of labels, or once for each level"
+        )
+
+
+def _hold_out(rows: Sequence[Labelled], starter: Starter) -> None:
+    """A like share of each label, by a hash of the text, so the order of the file has no effect."""
+    by_text: dict[str, dict[Path, Example]] = defaultdict(dict)
+    for row, path in rows:
+        by_text[text_key(text_of(row.input))].setdefault(path, row)
+    if repeats := len(rows) - sum(map(len, by_text.values())):
+        starter.notes.append(f"Left out {plural(repeats, 'repeat')} of an earlier row.")
+    by_label: dict[Path, list[Example]] = defaultdict(list)
+    for key in sorted(by_text):
+        if len(own := by_text[key]) > 1:
+            starter.examples += [(row, path) for path, row in own.items()]
+        else:
+            ((path, row),) = own.items()
+            by_label[path].append(row)
+    if disputed := sum(len(own) > 1 for own in by_text.values()):
+        starter.notes.append(f"{plural(disputed, 'text')} had several labels; `check` lists them.")
+    share = min(_TEST_SHARE, _MOST_TEST_ROWS / len(by_text))
+    for path, its_rows in sorted(by_label.items()):
+        held = max(round(share * len(its_rows)), len(its_rows) > 1 and share == _TEST_SHARE)
+        starter.test += [(row, path) for row in its_rows[:held]]
+        starter.examples += [(row, path) for row in its_rows[held:]]
+    seen = {text_key(text_of(row.input)) for row, _ in starter.examples}
+    starter.off_topic = [
+        row for row in starter.off_topic if text_key(text_of(row.input)) not in seen
+    ]
+    starter.unlabelled = [
+        row for row in starter.unlabelled if text_key(text_of(row.input)) not in by_text
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return "; ".join(names[:5]) + (f"; and {len(names) - 5:,} more" if names[5:] else "")
