@@ -21,13 +21,17 @@ async def classify_once(
     text: str,
     name: str | None,
     rule: Rule | None,
-    pairs: Sequence[str],
+    segments: dict[str, str],
 ) -> None:
-    if not all("=" in pair for pair in pairs):
-        raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
-    request = ClassifyRequest(text, name, dict(pair.split("=", 1) for pair in pairs), rule)
+    request = ClassifyRequest(text, name, segments, rule)
     async with open_cli_runtime(config, data_dir) as (runtime, _):
         await runtime.prepare(runtime.snapshot.predictor(name))
         prediction = await runtime.predict(request, CallContext.within(config.deadline))
     reply = build_response(new_id(), prediction, request.top_k)
     print(msgspec.json.format(msgspec.json.encode(reply)).decode())
+
+
+def read_pairs(pairs: Sequence[str]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise InvalidRequest("write a segment as NAME=VALUE, such as --segment tier=free")
+    return dict(pair.split("=", 1) for pair in pairs)

@@ -1,0 +1,160 @@
+"""`branchwise classify --file`."""
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from policies.rules import Rule
+from policies.taxonomy import fingerprint
+from service.cli.routed_file import RoutedFile
+from service.cli.runtime import open_cli_runtime
+from service.config.schema import Config
+from service.engine.predictor import Prediction, Predictor
+from service.engine.runtime import Runtime
+from service.errors import BranchwiseError, InvalidRequest, SetupError
+from service.files.datasets import Columns, DataFile, Record
+from service.offline.background import BackgroundContext, retry_on_overload
+from service.offline.rows import count_failure, showing_progress, unify_segments, usual_concurrency
+
+# The embedded model runs more inputs at once than `evaluate`, which times them, gives it.
+_AT_ONCE_IN_PROCESS = 32
+_MOST_FIELDS = 1000
+
+_Outcome = Prediction | BranchwiseError
+
+
+@dataclass(frozen=True, slots=True)
+class FileRouting:
+    """One run of the command, with its options."""
+
+    file: Path
+    out: Path
+    columns: Columns
+    classifier: str | None
+    rule: Rule | None
+    # For every row. A column with a dimension's name comes first.
+    segments: dict[str, str]
+    concurrency: int | None
+
+    async def run(self, config: Config, data_dir: Path) -> None:
+        source = DataFile.open(self.file, self.columns, labelled=False)
+        total, fields = _survey(source)
+        async with open_cli_runtime(config, data_dir) as (runtime, resilient_store):
+            predictor = runtime.snapshot.predictor(self.classifier)
+            output = RoutedFile(self.out, source, fields, self._identity(predictor))
+            await runtime.prepare(predictor)
+            calls, done = BackgroundContext(config.deadline, resilient_store), output.progress.rows
+            outcomes = self._route(runtime, predictor, calls, islice(source, done, None))
+            with output.opened(), showing_progress("Routing", total, done) as advance:
+                try:
+                    async with aclosing(outcomes):
+                        await _write(outcomes, output, advance)
+                except (asyncio.CancelledError, BranchwiseError):
+                    print(f"{self.out} is unfinished; the same command resumes.", file=sys.stderr)
+                    raise
+        counts = ", ".join(
+            f"{count:,} {action}" for action, count in output.progress.actions.items()
+        )
+        print(f"Wrote {total:,} rows to {self.out}: {counts}.")
+        if output.progress.actions.keys() == {"error"}:
+            raise SetupError(f'every row failed; the column "reason" of {self.out} says why')
+
+    def _identity(self, predictor: Predictor) -> str:
+        status, versions = self.file.stat(), predictor.versions
+        options = repr((self.columns, self.rule, self.segments))
+        return fingerprint(
+            [status.st_size, status.st_mtime_ns, options, versions.variant, versions.policy]
+        )
+
+    async def _route(
+        self,
+        runtime: Runtime,
+        predictor: Predictor,
+        calls: BackgroundContext,
+        records: Iterator[Record],
+    ) -> AsyncGenerator[tuple[Record, _Outcome], None]:
+        """In the file's order, with only a few rows in hand."""
+
+        async def route(record: Record) -> tuple[Record, _Outcome]:
+            example = record.example
+            try:
+                if record.problem:
+                    raise InvalidRequest(record.problem)
+                unify_segments([example], runtime.config)
+                context = runtime.context(example.input, self.segments | example.segments, calls)
+                return record, await retry_on_overload(
+                    lambda: predictor.predict(context, self.rule)
+                )
+            except BranchwiseError as error:
+                return record, error
+
+        is_remote = any(
+            runtime.config.backends[name].capabilities.remote for name in predictor.backends
+        )
+        at_once = self.concurrency or (
+            usual_concurrency(predictor) if is_remote else _AT_ONCE_IN_PROCESS
+        )
+        running = deque(asyncio.create_task(route(record)) for record in islice(records, at_once))
+        try:
+            while running:
+                yield await running.popleft()
+                running.extend(asyncio.create_task(route(record)) for record in islice(records, 1))
+        finally:
+            for task in running:
+                task.cancel()
+
+
+def _survey(source: DataFile) -> tuple[int, list[str]]:
+    """The number of rows, and the headings. A fault in the file shows before anything is paid."""
+    total, fields, is_usable, first_problem = 0, dict[str, None](), False, ""
+    for record in source:
+        total, is_usable = total + 1, is_usable or not record.problem
+        first_problem = first_problem or f", line {record.example.line}: {record.problem}"
+        if isinstance(record.typed, dict):
+            fields |= dict.fromkeys(record.typed)
+        if len(fields) > _MOST_FIELDS:
+            raise SetupError(
+                f"{source.path}: its objects have over {_MOST_FIELDS:,} different keys"
+            )
+    if not is_usable:
+        raise SetupError(f"{source.path}{first_problem or ': the file has no rows'}")
+    return total, source.table.headings if source.table else [*fields]
+
+
+async def _write(
+    outcomes: AsyncIterator[tuple[Record, _Outcome]],
+    output: RoutedFile,
+    advance: Callable[[], None],
+) -> None:
+    """Rows that the backend failed on wait for one that it answers, so that an outage ends the
+    run before they are written, and the next run asks about them again."""
+    held: list[tuple[Record, _Outcome]] = []
+    failures = 0
+    async for record, outcome in outcomes:
+        failures = count_failure(failures, outcome) if isinstance(outcome, BranchwiseError) else 0
+        held.append((record, outcome))
+        while held and not failures:
+            _write_row(output, *held.pop(0))
+        advance()
+    for record, outcome in held:
+        _write_row(output, record, outcome)
+
+
+def _write_row(output: RoutedFile, record: Record, outcome: _Outcome) -> None:
+    if isinstance(outcome, BranchwiseError):
+        output.write(record, {"action": "error", "reason": str(outcome)})
+        return
+    probability = outcome.probability
+    added = {
+        "label": outcome.leaf.name,
+        "path": str(outcome.leaf),
+        "probability": probability and round(probability, 4),
+        "action": outcome.action,
+        "reason": outcome.reason,
+    }
+    output.write(record, added)
