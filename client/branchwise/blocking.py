@@ -1,0 +1,96 @@
+"""The blocking client."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Self, TypeVar, Unpack
+
+import httpx
+
+from branchwise import calls
+from branchwise.errors import BranchwiseError, Problem, connection_failure
+from branchwise.types import Decision, Feedback, Filters, Input, Item, Options, StoredDecision
+
+_Result = TypeVar("_Result")
+
+
+class Client:
+    """Calls a Branchwise service. It keeps its connections open, so make one and share it.
+
+    `timeout` is for each attempt, and should be above the service's `deadline`. A refused
+    connection or an overload is tried `retries` more times, unless the service asks for a wait of
+    more than `longest_wait`.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        key: str | None = None,
+        timeout: float = 15,
+        retries: int = 2,
+        longest_wait: float = 10,
+    ) -> None:
+        headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._retries = calls.Retries(retries, longest_wait)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def classify(self, value: Input, /, **options: Unpack[Options]) -> Decision:
+        return self._make(calls.classify(value, options))
+
+    def batch(
+        self, items: Iterable[str | Item], /, **options: Unpack[Options]
+    ) -> list[Decision | Problem]:
+        """Any number, in order. An item that fails has its exception in its place."""
+        return [one for call in calls.batches(items, options) for one in self._make(call)]
+
+    def feedback(
+        self,
+        decision_id: str,
+        label: str | Sequence[str] | None,
+        *,
+        by: str | None = None,
+        gates: Mapping[str, bool] | None = None,
+    ) -> Feedback:
+        """Give a decision's true label: a name, a path, or None where no label fits."""
+        return self._make(calls.feedback(decision_id, label, by, gates))
+
+    def decision(self, decision_id: str) -> StoredDecision:
+        return self._make(calls.decision(decision_id))
+
+    def decisions(self, **filters: Unpack[Filters]) -> Iterator[StoredDecision]:
+        """All that match, newest first, fetched a page at a time."""
+        cursor = None
+        while True:
+            found, cursor = self._make(calls.page(filters, cursor))
+            yield from found
+            if not cursor:
+                return
+
+    def erase(self, decision_id: str) -> None:
+        self._make(calls.erase(decision_id))
+
+    def _make(self, call: calls.Call[_Result]) -> _Result:
+        attempts = count()
+        while True:
+            try:
+                return call.read(self._send(call))
+            except BranchwiseError as error:
+                if (wait := self._retries.wait(error, next(attempts))) is None:
+                    raise
+            time.sleep(wait)
+
+    def _send(self, call: calls.Call[_Result]) -> httpx.Response:
+        try:
+            return self._http.request(call.method, call.path, json=call.json, params=call.params)
+        except httpx.RequestError as error:
+            raise connection_failure(error) from error

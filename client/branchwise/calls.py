@@ -1,0 +1,126 @@
+"""Each call as data, and when to make it again. The blocking and async clients share these."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from branchwise.errors import Overloaded, Problem, problem
+from branchwise.types import Decision, Feedback, Filters, Input, Item, Options, StoredDecision
+
+_Result = TypeVar("_Result")
+
+# The most that the service takes in a batch, and gives on a page.
+_BATCH, _PAGE = 256, 200
+_FIRST_WAIT = 0.25
+
+Page = tuple[list[StoredDecision], str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[_Result]):
+    """A request, and how to read its reply's JSON."""
+
+    method: str
+    path: str
+    parse: Callable[[Any], _Result]
+    json: object = None
+    params: list[tuple[str, Any]] = field(default_factory=list)
+
+    def read(self, response: httpx.Response) -> _Result:
+        try:
+            found: Any = response.json() if response.content else None
+            if response.is_success:
+                return self.parse(found)
+            detail = found["detail"]
+        except (ValueError, KeyError, TypeError):
+            detail = "the reply is not Branchwise's; check the URL, and any proxy"
+        wait = response.headers.get("retry-after", "")
+        raise problem(response.status_code, str(detail), float(wait) if wait.isdecimal() else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Retries:
+    """Only what surely had no effect is sent again: a refused connection, or an overload."""
+
+    most: int
+    longest_wait: float
+
+    def wait(self, error: Exception, attempt: int) -> float | None:
+        """The seconds before the next attempt. None if there is to be none."""
+        was_refused = isinstance(error, Overloaded) or isinstance(
+            error.__cause__, httpx.ConnectError
+        )
+        asked = (error.retry_after or 0) if isinstance(error, Problem) else 0
+        if not was_refused or attempt >= self.most or asked > self.longest_wait:
+            return None
+        return min(asked + random.uniform(0, _FIRST_WAIT * 2**attempt), self.longest_wait)
+
+
+def classify(value: Input, options: Options) -> Call[Decision]:
+    return Call("POST", "/classify", Decision.from_json, {"input": value, **options})
+
+
+def batches(
+    items: Iterable[str | Item], options: Options
+) -> Iterator[Call[list[Decision | Problem]]]:
+    if isinstance(items, str):
+        raise TypeError("give a list of texts, or use `classify` for one")
+    requests = ({**options, **({"input": one} if isinstance(one, str) else one)} for one in items)
+    while batch := list(islice(requests, _BATCH)):
+        yield Call("POST", "/classify/batch", _results, {"items": batch})
+
+
+def feedback(
+    decision_id: str,
+    label: str | Sequence[str] | None,
+    by: str | None,
+    gates: Mapping[str, bool] | None,
+) -> Call[Feedback]:
+    body = {"id": decision_id, "label": label, "by": by, "gates": dict(gates or {})}
+    return Call("POST", "/feedback", lambda found: Feedback.from_json(found["feedback"]), body)
+
+
+def decision(decision_id: str) -> Call[StoredDecision]:
+    return Call("GET", _address(decision_id), StoredDecision.from_json)
+
+
+def erase(decision_id: str) -> Call[None]:
+    return Call("DELETE", _address(decision_id), lambda _: None)
+
+
+def page(filters: Filters, cursor: str | None) -> Call[Page]:
+    def parse(found: Any) -> Page:
+        return [*map(StoredDecision.from_json, found["decisions"])], found["next"]
+
+    given = {**filters, "segments": None, "cursor": cursor, "limit": _PAGE}
+    params = [(name, _as_text(value)) for name, value in given.items() if value is not None]
+    params += [
+        ("segment", f"{name}:{value}") for name, value in filters.get("segments", {}).items()
+    ]
+    return Call("GET", "/decisions", parse, params=params)
+
+
+def _address(decision_id: str) -> str:
+    if not decision_id.isalnum():
+        raise ValueError("that is not a decision's id")
+    return f"/decisions/{quote(decision_id)}"
+
+
+def _results(found: Any) -> list[Decision | Problem]:
+    return [
+        problem(one["error"]["status"], one["error"]["detail"])
+        if "error" in one
+        else Decision.from_json(one)
+        for one in found["results"]
+    ]
+
+
+def _as_text(value: object) -> str:
+    """A datetime with no zone is local time, as it is elsewhere in Python."""
+    return value.astimezone().isoformat() if isinstance(value, datetime) else str(value)

@@ -1,0 +1,169 @@
+"""What the service takes and gives. A field that a later service adds is ignored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal, Required, Self, TypedDict, TypeVar
+
+Input = str | Mapping[str, Any]
+Rule = Literal["hard", "marginal", "flat", "runoff"]
+Action = Literal["accept", "review", "reject"]
+
+_Type = TypeVar("_Type")
+
+
+class Options(TypedDict, total=False):
+    """What a request may say besides its input."""
+
+    classifier: str
+    segments: Mapping[str, str]
+    rule: Rule
+    top_k: int
+    # Your own id for the input, such as a ticket number.
+    reference: str
+    store: bool
+
+
+class Item(Options, total=False):
+    """One request of a batch."""
+
+    input: Required[Input]
+
+
+class Filters(TypedDict, total=False):
+    """Which stored decisions to find. A time is a datetime, or an age such as "2h"."""
+
+    classifier: str
+    reference: str
+    label: str
+    action: Action
+    segments: Mapping[str, str]
+    since: datetime | str
+    until: datetime | str
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """A runner-up label."""
+
+    label: str
+    path: list[str]
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Coherence:
+    """How far the direct answer and the path through the tree disagree."""
+
+    scope: str
+    parent_tv: float
+    cfce: float
+    jsd: float | None
+    jsd_bounds: list[float]
+    flat_label: str
+    agrees: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a decision asked of its model."""
+
+    questions: int
+    calls: int
+    input_tokens: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The result of one step of a pipeline."""
+
+    name: str
+    outcome: str
+    probability: float | None
+    label: str | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """A true label. None is "none of these"."""
+
+    label: str | None
+    path: list[str] | None
+    by: str
+    time: datetime
+    gates: dict[str, str]
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> Self:
+        return _build(cls, found, time=datetime.fromisoformat(found["time"]))
+
+
+@dataclass(frozen=True, slots=True)
+class _Outcome:
+    id: str
+    classifier: str
+    label: str
+    path: list[str]
+    # None for gates.
+    probability: float | None
+    rule: str
+    action: Action
+    # Why it was not accepted.
+    reason: str | None
+    exact: bool | None
+    coherence: Coherence | None
+    model: str
+    usage: Usage
+    reference: str | None
+    steps: list[Step]
+
+    @property
+    def accepted(self) -> bool:
+        return self.action == "accept"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision(_Outcome):
+    """The answer to one request."""
+
+    path_probabilities: list[float]
+    alternatives: list[Alternative]
+    warnings: list[str]
+    stored: bool
+    answered_by: str | None
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> Self:
+        alternatives = [_build(Alternative, one) for one in found["alternatives"]]
+        return _build(cls, found, alternatives=alternatives, **_parts(found))
+
+
+@dataclass(frozen=True, slots=True)
+class StoredDecision(_Outcome):
+    """A decision as the store has it, with its input and any label."""
+
+    time: datetime
+    # None where inputs are not kept.
+    input: Input | None
+    segments: dict[str, str]
+    feedback: Feedback | None
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> Self:
+        feedback = found["feedback"] and Feedback.from_json(found["feedback"])
+        time = datetime.fromisoformat(found["time"])
+        return _build(cls, found, time=time, feedback=feedback, **_parts(found))
+
+
+def _parts(found: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "coherence": found["coherence"] and _build(Coherence, found["coherence"]),
+        "usage": _build(Usage, found["usage"]),
+        "steps": [_build(Step, one) for one in found.get("steps") or ()],
+    }
+
+
+def _build(kind: type[_Type], found: dict[str, Any], **parts: Any) -> _Type:
+    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: found.get(name) for name in names} | parts)
