@@ -80,17 +80,17 @@ class ReviewActions:
 
         await transact(self._store, release)
 
-    async def undo(self, decision_id: str, reviewer: Reviewer, when: str) -> None:
-        """Take back the action of that time. If it is gone already, nothing happens."""
+    async def undo(self, decision_id: str, reviewer: Reviewer, when: str) -> bool:
+        """Take back the action of that time. False if it is gone already."""
 
-        async def take_back(transaction: Transaction) -> None:
+        async def take_back(transaction: Transaction) -> bool:
             actions = await transaction.get(REVIEW_ACTIONS, reviewer.key) or []
             named = (decision_id, when)
             action = next(
                 (one for one in actions if (one.decision, one.time.isoformat()) == named), None
             )
             if not action:
-                return
+                return False
             record = await find(transaction, decision_id)
             if not can_undo(action, record):
                 raise Conflict("that item's label is not the one you gave, so nothing was undone")
@@ -103,8 +103,9 @@ class ReviewActions:
                 transaction.write(lane.put(decision_id, held))
             actions.remove(action)
             transaction.write(REVIEW_ACTIONS.put(reviewer.key, actions))
+            return True
 
-        await transact(self._store, take_back)
+        return await transact(self._store, take_back)
 
 
 def can_undo(action: ReviewAction, record: Record) -> bool:

@@ -9,7 +9,7 @@ import snowballstemmer
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from policies.taxonomy import Node
+from policies.taxonomy import Node, Taxonomy
 from policies.wording import as_words
 
 # How much a word counts: by where a label has it, and by how it matches.
@@ -76,6 +76,12 @@ class LabelIndex:
                 typed, spellings, scorer=OSA.normalized_similarity, score_cutoff=_LIKE_A_TYPO
             )
         ]
+
+
+def first_digits(taxonomy: Taxonomy) -> str:
+    """Those that a word of a label begins with, and so a search may."""
+    names = " ".join(map(str, taxonomy.leaves))
+    return "".join(sorted(set(re.findall(r"(?<![^\W_])\d", names))))
 
 
 def _words(text: str) -> list[str]:

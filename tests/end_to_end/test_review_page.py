@@ -50,7 +50,12 @@ def test_a_reviewer_works_by_keyboard_and_typing_never_labels(serve, page):
     ids = queue(service, 4, "item {n}. " + MARKUP)
     start(page, service, f"Night é {ODD}")
     second = candidate(page, 2)
-    press(page, "2", then=1)
+    # A label begins with this digit, so however slowly it is typed, only Enter chooses.
+    page.keyboard.press("2")
+    time.sleep(0.6)
+    shows(page, "Press Enter to choose")
+    assert given(service, ids[0]) is None
+    press(page, "Enter", then=1)
     assert given(service, ids[0]) == (second, f"Night é {ODD}")
     assert_sound(page)
     for word in ("invoice", "refund", "2fa"):
@@ -58,7 +63,13 @@ def test_a_reviewer_works_by_keyboard_and_typing_never_labels(serve, page):
         expect(page.locator("#matches b").first).to_have_text(word)
         page.keyboard.press("Escape")
     assert [bool(given(service, one)) for one in ids] == [True, False, False, False]
+    # The first takes back the digit, and not the label before it.
+    page.keyboard.press("2")
+    page.keyboard.press("Alt+u")
+    expect(page.locator("#searched")).to_be_empty()
+    assert [bool(given(service, one)) for one in ids[:2]] == [True, False]
     press(page, "Alt+u", then=0)
+    shows(page, "Undone.")
     assert given(service, ids[0]) is None
     page.keyboard.type("odd")
     shows(page, "The best 12 of 22 matches")
@@ -93,6 +104,11 @@ def test_shortcuts_on_other_layouts_a_double_click_and_back_then_undo(serve, pag
         )
         on_item(page, number)
     assert [given(service, one)[0] is None for one in ids[:3]] == [False, False, True]
+    keyboard.send("Input.dispatchKeyEvent", {"type": "keyDown", "key": "é", "code": "Digit2"})
+    shows(page, "Press Enter to choose")
+    page.keyboard.type("cr")
+    expect(page.locator("#search")).to_have_value("écr")
+    page.keyboard.press("Escape")
 
     box = page.locator("#candidates button").first.bounding_box()
     page.mouse.click(box["x"] + 20, box["y"] + 20)
@@ -129,17 +145,19 @@ def test_a_label_outlasts_a_restart_and_a_failed_search_says_so(serve, page):
     service.http.headers.update(ADMIN)
     ids = queue(service, 2)
     start(page, service, key=KEYS["KEY_REVIEW"])
-    first = candidate(page, 1)
+    corrected = candidate(page, 2)
     service.stop()
     page.keyboard.type("refund")
     shows(page, "The search failed")
     page.keyboard.press("Escape")
     page.keyboard.press("1")
     shows(page, "is not saved yet")
+    page.keyboard.press("2")
+    shows(page, f'{corrected}" is not saved yet')
     service = serve(*port, **settings)
     service.http.headers.update(ADMIN)
     on_item(page, 1)
-    assert given(service, ids[0]) == (first, "Desk (key review)")
+    assert given(service, ids[0]) == (corrected, "Desk (key review)")
 
 
 @pytest.mark.parametrize("keys", [False, True])
@@ -224,6 +242,8 @@ def test_a_chain_keeps_its_descriptions_and_gates_are_labelled_one_by_one(serve,
     assert_sound(page)
     page.locator("[name='gate:short'][value=pass]").check()
     page.locator("[name='gate:kind'][value=fail]").check()
+    page.locator("button[value=pass]").click()
+    shows(page, "Not saved:")
     page.locator("button[value=fail]").click()
     found = eventually(lambda: service.get(f"/decisions/{gated}")["feedback"])
     assert (found["label"], found["gates"]) == ("fail", {"short": "pass", "kind": "fail"})

@@ -19,7 +19,7 @@ from service.domain.labels import Record
 from service.engine.runtime import Runtime
 from service.errors import InvalidRequest, NotFound
 from service.review.actions import LabelledMeanwhile, ReviewActions, can_undo, stamp
-from service.review.label_search import LabelIndex
+from service.review.label_search import LabelIndex, first_digits
 from service.review.queue import Reviewer, ReviewQueue, place_in_queue
 from service.review.relabelling import candidates
 from service.store.base import Store
@@ -70,7 +70,8 @@ def router(
             runtime.snapshot.predictors.get(record.decision.classifier),
         )
         _, item = await place_in_queue(Transaction(store), decision)
-        offered = await candidates(record, await taxonomies.label_maps(decision))
+        maps = await taxonomies.label_maps(decision)
+        offered = await candidates(record, maps)
         gates = [step.name for step in decision.steps or () if decision.rule == "all"]
         return await render(
             request,
@@ -81,6 +82,7 @@ def router(
             waits=item is not None,
             is_anothers=bool(item and not reviewer.may_take(item)),
             candidates=[option(decision.classifier, leaf) for leaf in offered],
+            digits=first_digits(maps.present),
             gates={name: predictor.gates.get(name, name) if predictor else name for name in gates},
         )
 
@@ -105,8 +107,8 @@ def router(
         try:
             await open_item(request, decision_id)
             if "undo" in form:
-                await actions.undo(decision_id, reviewer, form["undo"])
-                return redirect(f"/review/{decision_id}", classifier=chosen(request))
+                news = "undone" if await actions.undo(decision_id, reviewer, form["undo"]) else "kept"
+                return redirect(f"/review/{decision_id}", classifier=chosen(request), news=news)
             if "skip" in form:
                 await actions.skip(decision_id, reviewer)
             elif "label" in form or "none" in form:
@@ -122,7 +124,7 @@ def router(
             values = {"record": record, "wanted": wanted, "seen": stamp(record.feedback)}
             return page(request.scope, "replace.html", 409, only=chosen(request), **values)
         except NotFound:
-            return await go_on(request, gone=1)
+            return await go_on(request, news="gone")
         return await go_on(request)
 
     async def go_on(request: AnyRequest, **query: object) -> Redirect:
@@ -135,9 +137,9 @@ def router(
     ) -> Response[str]:
         """With the reviewer's latest action, whichever page or tab that was on."""
         last = await with_records((await actions.recent(reviewer))[:1])
-        is_gone = "gone" in request.query_params
+        news = request.query_params.get("news")
         return page(
-            request.scope, template, only=chosen(request), last=last, is_gone=is_gone, **values
+            request.scope, template, only=chosen(request), last=last, news=news, **values
         )
 
     async def with_records(done: list[ReviewAction]) -> list[tuple[ReviewAction, Record, bool]]:

@@ -15,3 +15,5 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.querySelector("textarea")?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
 });
+
+document.querySelector("#unsent")?.toggleAttribute("hidden", !sessionStorage.getItem("branchwise.unsent"));

@@ -1,7 +1,7 @@
 // Keys, search and sending for the review pages. Labels reach the page as text only.
 const RESEND_MS = 1500;
 const REQUEST_MS = 15000;
-// A digit waits this long, in case it begins a word such as "2fa".
+// A digit waits this long, in case more is typed.
 const TYPING_MS = 400;
 const DOUBLE_CLICK_MS = 600;
 const UNSENT = "branchwise.unsent";
@@ -10,7 +10,8 @@ const find = (selector) => document.querySelector(selector);
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const reviewer = () => find(".who bdi")?.textContent;
 
-let sending = false;
+// The request that is on its way, if any.
+let sending = null;
 let searching = Promise.resolve();
 let waitingDigit = null;
 let lastClick = { time: -Infinity };
@@ -21,31 +22,43 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.closest("main")) return;
   event.preventDefault();
-  if (sending) return;
-  event.submitter?.classList.add("sending");
   const fields = [...new FormData(form, event.submitter)];
-  send({ url: form.getAttribute("action"), fields, reviewer: reviewer() });
+  const request = { url: form.getAttribute("action"), fields, reviewer: reviewer() };
+  if (sending && !(isHeldUp() && sending.url === request.url)) return;
+  cancelDigit();
+  find("button.sending")?.classList.remove("sending");
+  event.submitter?.classList.add("sending");
+  // While the service is down, a later choice for the same item takes the place of the first.
+  if (sending) keep(request);
+  else send(request);
 });
 
+const isHeldUp = () => sending && !find("#trouble").hidden;
+
 // It is kept in the tab's storage until it is answered, so that a reload doesn't lose it.
-async function send(request) {
-  sending = true;
+function keep(request) {
+  sending = request;
   sessionStorage.setItem(UNSENT, JSON.stringify(request));
-  let answer;
-  while (!(answer = await post(request))) {
-    const label = new Map(request.fields).get("label");
+}
+
+async function send(request) {
+  keep(request);
+  warn("");
+  let answer, sent;
+  while (!(answer = await post((sent = sending))) || sent !== sending) {
+    const label = new Map(sending.fields).get("label");
     const what = label ? `The label "${label}"` : "Your choice";
-    find("#trouble").textContent = `${what} is not saved yet: the service did not answer. It is kept, and is being sent again.`;
-    find("#trouble").hidden = false;
+    warn(`${what} is not saved yet: the service did not answer. It is kept, and is being sent again.`);
     await pause(RESEND_MS);
   }
-  if (new URL(answer.url).pathname === "/sign-in") {
-    sending = false;
-    return location.assign(answer.url);
-  }
+  sending = null;
+  if (new URL(answer.url).pathname === "/sign-in") return location.assign(answer.url);
   sessionStorage.removeItem(UNSENT);
   show(answer);
-  sending = false;
+}
+
+function warn(text) {
+  Object.assign(find("#trouble") ?? {}, { textContent: text, hidden: !text });
 }
 
 // Null where it is worth trying again.
@@ -56,15 +69,21 @@ async function post({ url, fields }) {
     const options = { method: "POST", body, headers: { accept: "text/html" } };
     const response = await fetch(url, { ...options, signal: AbortSignal.timeout(REQUEST_MS) });
     if (response.status > 500) return null;
-    return { url: response.url, redirected: response.redirected, html: await response.text() };
+    const { url: reached, redirected, status } = response;
+    return { url: reached, redirected, status, html: await response.text() };
   } catch {
     return null;
   }
 }
 
-function show({ url, redirected, html }) {
+function show({ url, redirected, status, html }) {
   const main = new DOMParser().parseFromString(html, "text/html").querySelector("main");
   if (!main) return location.reload();
+  if (status === 422 && find("#trouble")) {
+    // The form stays as it was filled in.
+    find("button.sending")?.classList.remove("sending");
+    return warn(`Not saved: ${main.querySelector(".alert").textContent}.`);
+  }
   if (redirected && url !== location.href) history.pushState(null, "", url);
   find("main").replaceWith(main);
   main.focus({ preventScroll: true });
@@ -93,11 +112,14 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.isComposing) return;
   if (event.altKey) return pressLetter(event);
   if (event.target === search) return steer(event);
+  if (event.key === "Enter" && waitingDigit) return confirmDigit(event);
+  if (event.key === "Escape") return cancelDigit();
   const isTyped = [...event.key].length === 1 || event.key === "Dead" || event.key === "Process";
   if (!isTyped || (event.key === " " && !waitingDigit)) return;
   const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
   const button = digit && find(`[data-digit="${digit}"]`);
-  if (event.repeat || sending || event.code === waitingDigit?.code) return event.preventDefault();
+  const isAgain = event.repeat || (waitingDigit?.timer && event.code === waitingDigit.code);
+  if (isAgain || (sending && !isHeldUp())) return event.preventDefault();
   if (button && !waitingDigit && !search?.value) {
     event.preventDefault();
     return pressDigit(event, button);
@@ -109,31 +131,43 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "/") event.preventDefault();
 });
 
+// A key that could begin a search, such as "2" beside a label "2fa" or the French "é", needs Enter.
 function pressDigit({ code, key }, button) {
-  const timer = setTimeout(() => {
-    waitingDigit = null;
-    button.click();
-  }, TYPING_MS);
+  const search = find("#search");
+  const mayBeTyping = search && (/\p{L}/u.test(key) || search.dataset.digits.includes(key));
   button.classList.add("sending");
-  waitingDigit = { code, key, button, timer };
+  waitingDigit = { code, key, button, timer: mayBeTyping ? null : setTimeout(confirmDigit, TYPING_MS) };
+  if (mayBeTyping) find("#searched").textContent = "Press Enter to choose the marked label, or go on typing to search.";
+}
+
+function confirmDigit(event) {
+  event?.preventDefault();
+  const { button } = waitingDigit;
+  cancelDigit();
+  button.click();
 }
 
 // Returns the character that it had typed.
 function cancelDigit() {
-  const { key = "", button, timer } = waitingDigit ?? {};
+  if (!waitingDigit) return "";
+  const { key, button, timer } = waitingDigit;
   clearTimeout(timer);
-  button?.classList.remove("sending");
+  button.classList.remove("sending");
+  find("#searched")?.replaceChildren();
   waitingDigit = null;
   return key;
 }
 
 function pressLetter(event) {
-  const letter = /^[a-z]$/i.test(event.key) ? event.key : /^Key([A-Z])$/.exec(event.code)?.[1];
-  const button = letter && find(`[data-letter="${letter.toLowerCase()}"]`);
-  if (!button) return;
+  const typed = /^[a-z]$/i.test(event.key) ? event.key : /^Key([A-Z])$/.exec(event.code)?.[1];
+  const letter = typed?.toLowerCase();
+  const button = letter && find(`[data-letter="${letter}"]`);
+  // The thing to undo is then the digit, and not the label before it.
+  const undoesDigit = letter === "u" && waitingDigit;
+  if (!button && !undoesDigit) return;
   event.preventDefault();
   cancelDigit();
-  if (!event.repeat) button.click();
+  if (!event.repeat && !undoesDigit) button.click();
 }
 
 // Search
