@@ -94,4 +94,5 @@ def _words(text: str) -> list[str]:
 def _stems(words: list[str]) -> list[str]:
     """A stemmer has state, so threads can't share one."""
     stems: list[str] = snowballstemmer.stemmer("english").stemWords(words)
-    return stems
+    # It doesn't know "knife" from "knives", or "shelf" from "shelves".
+    return [re.sub(r"(i|l|r|[eo]a)(?:fe?|ve)$", r"\1v", stem) for stem in stems]

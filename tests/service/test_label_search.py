@@ -23,6 +23,8 @@ def google():
         ("car", "Cars, Trucks & Vans"),
         ("laptop battery", "Laptop Batteries"),
         ("t-shirt", "Shirts & Tops"),
+        ("kitchen knife", "Kitchen Knives"),
+        ("scarf", "Scarves"),
         ("shrit", "Shirts & Tops"),
         ("coffe grinder", "Coffee Grinders"),
     ],
