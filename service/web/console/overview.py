@@ -135,7 +135,9 @@ def _tasks(status: Status, shared: SharedState, segments: list[SegmentRow]) -> I
         if lacking := [one for one in certificates if one.threshold is None]:
             missing = sum(one.labels_missing or 0 for one in lacking)
             if missing:
-                yield Task(f"A certificate{where} needs {plural(missing, 'more label')}", review)
+                yield Task(
+                    f"A certificate{where} needs at least {plural(missing, 'more label')}", own
+                )
             else:
                 yield Task(f"Nothing is certified{where}: {lacking[0].reason}", own)
         if any(one.unwatched for one in certificates):

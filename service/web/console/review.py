@@ -107,7 +107,9 @@ def router(
         try:
             await open_item(request, decision_id)
             if "undo" in form:
-                news = "undone" if await actions.undo(decision_id, reviewer, form["undo"]) else "kept"
+                news = (
+                    "undone" if await actions.undo(decision_id, reviewer, form["undo"]) else "kept"
+                )
                 return redirect(f"/review/{decision_id}", classifier=chosen(request), news=news)
             if "skip" in form:
                 await actions.skip(decision_id, reviewer)
@@ -138,9 +140,7 @@ def router(
         """With the reviewer's latest action, whichever page or tab that was on."""
         last = await with_records((await actions.recent(reviewer))[:1])
         news = request.query_params.get("news")
-        return page(
-            request.scope, template, only=chosen(request), last=last, news=news, **values
-        )
+        return page(request.scope, template, only=chosen(request), last=last, news=news, **values)
 
     async def with_records(done: list[ReviewAction]) -> list[tuple[ReviewAction, Record, bool]]:
         """Each with whether it can be undone. Those about an erased input are left out."""
