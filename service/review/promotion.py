@@ -24,6 +24,7 @@ from service.store.layout import (
     WEIGHTS,
     policy_state_key,
 )
+from service.telemetry import logs
 
 LEAST_LABELS = 20
 # The exact test's two-sided p-value at which `auto` promotes: 5%, one-sided.
@@ -57,7 +58,7 @@ def learning_status(classifier: Classifier, history: ModelHistory | None) -> Lea
     )
 
 
-async def promote(store: Store, snapshot: Snapshot, name: str) -> LearningStatus:
+async def promote(store: Store, snapshot: Snapshot, name: str, key: str | None) -> LearningStatus:
     classifier = _learner(snapshot, name)
     history = (await MODELS.get(store, name) or {}).get(classifier.base_variant)
     if not (history and (model := history.proposed)):
@@ -71,10 +72,12 @@ async def promote(store: Store, snapshot: Snapshot, name: str) -> LearningStatus
         serve(history, history.proposed, "promoted on request")
         history.paused = False
 
-    return learning_status(classifier, await update_history(store, classifier, change))
+    history = await update_history(store, classifier, change)
+    logs.event("model_promoted", classifier=name, model=model.id, detail=history.reason, key=key)
+    return learning_status(classifier, history)
 
 
-async def roll_back(store: Store, snapshot: Snapshot, name: str) -> LearningStatus:
+async def roll_back(store: Store, snapshot: Snapshot, name: str, key: str | None) -> LearningStatus:
     def change(history: ModelHistory) -> None:
         if not history.can_roll_back:
             raise Conflict(f'"{name}" has no earlier model to go back to')
@@ -85,7 +88,11 @@ async def roll_back(store: Store, snapshot: Snapshot, name: str) -> LearningStat
         history.reason = "rolled back; nothing is promoted until you promote"
 
     classifier = _learner(snapshot, name)
-    return learning_status(classifier, await update_history(store, classifier, change))
+    history = await update_history(store, classifier, change)
+    logs.event(
+        "model_rolled_back", classifier=name, model=history.served and history.served.id, key=key
+    )
+    return learning_status(classifier, history)
 
 
 def serve(history: ModelHistory, model: TrainedModel, reason: str) -> None:

@@ -139,6 +139,7 @@ def test_promotion_rollback_and_nearest_examples(start, tmp_path, page):
     page.get_by_role("button", name="Roll back").click()
     shows(page, "the model that its files alone give")
     assert not has_learned(service)
+    assert [len(service.events(f"model_{how}")) for how in ("promoted", "rolled_back")] == [1, 1]
 
 
 def test_each_key_gets_its_own_pages_and_signing_out_ends_the_session(serve, page):

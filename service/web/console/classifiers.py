@@ -20,6 +20,7 @@ from service.web.console.history import PERIODS, read_history
 from service.web.pages import page, redirect
 from service.web.routes.reports import ReportRequest, request_report
 from service.web.statuses import Statuses
+from service.web.viewer import key_of
 
 # A subtree of up to so many nodes is shown whole, and a larger one a level at a time.
 _MOST_ROWS = 200
@@ -70,14 +71,14 @@ def router(store: Store, statuses: Statuses) -> Router:
         )
 
     @post("/console/classifiers/{name:str}/promote")
-    async def promote(name: FromPath[str]) -> Redirect:
-        await promotion.promote(store, runtime.snapshot, name)
+    async def promote(request: AnyRequest, name: FromPath[str]) -> Redirect:
+        await promotion.promote(store, runtime.snapshot, name, key_of(request.scope))
         await statuses.sync.sync_now()
         return redirect(f"/console/classifiers/{name}")
 
     @post("/console/classifiers/{name:str}/rollback")
-    async def roll_back(name: FromPath[str]) -> Redirect:
-        await promotion.roll_back(store, runtime.snapshot, name)
+    async def roll_back(request: AnyRequest, name: FromPath[str]) -> Redirect:
+        await promotion.roll_back(store, runtime.snapshot, name, key_of(request.scope))
         await statuses.sync.sync_now()
         return redirect(f"/console/classifiers/{name}")
 

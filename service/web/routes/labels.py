@@ -74,8 +74,8 @@ def router(
         summary="Serve the proposed model",
         responses=documented(404, 409, 503),
     )
-    async def promote(name: FromPath[str]) -> promotion.LearningStatus:
-        status = await promotion.promote(store, runtime.snapshot, name)
+    async def promote(request: AnyRequest, name: FromPath[str]) -> promotion.LearningStatus:
+        status = await promotion.promote(store, runtime.snapshot, name, key_of(request.scope))
         await sync.sync_now()
         return status
 
@@ -85,8 +85,8 @@ def router(
         summary="Serve the model that was served before",
         responses=documented(404, 409, 503),
     )
-    async def rollback(name: FromPath[str]) -> promotion.LearningStatus:
-        status = await promotion.roll_back(store, runtime.snapshot, name)
+    async def rollback(request: AnyRequest, name: FromPath[str]) -> promotion.LearningStatus:
+        status = await promotion.roll_back(store, runtime.snapshot, name, key_of(request.scope))
         await sync.sync_now()
         return status
 
