@@ -41,6 +41,8 @@ STATIC = {
     "console.css": ("text/css", _source("base.css", "console.css")),
     "console.js": ("text/javascript", _source("console.js")),
     "review.js": ("text/javascript", _source("review.js")),
+    "schema.css": ("text/css", _source("schema.css")),
+    "schema.js": ("text/javascript", _source("schema.js")),
 }
 _STATIC_VERSION = hashlib.sha256(repr(STATIC).encode()).hexdigest()[:12]
 

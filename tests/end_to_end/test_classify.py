@@ -5,6 +5,7 @@ import pytest
 from aiohttp import web
 from scipy.spatial.distance import jensenshannon
 
+from tests.rig.browser import serious_findings
 from tests.rig.files import write_config
 from tests.rig.processes import Service, eventually
 from tests.rig.upstream import answering
@@ -200,6 +201,8 @@ def test_inputs_and_keys_appear_nowhere(service, upstream):
 
 def test_the_api_docs_work_offline(service, page):
     page.goto(f"{service.url}/schema")
+    page.get_by_text("Classify one input").wait_for()
+    assert serious_findings(page) == []
     page.get_by_text("Classify one input").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

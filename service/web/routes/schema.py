@@ -8,13 +8,14 @@ from typing import Any
 
 from litestar import Router
 from litestar.openapi import OpenAPIConfig
-from litestar.openapi.plugins import JsonRenderPlugin, SwaggerRenderPlugin
+from litestar.openapi.plugins import JsonRenderPlugin, OpenAPIRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.static_files import create_static_files_router
 
 from service import VERSION
 from service.config.operations import Access
 from service.engine.snapshot import Snapshot
+from service.web import pages
 from service.web.access import is_public, path_prefix, role_for
 from service.web.bodies import AnyRequest
 from service.web.problems import MEDIA_TYPE
@@ -36,25 +37,18 @@ def openapi_config(snapshot: Snapshot) -> OpenAPIConfig:
             _fit_examples(schema, snapshot)
         return schema
 
-    class _Swagger(SwaggerRenderPlugin):
+    class _Swagger(OpenAPIRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
-            return super().render(request, completed(request, openapi_schema))
+            return pages.render(request.scope, "schema.html").encode()
 
     class _Json(JsonRenderPlugin):
         def render(self, request: AnyRequest, openapi_schema: dict[str, Any]) -> bytes:
             return super().render(request, completed(request, openapi_schema))
 
-    swagger_ui = _Swagger(
-        path="/",
-        js_url="/swagger/swagger-ui-bundle.js",
-        css_url="/swagger/swagger-ui.css",
-        standalone_preset_js_url="/swagger/swagger-ui-standalone-preset.js",
-        favicon='<link rel="icon" href="data:,">',
-    )
     return OpenAPIConfig(
         "Branchwise",
         VERSION,
-        render_plugins=[swagger_ui, _Json()],
+        render_plugins=[_Swagger(path="/"), _Json()],
         components=Components(security_schemes={"key": SecurityScheme("http", scheme="bearer")}),
     )
 
