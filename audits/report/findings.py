@@ -64,7 +64,8 @@ def _tie(report: Report, verdict: Recommendation) -> Iterator[str]:
     costs = ", ".join(f"{rule} {tokens:,.0f}" for rule, tokens in verdict.contenders.items())
     yield (
         f"{len(verdict.contenders)} rules are within the margin of the best accuracy, so cost "
-        f"decided. In estimated tokens a decision, with coherence measured on {share:.0%}: "
+        f"decided. By the tokens that a decision's questions would take, with coherence "
+        f"measured on {share:.0%}: "
         f"{costs}. Costs within 10% count as equal; then the more accurate wins, or the served one."
     )
     alone = {rule: cost for rule in verdict.contenders if (cost := report.rules[rule].cost)}
