@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
+from statistics import median_high
 
 from python_calamine import CalamineSheet
 
@@ -111,7 +112,7 @@ def read_table(
     lines.sort(key=lambda found: (-_width(found[2]), found[1]))
     headers = [found for found in lines if is_header([*map(column_name, found[2])])]
     if not headers:
-        seen = f"Its widest row at the top has {listed(lines[0][2])}" if lines else "It is empty"
+        seen = f"It seems to have {listed(_likely_header(lines[0][0]))}" if lines else "It is empty"
         raise NoHeader(f"{path}: found no header row that fits. {seen}; it needs {expected}")
     if len(sheets := {layout.sheet for layout, *_ in headers}) > 1:
         raise SetupError(
@@ -128,6 +129,12 @@ def read_table(
 def listed(headings: Iterable[str]) -> str:
     names = [f'"{heading.strip()[:40]}"' for heading in headings if heading.strip()]
     return ", ".join(names[:_HEADINGS_SHOWN]) + (", …" if names[_HEADINGS_SHOWN:] else "")
+
+
+def _likely_header(layout: _Layout) -> list[str]:
+    """The first line that is as wide as most: no title, and no row with a stray separator."""
+    usual = median_high([width for _, cells in layout.top if (width := _width(cells))] or [0])
+    return next(cells for _, cells in layout.top if _width(cells) >= usual)
 
 
 def _layouts(path: Path, only: str | None) -> list[_Layout]:
