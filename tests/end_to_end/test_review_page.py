@@ -82,7 +82,7 @@ def test_a_reviewer_works_by_keyboard_and_typing_never_labels(serve, page):
     press(page, "Alt+s", then=2)
     press(page, "Alt+n", then=3)
     assert (given(service, ids[1]), given(service, ids[2])[0]) == (None, None)
-    page.keyboard.press("1")
+    page.keyboard.press("3")
     shows(page, "Nothing is waiting for you")
     assert_sound(page)
     assert service.metric("review_completions_total") == 3

@@ -1,7 +1,35 @@
+import csv
+import io
+import zipfile
+from datetime import datetime
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from service.errors import SetupError
-from service.files.datasets import read_examples
+from service.files.cells import escape, unescape
+from service.files.datasets import Columns, read_examples
+from tests.rig.files import shared
+
+ROWS = [("Ça ne démarre pas, “encore”", "crash"), ("5 € de trop", "refund")]
+
+
+def read(path, **columns):
+    rows = read_examples(path, labelled=True, columns=Columns(**columns))
+    return [(row.input, row.label) for row in rows]
+
+
+def write_workbook(path, **sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
 
 
 @pytest.mark.parametrize(
@@ -26,3 +54,71 @@ def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, name, text, messa
 def test_a_spreadsheets_cell_of_several_lines_is_one_input(tmp_path):
     (tmp_path / "a.tsv").write_text('text\tlabel\n"one\ntwo"\ta\n')
     assert [row.input for row in read_examples(tmp_path / "a.tsv", labelled=True)] == ["one\ntwo"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("plain_rows", [0, 20_000])
+def test_what_a_spreadsheet_saves_reads_as_it_was_typed(tmp_path, encoding, separator, plain_rows):
+    text, rows = io.StringIO(), [("only plain letters", "crash")] * plain_rows + ROWS
+    csv.writer(text, delimiter=separator).writerows([["Tickets"], [], ["Text", "Label"], *rows])
+    (tmp_path / "a.csv").write_bytes(text.getvalue().encode(encoding))
+    assert read(tmp_path / "a.csv") == rows
+
+
+def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
+    table = [[], [], [None, "Text", "Label"], [None, 404, True], [None, datetime(2026, 5, 1), 1.5]]
+    path = write_workbook(tmp_path / "a.xlsx", Notes=[["Exported in May"]], Tickets=table)
+    assert read(path) == [("404", "TRUE"), ("2026-05-01", "1.5")]
+    assert [row.line for row in read_examples(path, labelled=True)] == [4, 5]
+
+
+def test_two_sheets_that_fit_need_a_choice(tmp_path):
+    header = ["text", "label"]
+    path = write_workbook(tmp_path / "a.xlsx", May=[header, ROWS[0]], June=[header, ROWS[1]])
+    with pytest.raises(SetupError, match=r'"June", "May" each have such a table.*--sheet'):
+        read(path)
+    assert read(path, sheet="june") == ROWS[1:]
+
+
+def test_files_past_the_limits_are_refused_unread(tmp_path):
+    for name, size in (("a.xlsx", 64), ("a.csv", 512)):
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(size * 2**20 + 1)
+        with pytest.raises(SetupError, match=f"larger than {size} MiB"):
+            read(tmp_path / name)
+    with zipfile.ZipFile(tmp_path / "b.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", "")
+        archive.infolist()[0].file_size = 2**30
+    with pytest.raises(SetupError, match="unpacks to over 512 MiB"):
+        read(tmp_path / "b.xlsx")
+
+
+def test_rasas_entities_lose_their_markup(tmp_path):
+    (tmp_path / "nlu.yml").write_text(
+        "nlu:\n- intent: travel\n  examples: |\n    - fly to [Oslo](city)\n"
+        '    - to [Rome]{"entity": "city"}\n- synonym: Oslo\n  examples: |\n    - Christiania\n'
+    )
+    assert read(tmp_path / "nlu.yml") == [("fly to Oslo", "travel"), ("to Rome", "travel")]
+
+
+def test_the_files_that_others_export():
+    folder = shared("cases/files")
+    labels = {
+        "data-numbered-levels.csv": ["billing > refund", "tech > crash"],
+        "data-named-levels.csv": ["billing > refund", "tech > other"],
+        "rasa-nlu.yml": ["refund", "refund", "login", "login"],
+    }
+    assert {name: [label for _, label in read(folder / name)] for name in labels} == labels
+    assert all(text and label for text, label in read(folder / "tickets.xlsx"))
+    with pytest.raises(SetupError, match=r'"instruction", "intent", "response".*--text'):
+        read(folder / "data-other-heading.csv")
+    assert read(folder / "data-other-heading.csv", text=["instruction"])[1][1] == "login"
+
+
+@given(st.text("'=+-@ \t1.a", max_size=6))
+def test_a_cell_is_no_formula_and_reads_back_unchanged(cell):
+    written = escape(cell)
+    assert unescape(written) == cell
+    if written.lstrip().startswith(("=", "+", "-", "@")):
+        float(written)

@@ -182,3 +182,30 @@ def test_a_faulty_file_is_refused_with_its_place_and_remedy(tmp_path, name, text
 def test_public_taxonomies_load_as_published(name, nodes, leaves):
     taxonomy = load_taxonomy(shared(f"data/{name}"))
     assert (len(taxonomy.nodes), len(taxonomy.leaves)) == (nodes, leaves)
+
+
+ZENDESK = ["Billing > Invoice", "Billing > Refund", "Tech > Login"]
+EXPORTS = {
+    "id-before-path.txt": ["Garden > Hoses", "Garden > Spades", "Kitchen > Pans"],
+    "path-in-one-cell.csv": ZENDESK,
+    "double-colon.txt": ZENDESK,
+    "zendesk-field.csv": ZENDESK,
+    "ids-and-tiers.tsv": ZENDESK[:2],
+    "windows-1252.csv": ["Food > Bread", "Food > Crème"],
+    "utf-16.tsv": ["Food > Bread", "Food > Crème"],
+    "fenced.csv": ["billing > refund", "tech > login"],
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_another_tools_export_gives_its_tree(name):
+    leaves = load_taxonomy(shared(f"cases/files/{name}")).leaves
+    assert sorted(map(str, leaves)) == EXPORTS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("records-by-code.json", "records"), ("code-table.csv", '"parent"')]
+)
+def test_an_export_that_does_not_say_its_tree_is_refused(name, message):
+    with pytest.raises(SetupError, match=message):
+        load_taxonomy(shared(f"cases/files/{name}"))
