@@ -13,16 +13,26 @@ def uv(*arguments):
     subprocess.run([BIN / "uv", "-q", *map(str, arguments)], check=True)
 
 
+def install(folder, package):
+    uv("venv", "--python", sys.executable, folder)
+    uv("pip", "install", "--python", folder, "-c", ROOT / "requirements.txt", package)
+    return folder / "bin"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_serves_the_example(start, tmp_path, source):
+def test_an_install_serves_the_example_to_a_client_that_is_installed_alone(start, tmp_path, source):
     if source == "wheel":
         uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
-        (package,) = tmp_path.glob("*.whl")
+        (package,), client = tmp_path.glob("*.whl"), ROOT / "client"
     elif (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"
+        client = f"{package}#subdirectory=client"
     else:
         pytest.skip("needs a git checkout")
-    uv("venv", "--python", sys.executable, tmp_path / "env")
-    uv("pip", "install", "--python", tmp_path / "env", "-c", ROOT / "requirements.txt", package)
-    service = start(program=tmp_path / "env/bin/branchwise")
+    service = start(program=install(tmp_path / "env", package) / "branchwise")
     assert service.classify("I was charged twice")["label"] == "refund"
+    program = (
+        f"import branchwise as b; print(b.Client('{service.url}').classify('Refund me').label)"
+    )
+    python = install(tmp_path / "client", client) / "python"
+    assert subprocess.check_output([python, "-I", "-c", program], text=True) == "refund\n"
