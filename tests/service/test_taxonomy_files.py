@@ -160,6 +160,7 @@ def test_descriptions_and_examples_are_read(tmp_path):
         ("t.csv", "id,parent,name\n1,,a\n1,,b", 'line 3: id "1" is repeated from line 2'),
         ("t.csv", "billing,refund\ntech,crash", "found no header row"),
         ("t.csv", "level 1,level 2\na,b,c", "line 2: 3 cells under 2 columns"),
+        ("t.csv", "From,desk\npath,note\na > b,\na > c,", 'line 2: "path" may be a label, or'),
         ("t.txt", "a > b\na > > c", "line 2: .* has an empty level"),
         ("t.txt", " > ".join("a" * 40), "more than 32 levels deep"),
         ("t.txt", "привет мир и как дела".encode("cp1251"), "save it as UTF-8"),

@@ -158,9 +158,16 @@ def _from_paths(path: Path) -> NodeSpec | None:
     ]
     if len(found) != 1 or any(map(_is_path, table.headings)) or any(table.title_widths[1:]):
         return None
-    paths = PathCollector(path)
+    paths, (column,) = PathCollector(path), found
     for row in rows:
-        _describe(paths.add(row.line, split_path(row.cells[found[0]])), row)
+        _describe(paths.add(row.line, split_path(row.cells[column])), row)
+    if (first := label_name(rows[0].cells[column])) in paths.root.children and not (
+        paths.root.children[first].children
+    ):
+        raise SetupError(
+            f'{path}, line {rows[0].line}: "{first}" may be a label, or part of a title or header; '
+            'remove any title, and head the column of paths "level 1"'
+        )
     return paths.root
 
 
