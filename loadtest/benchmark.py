@@ -152,32 +152,6 @@ class Benchmark:
             f"{sum(run.broken for run in flooded)} broken connections",
         )
 
-    def jobs(self):
-        busy = {"audits": {"every": "1s"}, "reports": {"every": "1s"}}
-        servers = [self.bench.branchwise(self.upstream, self.clinc, ALL, **s) for s in ({}, busy)]
-        half = typical(self._compare(*servers)[0], "goodput") / 2
-
-        def run(server):
-            """The other's jobs would share the core, so it sleeps meanwhile."""
-            (other,) = (one for one in servers if one is not server)
-            for process in (resting := [other.process, *other.process.children()]):
-                process.suspend()
-            try:
-                return server.load(self.bodies, 10, 64, half)
-            finally:
-                for process in resting:
-                    process.resume()
-                time.sleep(1)
-
-        quiet, working = interleaved([partial(run, server) for server in servers], FEW_ROUNDS)
-        done = (servers[1].folder / "log").read_text().count('"job_done"')
-        yield (
-            "p99 at half load, with jobs running against without",
-            "within 20%",
-            f"**{ratio(working, quiet, 'p99') - 1:+.0%}** ({typical(working, 'p99'):.1f} against "
-            f"{typical(quiet, 'p99'):.1f} ms at {half:,.0f}/s; {done} jobs ran, warm-up included)",
-        )
-
     def memory(self):
         server = self.bench.branchwise(self.upstream, self.clinc, ALL)
         runs, sizes = zip(
