@@ -9,7 +9,7 @@ SMOLLM := .venv-llama/smollm2.gguf
 # The tests start hundreds of processes, which would each compile their imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help serve test test-peers lint bench bench-edits bench-embedded bench-litellm bench-memory bench-orders bench-record simulate dashboards lock
+.PHONY: help serve test test-peers lint bench bench-edits bench-embedded bench-files bench-litellm bench-memory bench-orders bench-record simulate dashboards lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -43,6 +43,9 @@ bench-embedded: $(READY) ## Measure the embedded model's accuracy and learning; 
 	$(BIN)/python -m loadtest.embedded $(DATA)
 	$(BIN)/python -m loadtest.learning $(DATA)
 	$(BIN)/python -m loadtest.training $(DATA)
+
+bench-files: $(READY) ## Measure a start from one file, and routing large files; DATA is the folder with CLINC150
+	$(BIN)/python -m loadtest.files $(DATA) $(ARGS)
 
 bench-memory: $(READY) ## Measure memory under abuse, and under a full house of legal requests
 	$(BIN)/python -m loadtest.memory $(ARGS)
