@@ -27,7 +27,9 @@ class AsyncClient:
         longest_wait: float = 10,
     ) -> None:
         headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
-        self._http = httpx.AsyncClient(base_url=url, headers=headers, timeout=timeout)
+        self._http = httpx.AsyncClient(
+            base_url=calls.base_url(url), headers=headers, timeout=timeout
+        )
         self._retries = calls.Retries(retries, longest_wait)
 
     async def __aenter__(self) -> Self:

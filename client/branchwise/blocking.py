@@ -32,7 +32,7 @@ class Client:
         longest_wait: float = 10,
     ) -> None:
         headers = {"authorization": f"Bearer {key.strip()}"} if key else {}
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._http = httpx.Client(base_url=calls.base_url(url), headers=headers, timeout=timeout)
         self._retries = calls.Retries(retries, longest_wait)
 
     def __enter__(self) -> Self:

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
@@ -62,6 +62,11 @@ class Retries:
         return min(asked + random.uniform(0, _FIRST_WAIT * 2**attempt), self.longest_wait)
 
 
+def base_url(url: str) -> str:
+    """As curl does, it takes a bare host for HTTP."""
+    return url if "://" in url else f"http://{url}"
+
+
 def classify(value: Input, options: Options) -> Call[Decision]:
     return Call("POST", "/classify", Decision.from_json, {"input": value, **options})
 
@@ -71,7 +76,9 @@ def batches(
 ) -> Iterator[Call[list[Decision | Problem]]]:
     if isinstance(items, str):
         raise TypeError("give a list of texts, or use `classify` for one")
-    requests = ({**options, **({"input": one} if isinstance(one, str) else one)} for one in items)
+    requests = (
+        {**options, **(one if isinstance(one, Mapping) else {"input": one})} for one in items
+    )
     while batch := list(islice(requests, _BATCH)):
         yield Call("POST", "/classify/batch", _results, {"items": batch})
 
@@ -123,4 +130,8 @@ def _results(found: Any) -> list[Decision | Problem]:
 
 def _as_text(value: object) -> str:
     """A datetime with no zone is local time, as it is elsewhere in Python."""
-    return value.astimezone().isoformat() if isinstance(value, datetime) else str(value)
+    if isinstance(value, datetime):
+        return value.astimezone().isoformat()
+    if not isinstance(value, str | int | date):
+        raise TypeError(f"a filter takes text, not {type(value).__name__}")
+    return str(value)

@@ -19,7 +19,7 @@ def test_each_call_blocking_and_async(serve):
     with Client(service.url) as client:
         one = client.classify("refund", segments={"tier": "free"}, reference="T&1")
         assert (one.path, one.accepted, one.coherence.agrees) == (["billing", "refund"], True, True)
-        many = client.batch([*["crash"] * 256, " ", {"input": "late", "reference": "T2"}])
+        many = client.batch([*["crash"] * 256, None, {"input": "late", "reference": "T2"}])
         assert [found.label for found in many[:256]] == ["crash"] * 256
         assert (type(many[256]), many[257].reference) == (branchwise.InvalidRequest, "T2")
         assert client.feedback(one.id, ["billing", "invoice"], by="desk").label == "invoice"
@@ -29,7 +29,7 @@ def test_each_call_blocking_and_async(serve):
         assert (stored.input, stored.feedback.by) == ("refund", "desk")
 
     async def go_on():
-        async with AsyncClient(service.url) as client:
+        async with AsyncClient(service.url.removeprefix("http://")) as client:
             assert (await client.classify("slow")).label == "slow"
             assert [found.label for found in await client.batch(["late"])] == ["late"]
             assert (await client.feedback(one.id, None)).label is None
