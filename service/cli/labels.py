@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from audits.report.words import plural
+from policies.taxonomy import loosen
 from service.config.schema import Config
 from service.domain.inputs import text_of
 from service.engine.predictor import Predictor
 from service.engine.snapshot import load_snapshot
+from service.errors import SetupError
 from service.files.writing import create, json_line, separator_for, table_line
 from service.store import index
 from service.store.base import Store
@@ -24,6 +26,10 @@ async def write_labels(
     config: Config, data_dir: Path, name: str | None, out: Path, none: str | None
 ) -> None:
     predictor, separator = load_snapshot(config).predictor(name), separator_for(out)
+    if none is not None and loosen(none) in {
+        loosen(leaf.name) for leaf in predictor.taxonomy.leaves
+    }:
+        raise SetupError(f'"{none}" is one of the labels; give --none another word')
     columns = [*dict.fromkeys([*_COLUMNS, *predictor.gates, *config.segments])]
     left_out, written = Counter[str](), 0
     async with opened(find_store(config, data_dir, must_exist=True)) as store:

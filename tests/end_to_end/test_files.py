@@ -91,6 +91,9 @@ def test_labels_are_written_as_a_file_that_reads_back(serve, tmp_path):
     header, first, _ = cells(tmp_path / "labels.csv")
     found = dict(zip(header, first, strict=True))
     assert (found["text"], found["labelled_by"], found["tier"]) == (f"'{FORMULA}", "'@desk", "free")
+    assert (
+        "one of the labels" in branchwise(*command, "a.csv", "--none", "Late", cwd=tmp_path).stderr
+    )
     branchwise(*command, "labels.jsonl", "--none", "junk", cwd=tmp_path)
     pairs = [(text, label or "junk") for text, label in truths.items()]
     for name, expected in (("labels.csv", pairs[:2]), ("labels.jsonl", pairs)):
