@@ -155,6 +155,10 @@ def classify(
         given = sys.stdin.read() if given == "-" else given
         asyncio.run(classify_once(load_config(config), data_dir, given, classifier, rule, segments))
     elif given is None and file and out:
+        if not config:
+            print(
+                "There is no branchwise.yaml here, so the bundled example is used.", file=sys.stderr
+            )
         columns = Columns(text or (), label or (), none, sheet)
         command = FileRouting(file, out, columns, classifier, rule, segments, concurrency)
         asyncio.run(command.run(load_config(config), data_dir))

@@ -17,7 +17,7 @@ from service.cli.outline import outline
 from service.config.backends import BackendConfig
 from service.domain.inputs import text_of
 from service.errors import SetupError
-from service.files.datasets import Columns, Example, read_rows
+from service.files.datasets import Columns, DataFile, Example, read_rows
 from service.files.writing import create, table_line
 from service.offline.starter import Starter, sort_rows, spec_of
 
@@ -43,7 +43,8 @@ _LEAST_TO_GROUP = 4
 def start_project(data: Path, columns: Columns, *, group: bool) -> None:
     if CONFIG.exists():
         raise SetupError(f"{CONFIG} exists, and is left as it is; run this in another folder")
-    rows = read_rows(data, labelled=True, columns=columns)
+    source = DataFile.open(data, columns, labelled=True)
+    rows = read_rows(source, labelled=True)
     try:
         starter = sort_rows(rows, columns)
         if max(map(len, starter.paths)) > MAX_DEPTH:
@@ -75,7 +76,12 @@ def start_project(data: Path, columns: Columns, *, group: bool) -> None:
     _write_new(str(CONFIG), _CONFIG.format(name=name, files=listed).encode())
 
     print(f"Read {plural(len(rows), 'row')} with {plural(len(taxonomy.leaves), 'label')}:")
-    print(*(f"  {line}" for line in outline(taxonomy)), *starter.notes, sep="\n")
+    print(
+        *(f"  {line}" for line in outline(taxonomy)),
+        *source.assumptions(),
+        *starter.notes,
+        sep="\n",
+    )
     if group:
         print(
             f"The parents are only proposed. Rename them, or move labels, in {files['taxonomy']}."
@@ -94,6 +100,8 @@ def start_project(data: Path, columns: Columns, *, group: bool) -> None:
     print(f"\nWrote {', '.join(written)}.")
     if not test_file:
         print("There is no test file, since no label has two different texts.")
+        if starter.off_topic:
+            print(f"So {plural(len(starter.off_topic), 'row')} that fit no label went unused.")
     print(
         "\nNext:", *(f"  {line}" for line in _next_commands(starter, test_file, columns)), sep="\n"
     )
@@ -147,7 +155,10 @@ def _as_yaml(spec: NodeSpec) -> bytes:
 def _as_table(rows: Sequence[tuple[Example, str]]) -> bytes:
     """With the file's other columns, by which an evaluation is sliced."""
     others = {name: None for row, _ in rows for name in row.segments}
-    headings = [f"input_{name}" if name in ("text", "label", "gold") else name for name in others]
+    headings = [
+        f"other_{name}" if name in ("text", "label", "gold", "input_label") else name
+        for name in others
+    ]
     lines = [[text_of(row.input), label, *map(row.segments.get, others)] for row, label in rows]
     header = table_line(["text", "label", *headings], ",")
     return header + b"".join(table_line(cells, ",") for cells in lines)
@@ -158,6 +169,7 @@ def _write_new(name: str, content: bytes) -> Path:
     usual = Path(name)
     names = (usual.with_stem(f"{usual.stem}-{n}") if n > 1 else usual for n in count(1))
     path = next(one for one in names if not one.exists())
-    with create(path) as file:
+    # The service may run as another user.
+    with create(path, 0o666) as file:
         file.write(content)
     return path

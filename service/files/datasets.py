@@ -11,11 +11,11 @@ import msgspec
 from policies.renames import leaf_by_any_name
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel, loosen
 from service.errors import SetupError
-from service.files import rasa
+from service.files import rasa, workbooks
 from service.files.columns import first_of, levels_in_data, split_path
 from service.files.documents import read_yaml
 from service.files.tables import Table, column_name, listed, read_table
-from service.files.text import check_size, read_lines
+from service.files.text import check_size, encoding_of, read_lines
 
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 
@@ -48,8 +48,10 @@ class Columns:
         return levels or _all_or_none([single], columns)
 
     def fits_nothing(self, example: "Example") -> bool:
-        spellings = map(loosen, (example.label, example.label_alone))
-        return self.none is not None and loosen(self.none) in spellings
+        """The value may also fill every level."""
+        levels = {*map(loosen, example.label.split(SEPARATOR))}
+        spellings = [{loosen(example.label)}, {loosen(example.label_alone)}, levels]
+        return self.none is not None and {loosen(self.none)} in spellings
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +104,9 @@ class DataFile:
     table: Table | None
 
     @staticmethod
-    def open(path: Path, columns: Columns, *, labelled: bool) -> "DataFile":
+    def open(path: Path, columns: Columns, *, labelled: bool, any_size: bool = False) -> "DataFile":
+        if not any_size:
+            check_size(path)
         if path.suffix.lower() in (*JSON_LINES, ".yml", ".yaml"):
             return DataFile(path, columns, None)
 
@@ -112,9 +116,17 @@ class DataFile:
                 columns.text_among(names) and (not needs_label or columns.label_among(names))
             )
 
-        return DataFile(
-            path, columns, read_table(path, is_header, _wanted(columns, labelled), columns.sheet)
-        )
+        table = read_table(path, is_header, partial(_wanted, columns, labelled), columns.sheet)
+        needed = [*columns.text_among(table.columns), *columns.label_among(table.columns)]
+        return DataFile(path, columns, table.with_distinct_headings(needed).unsplit())
+
+    def assumptions(self) -> Iterator[str]:
+        """What was taken for granted about the file, for its owner to check."""
+        if self.path.suffix.lower() not in workbooks.SUFFIXES:
+            if encoding_of(self.path) == "cp1252":
+                yield "It was read as Windows-1252. If accents look wrong, save it as UTF-8."
+        elif self.table and self.table.other_sheets:
+            yield f"Sheets without those columns were left out: {listed(self.table.other_sheets)}."
 
     def __iter__(self) -> Iterator[Record]:
         if self.table:
@@ -145,7 +157,9 @@ class DataFile:
             fields = {column_name(name): value for name, value in typed.items()}
             text, label = self.columns.text_among([*fields]), self.columns.label_among([*fields])
             missing = (
-                None if text else f"it has {listed(typed)}; it needs {_wanted(self.columns, False)}"
+                None
+                if text
+                else f"it has {listed(typed)}; it needs {_wanted(self.columns, False, [*fields])}"
             )
             yield self._record(number, typed, fields, text, label, missing)
 
@@ -180,7 +194,7 @@ class DataFile:
 
 def read_examples(path: Path, *, labelled: bool, columns: Columns = Columns()) -> list[Example]:
     """Every row, each of which must have a text, and a label if it is `labelled`."""
-    examples = read_rows(path, labelled=labelled, columns=columns)
+    examples = read_rows(DataFile.open(path, columns, labelled=labelled), labelled=labelled)
     for example in examples:
         if not example.input or (labelled and not example.label):
             empty = "label" if example.input else "text"
@@ -191,14 +205,13 @@ def read_examples(path: Path, *, labelled: bool, columns: Columns = Columns()) -
     return examples
 
 
-def read_rows(path: Path, *, labelled: bool, columns: Columns) -> list[Example]:
+def read_rows(file: DataFile, *, labelled: bool) -> list[Example]:
     """As `read_examples`, but a text or a label may be empty."""
-    check_size(path)
-    examples = []
-    for record in DataFile.open(path, columns, labelled=labelled):
+    examples, path = [], file.path
+    for record in file:
         problem = record.problem
-        if labelled and not columns.label and "gold" in record.example.segments:
-            problem = 'either "label" or "gold" could be the truth; rename one, or use --label'
+        if labelled and not file.columns.label and (rival := _rival_label(record.example)):
+            problem = f'either "label" or "{rival}" could be the truth; rename one, or use --label'
         if problem:
             raise SetupError(f"{path}, line {record.example.line}: {problem}")
         examples.append(record.example)
@@ -231,11 +244,22 @@ def _all_or_none(wanted: list[str], columns: Sequence[str]) -> list[str]:
     return wanted if all(name and name in columns for name in wanted) else []
 
 
-def _wanted(columns: Columns, labelled: bool) -> str:
-    """The columns that were looked for, and how to name others."""
-    names = [*(columns.text or ["text"]), *(columns.label or ["label"] * labelled)]
-    options = "--text COLUMN and --label COLUMN name" if len(names) > 1 else "--text COLUMN names"
-    return f"{listed(names)}. In a command, {options} others"
+def _rival_label(example: Example) -> str:
+    """In a routed file, "label" is the model's own answer."""
+    if {"input_label", "probability", "action"} <= example.segments.keys():
+        return "input_label"
+    return first_of(["gold"], [*example.segments])
+
+
+def _wanted(columns: Columns, labelled: bool, found: Sequence[str]) -> str:
+    """The columns that are missing, and how to name others."""
+    missing = {}
+    if not columns.text_among(found):
+        missing["--text"] = columns.text or ["text"]
+    if (labelled or columns.label) and not columns.label_among(found):
+        missing["--label"] = columns.label or ["label"]
+    names = [name for own in missing.values() for name in own if column_name(name) not in found]
+    return f"{listed(names)}. In a command, name a column with {' or '.join(missing)}"
 
 
 def _cell(value: object) -> str:

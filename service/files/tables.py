@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 from statistics import median_high
 
@@ -17,15 +17,23 @@ from service.files.cells import unescape
 from service.files.text import MAX_LINE_CHARACTERS, read_lines
 
 _SEPARATORS = ",\t;|"
+# ASCII's unit separator, which nobody types.
+_NO_SEPARATOR = "\x1f"
 _ROWS_ABOVE_HEADER = 30
 _HEADINGS_SHOWN = 20
 # A table that is pasted from a chat has fences around it, and in Markdown a rule under its header.
 FENCE = re.compile(r"```\w*")
 _RULE = re.compile(r":?-{3,}:?")
 
+_UNCLOSED = (
+    "a quoted cell is not closed where it should be; "
+    'put the whole cell in quotes, and write a quote inside it as ""'
+)
+
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
-_Records = Iterator[tuple[int, list[str]]]
+# The line, the cells, and why those can't be trusted.
+_Records = Iterator[tuple[int, list[str], str | None]]
 
 
 class NoHeader(SetupError):
@@ -66,6 +74,8 @@ class Table:
     # As they stand in the file, and as `column_name` spells them.
     headings: list[str]
     header_line: int
+    # A workbook's sheets that were passed over, since they have no such table.
+    other_sheets: list[str]
     _layout: _Layout
 
     @property
@@ -82,6 +92,29 @@ class Table:
         titles = takewhile(lambda found: found[0] < self.header_line, self._layout.top)
         return [_width(cells) for _, cells in titles]
 
+    def with_distinct_headings(self, needed: Collection[str]) -> "Table":
+        """A repeated heading gets a number, unless that would leave a needed column in doubt."""
+        headings, taken = [], set(self.columns)
+        seen = set[str]()
+        for heading in self.headings:
+            if (name := column_name(heading)) in seen and name:
+                if name in needed:
+                    where = f"{self.path}, line {self.header_line}"
+                    raise SetupError(f'{where}: column "{name}" is repeated; rename one')
+                number = next(n for n in count(2) if f"{name}_{n}" not in taken)
+                taken.add(f"{name}_{number}")
+                heading = f"{heading.strip()} {number}"
+            seen.add(name)
+            headings.append(heading)
+        return replace(self, headings=headings)
+
+    def unsplit(self) -> "Table":
+        """A text file of one column has no separator, so a comma in it is only a comma."""
+        if self.headings[1:] or self._layout.sheet:
+            return self
+        records = partial(_records, self.path, _NO_SEPARATOR)
+        return replace(self, _layout=replace(self._layout, records_after=records))
+
     def rows(self) -> Iterator[Row]:
         """It raises at one that has a problem."""
         for row in self.all_rows():
@@ -91,10 +124,10 @@ class Table:
 
     def all_rows(self) -> Iterator[Row]:
         names = [*map(column_name, self.headings)]
-        for line, typed in self._layout.records_after(self.header_line):
+        for line, typed, problem in self._layout.records_after(self.header_line):
             cells = [unescape(cell).strip() for cell in typed]
             if any(cells) and not (_repeats(names, cells) or _is_markup(cells)):
-                yield _row(line, names, cells, [*map(unescape, typed)])
+                yield _row(line, names, cells, [*map(unescape, typed)], problem)
 
 
 def column_name(heading: str) -> str:
@@ -103,27 +136,33 @@ def column_name(heading: str) -> str:
 
 
 def read_table(
-    path: Path, is_header: Callable[[Sequence[str]], bool], expected: str, sheet: str | None = None
+    path: Path,
+    is_header: Callable[[Sequence[str]], bool],
+    expected: Callable[[Sequence[str]], str],
+    sheet: str | None = None,
 ) -> Table:
-    """The table under the line that `is_header` accepts. Of a workbook, the sheet that has one."""
+    """The table under the line that `is_header` accepts. Of a workbook, the sheet that has one.
+
+    `expected` says what is wanted, given the columns that were found instead.
+    """
     layouts = _layouts(path, sheet)
     lines = [(layout, line, cells) for layout in layouts for line, cells in layout.top]
     # A title can look like a header, but the real one has the most columns.
     lines.sort(key=lambda found: (-_width(found[2]), found[1]))
     headers = [found for found in lines if is_header([*map(column_name, found[2])])]
     if not headers:
-        seen = f"It seems to have {listed(_likely_header(lines[0][0]))}" if lines else "It is empty"
-        raise NoHeader(f"{path}: found no header row that fits. {seen}; it needs {expected}")
+        likely = _likely_header(lines[0][0]) if lines else []
+        seen = f"It seems to have {listed(likely)}" if lines else "It is empty"
+        needed = expected([*map(column_name, likely)])
+        raise NoHeader(f"{path}: found no header row that fits. {seen}; it needs {needed}")
     if len(sheets := {layout.sheet for layout, *_ in headers}) > 1:
         raise SetupError(
             f"{path}: the sheets {listed(sorted(sheets))} each have such a table; "
             "choose one with --sheet, or save it as a file of its own"
         )
     layout, line, headings = headers[0]
-    table = Table(path, [*map(unescape, headings)], line, layout)
-    if repeated := next((name for name in table.columns if table.columns.count(name) > 1), None):
-        raise SetupError(f'{path}, line {line}: column "{repeated}" is repeated; rename one')
-    return table
+    others = [other.sheet for other in layouts if other.sheet != layout.sheet]
+    return Table(path, [*map(unescape, headings)], line, others, layout)
 
 
 def listed(headings: Iterable[str]) -> str:
@@ -143,10 +182,14 @@ def _layouts(path: Path, only: str | None) -> list[_Layout]:
         if only and not any(name.casefold() == only.casefold() for name in sheets):
             raise SetupError(f'{path}: there is no sheet "{only}"; it has {listed(sheets)}')
         return [
-            _Layout(name, ",", [*islice(rows(0), _ROWS_ABOVE_HEADER)], rows)
+            _Layout(
+                name,
+                ",",
+                [*islice(workbooks.rows_of(sheet), _ROWS_ABOVE_HEADER)],
+                partial(_sheet_records, sheet),
+            )
             for name, sheet in sheets.items()
             if name.casefold() == (only or name).casefold()
-            for rows in [partial(_sheet_records, sheet)]
         ]
     top = [*islice(read_lines(path), _ROWS_ABOVE_HEADER)]
     return [
@@ -156,7 +199,7 @@ def _layouts(path: Path, only: str | None) -> list[_Layout]:
 
 
 def _sheet_records(sheet: CalamineSheet, after: int) -> _Records:
-    return islice(workbooks.rows_of(sheet), after, None)
+    return ((line, cells, None) for line, cells in islice(workbooks.rows_of(sheet), after, None))
 
 
 def _split_each(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
@@ -167,29 +210,39 @@ def _split_each(lines: list[str], separator: str) -> list[tuple[int, list[str]]]
 def _records(path: Path, separator: str, after: int) -> _Records:
     # Tab-separated files rarely quote, so there a stray quote within a line is only text.
     bare = separator == "\t" and _has_stray_quotes(path)
+    last_line = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last_line
+        for text in islice(read_lines(path), after, None):
+            yield (last_line := text)
+
     reader = csv.reader(
-        islice(read_lines(path), after, None),
+        lines(),
         delimiter=separator,
         quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
         strict=True,
     )
-    line = after + 1
-    try:
-        for cells in reader:
-            if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                raise SetupError(
-                    f"{path}, line {line}: a quote here pairs with one on line "
-                    f"{after + reader.line_num}, and would swallow the rows between; "
-                    "remove it, or save the file as CSV"
-                )
-            yield line, cells
-            line = after + reader.line_num + 1
-    except csv.Error:
-        raise SetupError(
-            f"{path}, line {line}: a quoted cell is not closed where it should be; "
-            'put the whole cell in quotes, and write a quote inside it as ""'
-        ) from None
+    while True:
+        line = after + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            # Across lines, there is no telling where the next row begins.
+            if after + reader.line_num > line:
+                raise SetupError(f"{path}, line {line}: {_UNCLOSED}") from None
+            yield line, last_line.rstrip("\n").split(separator), _UNCLOSED
+            continue
+        if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+            raise SetupError(
+                f"{path}, line {line}: a quote here pairs with one on line "
+                f"{after + reader.line_num}, and would swallow the rows between; "
+                "remove it, or save the file as CSV"
+            )
+        yield line, cells, None
 
 
 def _has_stray_quotes(path: Path) -> bool:
@@ -220,9 +273,10 @@ def _is_markup(cells: list[str]) -> bool:
     )
 
 
-def _row(line: int, columns: list[str], cells: list[str], typed: list[str]) -> Row:
-    problem = None
-    if any(cells[len(columns) :]):
+def _row(
+    line: int, columns: list[str], cells: list[str], typed: list[str], problem: str | None
+) -> Row:
+    if not problem and any(cells[len(columns) :]):
         problem = (
             f"{len(cells)} cells under {len(columns)} columns; "
             "put quotes around a cell that holds the separator"

@@ -60,4 +60,7 @@ def encoding_of(path: Path) -> str:
 
 
 def _not_text(path: Path) -> SetupError:
-    return SetupError(f"{path}: this is not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8")
+    return SetupError(
+        f"{path}: this is not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8, "
+        "or name a workbook .xlsx"
+    )

@@ -1,11 +1,19 @@
 """The sheets of a workbook, with each cell as text."""
 
 import zipfile
-from collections.abc import Iterator
-from datetime import datetime, time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, time, timedelta
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from service.errors import SetupError
 from service.files.text import MAX_BYTES, check_size
@@ -32,26 +40,48 @@ def read_sheets(path: Path) -> dict[str, CalamineSheet]:
                 for one in workbook.sheets_metadata
                 if one.visible == SheetVisibleEnum.Visible
             ]
-            sheets = {
-                name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names
-            }
+            sheets = {name: workbook.get_sheet_by_name(name) for name in names}
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise SetupError(f"{path}: the workbook can't be read ({error}); save it as CSV") from None
     return {name: sheet for name, sheet in sheets.items() if sheet.height}
 
 
 def rows_of(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
-    """Each with the number that the spreadsheet shows."""
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        yield number, [*map(_as_shown, row)]
+    """Each with the number that the spreadsheet shows. A merged cell is in each of its rows."""
+    merges = _merges_down(sheet)
+    # By column: the last row of the merged cell that is in force there, and its text.
+    carried: dict[int, tuple[int, str]] = {}
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, row in enumerate(rows):
+        cells = [*map(_as_text, row)]
+        for column, (last, text) in carried.items():
+            if index <= last:
+                cells[column] = text
+        for column, last in merges.get(index, ()):
+            if 0 <= column < len(cells):
+                carried[column] = last, cells[column]
+        yield index + 1, cells
 
 
-def _as_shown(value: object) -> str:
+def _merges_down(sheet: CalamineSheet) -> dict[int, list[tuple[int, int]]]:
+    """By their first row: the column among those that are read, and the last row."""
+    _, margin = sheet.start or (0, 0)
+    merges = defaultdict(list)
+    with suppress(MergedCellsNotSupported):
+        for (first, column), (last, _) in sheet.merged_cell_ranges:
+            merges[first].append((column - margin, last))
+    return merges
+
+
+def _as_text(value: object) -> str:
     match value:
         case bool():
             return str(value).upper()
         case float():
-            return f"{value:.15g}"
+            return f"{value:.0f}" if value.is_integer() else f"{value:.15g}"
         case datetime() if value.time() == time():
             return value.date().isoformat()
+        case timedelta():
+            minutes, seconds = divmod(round(value.total_seconds()), 60)
+            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(value).replace("\r\n", "\n")

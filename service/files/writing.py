@@ -22,10 +22,10 @@ def separator_for(path: Path) -> str | None:
     return _SEPARATORS[path.suffix.lower()]
 
 
-def create(path: Path) -> BinaryIO:
-    """A new file for its owner alone, since it holds inputs."""
+def create(path: Path, mode: int = 0o600) -> BinaryIO:
+    """A new file. By default it is its owner's alone, since it holds inputs."""
     try:
-        return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
     except FileExistsError:
         raise SetupError(f"{path} exists, and is left as it is; move it, or name another") from None
     except OSError as error:

@@ -1,16 +1,16 @@
 import csv
 import io
 import zipfile
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 
 from service.errors import SetupError
 from service.files.cells import escape, unescape
-from service.files.datasets import Columns, read_examples
+from service.files.datasets import Columns, DataFile, read_examples
 from tests.rig.files import shared
 
 ROWS = [("Ça ne démarre pas, “encore”", "crash"), ("5 € de trop", "refund")]
@@ -41,6 +41,9 @@ def write_workbook(path, **sheets):
             "line 2: a quote here pairs with one on line 4",
         ),
         ("a.csv", "text,label,gold\nhello,a,b\n", 'either "label" or "gold"'),
+        ("a.csv", "text,input_label,label,probability,action\nhi,a,b,1,accept", '"input_label"'),
+        ("a.csv", "text,label,Text\nhello,a,b\n", '"text" is repeated'),
+        ("a.csv", "message,topic\nhello,a\n", 'it needs "label". In a command, .* with --label$'),
         ("a.jsonl", '{"text": 123, "label": "a"}', "must be a string or an object"),
         ("a.json", '[{"text": "hello", "label": "a"}]', "write JSON Lines"),
     ],
@@ -71,6 +74,32 @@ def test_a_workbooks_cells_read_as_they_are_shown(tmp_path):
     path = write_workbook(tmp_path / "a.xlsx", Notes=[["Exported in May"]], Tickets=table)
     assert read(path) == [("404", "TRUE"), ("2026-05-01", "1.5")]
     assert [row.line for row in read_examples(path, labelled=True)] == [4, 5]
+
+
+def test_merged_cells_long_numbers_durations_errors_and_another_sheet(tmp_path):
+    table = [["text", "l1", "l2"], [1234567890123456, "x", "a"], [timedelta(hours=30), None, "b"]]
+    table += [["#N/A", "y", "c"]]
+    rows = [[], *([None, *row] for row in table)]
+    path = write_workbook(tmp_path / "a.xlsx", May=rows, June=[["Body", "l1", "l2"]])
+    book = load_workbook(path)
+    book["May"].merge_cells("C3:C4")
+    book.save(path)
+    assert read(path) == [("1234567890123456", "x > a"), ("30:00:00", "x > b"), ("#N/A", "y > c")]
+    assert '"June"' in next(DataFile.open(path, Columns(), labelled=True).assumptions())
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('text\nHello, a; b\n"one, two"\n', [["Hello, a; b"], ["one, two"]]),
+        ("text;Note;Note\na;b;c\n", [["a", "b", "c"]]),
+        ('id;text\n1;"Urgent" refund\n2;b\n', [["1", '"Urgent" refund', "!"], ["2", "b"]]),
+    ],
+)
+def test_an_odd_row_or_heading_loses_no_cell(tmp_path, text, rows):
+    (tmp_path / "a.csv").write_text(text)
+    records = DataFile.open(tmp_path / "a.csv", Columns(), labelled=False)
+    assert [one.typed + ["!"] * bool(one.problem) for one in records] == rows
 
 
 def test_two_sheets_that_fit_need_a_choice(tmp_path):

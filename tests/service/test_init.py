@@ -64,6 +64,11 @@ def test_the_test_file_shares_no_text_with_the_examples(init, tmp_path):
     assert texts(tmp_path / "unlabelled.csv") == ["no label yet"]
 
 
+def test_none_may_fill_every_level(init):
+    rows = rows_for("x,a", "x,b", "junk,junk", "junk,")
+    assert init([["text", "l1", "l2"], *rows], none="junk") == ["x > a", "x > b"]
+
+
 def test_nothing_is_overwritten(init, tmp_path):
     (tmp_path / "test.csv").write_text("mine")
     init([["text", "label"], *rows_for("a", "b")], name="examples.csv")

@@ -1,6 +1,7 @@
 """A taxonomy written as a table: a row for each node, or a column for each level."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from policies.taxonomy import NodeSpec
@@ -34,7 +35,7 @@ _EXAMPLES = ("examples", "example")
 def spec_from_table(path: Path) -> NodeSpec:
     check_size(path)
     try:
-        table = read_table(path, is_header, _EXPECTED)
+        table = _read(path, is_header)
     except NoHeader:
         if spec := _from_paths(path):
             return spec
@@ -147,9 +148,14 @@ def _from_levels(path: Path, table: Table, levels: list[str]) -> NodeSpec:
     return paths.root
 
 
+def _read(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Table:
+    table = read_table(path, is_header, lambda _: _EXPECTED)
+    return table.with_distinct_headings(needed=table.columns)
+
+
 def _from_paths(path: Path) -> NodeSpec | None:
     """Whatever its headings are, where just one column holds paths such as `A > B`."""
-    table = read_table(path, any, _EXPECTED)
+    table = _read(path, any)
     rows = list(table.rows())
     found = [
         name
