@@ -40,7 +40,10 @@ def read_sheets(path: Path) -> dict[str, CalamineSheet]:
                 for one in workbook.sheets_metadata
                 if one.visible == SheetVisibleEnum.Visible
             ]
-            sheets = {name: workbook.get_sheet_by_name(name) for name in names}
+            merged = path.suffix.lower() != ".ods"  # the library can't read those of ODS
+            sheets = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=merged) for name in names
+            }
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise SetupError(f"{path}: the workbook can't be read ({error}); save it as CSV") from None
     return {name: sheet for name, sheet in sheets.items() if sheet.height}
