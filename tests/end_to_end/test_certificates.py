@@ -113,10 +113,10 @@ def test_a_certificate_that_nothing_watches_says_so(serve):
 
 def test_opening_an_item_by_its_id_does_not_make_it_evidence(serve):
     service = serve("--jobs", **ALL_CHECKED)
-    service.http.post("/review", data={"name": "x"})
+    service.submit("/sign-in", name="x")
     for decision in send(service, 60)[::4]:
         assert service.http.get(f"/review/{decision}").status_code == 200
-        service.http.post(f"/review/{decision}", data={"label": "late"})
+        service.submit(f"/review/{decision}", label="late")
     status = status_when(service, lambda s: s["labels"] and s["labels"]["unanswered"] == 45)
     assert (status["labels"]["spot_checks"], status["labels"]["volunteered"]) == (0, 15)
 

@@ -85,7 +85,7 @@ def test_slow_bodies_take_no_room_from_others(service):
 
 
 def test_a_few_requests_may_be_pipelined_but_not_thousands(service):
-    probe, last = b"GET /healthz HTTP/1.1\r\n\r\n", b"GET / HTTP/1.1\r\nconnection: close\r\n\r\n"
+    probe, last = b"GET /healthz HTTP/1.1\r\n\r\n", b"GET /x HTTP/1.1\r\nconnection: close\r\n\r\n"
     with connect(service, probe * 20 + last) as few:
         assert few.makefile("rb").read().count(b"HTTP/1.1 200") == 20
     with connect(service, probe * 2000 + last) as many, suppress(ConnectionResetError):

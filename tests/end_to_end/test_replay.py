@@ -1,5 +1,7 @@
 """A label keeps counting when the taxonomy, the wording or the model changes."""
 
+import html
+import re
 import sqlite3
 from contextlib import closing
 
@@ -70,12 +72,16 @@ def test_labels_of_a_split_node_go_back_to_review_and_count_as_wrong_meanwhile(s
     assert service.classify("refund card", store=False)["action"] == "review"
     assert "30 labels count as wrong until" in status["certificate"]["reason"]
     eventually(lambda: service.metric("review_backlog", lane="relabel") == 30)
-    service.http.post("/review", data={"name": "x"})
-    undone = service.http.get("/review").headers["location"]
-    for form in ({"label": "cash"}, {"undo": ""}):
-        service.http.post(undone, data=form)
-    assert 'It was labelled "refund"' in service.http.get(undone).text
-    for _ in range(29):
+    service.submit("/sign-in", name="x")
+    undone = service.submit("/review").headers["location"]
+    seen = re.search(r'name="seen" value="(.*?)"', service.http.get(undone).text)[1]
+    following = service.submit(undone, label="cash", seen=html.unescape(seen)).headers["location"]
+    when = re.search(r'name="undo" value="(.*?)"', service.http.get(following).text)[1]
+    service.submit(undone, undo=when)
+    assert "It was labelled <b><bdi>refund</bdi></b>" in service.http.get(undone).text
+    # The page has leased the next item too.
+    service.label(following.rpartition("/")[2], "card").raise_for_status()
+    for _ in range(28):
         item = next_item(service)
         assert item["candidates"][:2] == ["billing > refund > card", "billing > refund > cash"]
         service.label(item["id"], "card").raise_for_status()

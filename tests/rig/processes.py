@@ -170,6 +170,12 @@ class Service(Program):
     def label(self, decision_id, label, **fields):
         return self.http.post("/feedback", json={"id": decision_id, "label": label, **fields})
 
+    def submit(self, path, **fields):
+        """Post one of the console's forms."""
+        self.http.get("/sign-in")
+        token = self.http.cookies["branchwise_csrf"]
+        return self.http.post(path, data=fields | {"_csrf_token": token})
+
     def audit(self, **fields):
         """Ask for an audit, and wait for it to end."""
         started = self.http.post("/audits", json=fields)
