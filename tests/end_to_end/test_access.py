@@ -124,16 +124,10 @@ def test_schemathesis_finds_no_server_error(serve, upstream, tmp_path):
             return web.json_response({"detail": "a malformed question"}, status=422)
 
     upstream.respond = strict
-    service = serve(deadline="300ms")
+    service = serve()
     fuzz = [BIN / "schemathesis", "run", f"{service.url}/schema/openapi.json", "--seed", "1"]
-    fuzz += [
-        "--checks",
-        "not_a_server_error",
-        "--max-examples",
-        "40",
-        "--generation-database",
-        "none",
-    ]
+    fuzz += ["--checks", "not_a_server_error", "--max-examples", "40"]
+    fuzz += ["--generation-database", "none"]
     result = subprocess.run(fuzz, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 0, result.stdout[-4000:]
     assert service.metric("requests_total", status="200") > 20

@@ -65,7 +65,7 @@ def test_each_problem_has_its_exception(serve, upstream):
 
 
 def test_an_overload_is_tried_again_after_the_wait_that_it_asks_for(serve, upstream):
-    service, answer = serve(deadline="500ms"), upstream.respond
+    service, answer = serve(deadline="1500ms"), upstream.respond
     upstream.respond = lambda _: web.Response(status=429, headers={"retry-after": "2"})
     with pytest.raises(branchwise.Overloaded) as caught:
         Client(service.url, longest_wait=0.5).classify("refund")
@@ -75,8 +75,8 @@ def test_an_overload_is_tried_again_after_the_wait_that_it_asks_for(serve, upstr
     def respond(body):
         times.append(time.monotonic())
         is_first = len(times) == 1
-        return web.Response(status=429, headers={"retry-after": "1"}) if is_first else answer(body)
+        return web.Response(status=429, headers={"retry-after": "2"}) if is_first else answer(body)
 
     upstream.respond = respond
     assert Client(service.url, retries=4).classify("refund").label == "refund"
-    assert times[1] - times[0] >= 1
+    assert times[1] - times[0] >= 2

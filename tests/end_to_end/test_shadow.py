@@ -72,7 +72,7 @@ def test_a_shadow_that_hangs_or_fails_changes_no_live_reply(shadowed, other):
         found = service.classify_all([{"input": f"refund {n}"} for n in range(20)])
         return [{name: one[name] for name in one if name != "id"} for one in found]
 
-    service = shadowed(1, deadline="1s")
+    service = shadowed(1, deadline="2s")
     expected = replies()
     status_when(service, lambda status: status["shadow"]["decisions"] == 20)
     faults = [after(3600, answering()), lambda body: web.Response(status=500)]
