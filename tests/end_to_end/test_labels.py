@@ -188,18 +188,32 @@ def test_a_suspect_segment_gets_more_checks_and_is_flagged(serve):
         "segments": {"customer": {"max_values": 9}},
         "review": {"spot_checks": 0.1},
     }
+    service = serve("--jobs", **settings)
 
-    def work_through(service):
+    def send_traffic():
         customers = ["hole", *["fine"] * 7] * 20
         items = [{"input": f"refund {name}", "segments": {"customer": name}} for name in customers]
-        service.classify_all(items)
+        return service.classify_all(items)
+
+    def review():
+        """Yields the input of each item, once it is labelled."""
         while item := service.http.post("/review/next").json()["item"]:
             service.label(item["id"], "late" if "hole" in item["input"] else "refund")
+            yield item["input"]
+
+    def extra_chances():
+        found = service.get("/decisions?segment=customer:hole&limit=1000")["decisions"]
+        checks = [one["review"] for one in found if one.get("review")]
+        return {one["chance"] for one in checks if one["reason"] == "segment_check"}
+
+    def work_through():
+        send_traffic()
+        list(review())
         return status_when(service, lambda status: not status["labels_pending"])
 
-    service = serve("--jobs", **settings)
-    eventually(lambda: work_through(service) and service.metric("slice_worse", segment="hole"))
-    found = service.get("/decisions?segment=customer:hole&limit=1000")["decisions"]
-    checks = [one["review"] for one in found if one.get("review")]
-    assert {one["chance"] for one in checks if one["reason"] == "segment_check"} == {0.55}
-    assert work_through(service)["labels"]["spot_checks"] == service.metric("spot_checks_total")
+    # One wrong label makes a suspect. More could flag it at once, and so end its extra checks.
+    eventually(lambda: send_traffic() and "refund hole" in review())
+    status_when(service, lambda status: not status["labels_pending"])
+    assert eventually(lambda: send_traffic() and extra_chances()) == {0.55}
+    eventually(lambda: work_through() and service.metric("slice_worse", segment="hole"))
+    assert work_through()["labels"]["spot_checks"] == service.metric("spot_checks_total")
