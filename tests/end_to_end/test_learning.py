@@ -90,9 +90,14 @@ def test_auto_is_certified_on_unseen_labels_and_outlives_an_erasure_and_an_edit(
 
     for one in ids[:20]:
         service.http.delete(f"/decisions/{one}")
-    served = learning_when(service, lambda one: one["served"]["id"] != first["id"])["served"]
-    assert served["labelled"] <= len(ids) - 20 - 50
-    assert not served["has_erased_input"]
+
+    def is_without_them(learning):
+        """A model that was trained between two of the erasures may come first."""
+        served = learning["served"]
+        is_new = served["id"] != first["id"] and not served["has_erased_input"]
+        return is_new and served["labelled"] <= len(ids) - 20 - 50
+
+    learning_when(service, is_without_them)
     assert is_right_and_certified(service)
 
     write_config(tmp_path, "propose", [*TOPICS, "delta"], policy)
