@@ -37,7 +37,7 @@ _NODES_NAMED = 8
 # Stored versions have this in their hash, whatever their backend.
 _TEMPERATURE_HASHED = 0.05
 # Raised with any change to how a model is trained, so that stored weights are made again.
-_TRAINING_METHOD = 1
+_TRAINING_METHOD = 2
 
 
 class Classifier(Predictor):

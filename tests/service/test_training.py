@@ -108,3 +108,14 @@ async def test_a_few_unlabelled_texts_leave_the_probabilities_near_the_accuracy(
     found = await accuracy.decide_all(config, rows[::10])
     right = [one.leaf.name == row.label for one, row in zip(found, rows[::10], strict=True)]
     assert np.mean([one.probability for one in found]) == pytest.approx(np.mean(right), abs=0.12)
+
+
+async def test_guessed_labels_alone_never_make_it_certain(tmp_path):
+    texts = [f"{start} refund {n}" for start in ("I want a", "send my") for n in range(20)]
+    (tmp_path / "inbox.csv").write_text("\n".join(["text", *texts, "where is my delivery"]))
+    async with deciding(config_for(tmp_path, ["refund", "delivery"])) as decide:
+        assert (await decide("refund")).probability > 0.9995
+    config = config_for(tmp_path, ["refund", "delivery"], unlabelled="inbox.csv")
+    async with deciding(config) as decide:
+        # Each of the two logits is log 2 + 3 from their mean.
+        assert (await decide("refund")).probability == pytest.approx(0.9994, abs=0.0001)

@@ -42,6 +42,8 @@ class Model:
     floors: Vectors
     # For each leaf: whether its own texts refuse things, as those of "cancel" may.
     refuses: Array
+    # How far the best logit may be above the mean. Beyond that, all are scaled down.
+    greatest_lead: float
 
     def logits(self, vectors: Vectors, windows: Sequence[Window]) -> Vectors:
         """Each column scores as in the window that suits it best."""
@@ -54,7 +56,8 @@ class Model:
                 added = np.bincount(self.ngram_columns[known], self.ngram_weights[known], len(row))
                 row += added / np.sqrt(len(own))
         best: Vectors = logits.max(axis=0)
-        return best
+        lead = float(best.max() - best.mean())
+        return best * (self.greatest_lead / lead) if lead > self.greatest_lead else best
 
     def is_far(self, vectors: Vectors) -> bool:
         return bool((vectors @ self.centroids.T < self.floors).all())

@@ -21,6 +21,9 @@ from service.backends.local.texts import Labelled, Text
 # Where no example can be held out to fit it, the logits are scaled so that a column's weights have
 # this mean length: without unlabelled texts, and with them.
 _LENGTH, _LENGTH_WITH_GUESSES = 19, 12
+# A whole cluster may be guessed wrongly, and its texts then score as high as any. So with guesses
+# and no fitted scale, the best label has at most these log odds against all others at the mean.
+_LOG_ODDS_WITH_GUESSES = 3
 # The floor of closeness with no examples, and with two or more for each label.
 _FLOORS = 0.29, 0.39
 # A leaf with so many examples has the whole of the fitted floor.
@@ -29,7 +32,7 @@ _EXAMPLES_FOR_FLOOR = 5
 _BELOW_FLOOR = 0.04
 # As many held-out examples as count equally with the above: for the scale, and for the floor.
 _TRUSTED_FOR_SCALE, _TRUSTED_FOR_FLOOR = 30, 150
-_FOLDS, _ENOUGH_HELD_OUT = 5, 600
+_FOLDS, _ENOUGH_HELD_OUT, _EXAMPLES_TO_CALIBRATE = 5, 600, 10
 # Folds after the first stop once they have trained on so many rows times columns.
 _FOLD_CELLS = 3 * 10**6
 # With so many examples for each label, unlabelled texts add nothing.
@@ -101,6 +104,7 @@ def train(
     if temperature:
         # It divides cosines, as it would with columns of length 1.
         scale = 1 / temperature / found.length
+    is_guessed = helps and len(examples) < _EXAMPLES_TO_CALIBRATE and not temperature
     (used,) = np.diff(found.ngram_weights.indptr).nonzero()
     lexical = found.ngram_weights[used]
     refusing = targets.T @ np.array([one.text.refuses for one in labelled], np.float32)
@@ -115,6 +119,7 @@ def train(
         centroids_of(rows[: len(labelled)], targets)[:leaves],
         _floors(problem, floor, np.array([one.start for one in labelled if one.is_example], int)),
         (refusing >= _REFUSING_SHARE * targets.sum(axis=0))[:leaves],
+        np.log(columns) + _LOG_ODDS_WITH_GUESSES if is_guessed else np.inf,
     )
 
 
@@ -149,7 +154,7 @@ def _calibrate(
     """The scale of the logits and the floor of closeness, by cross-validation on the examples."""
     scale = problem.scale(found, _LENGTH if problem.graph is None else _LENGTH_WITH_GUESSES)
     floor = problem.floor(len(examples))
-    if len(examples) < 2 * _FOLDS:
+    if len(examples) < _EXAMPLES_TO_CALIBRATE:
         return scale, floor
     truths = np.array([one.start for one in labelled])
     # Sorted by label, so that each fold takes its share of every label.
