@@ -1,6 +1,5 @@
 """Tables as people save them: a workbook or any separator, a title on top, empty rows."""
 
-import csv
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,26 +13,14 @@ from python_calamine import CalamineSheet
 from service.errors import SetupError
 from service.files import workbooks
 from service.files.cells import unescape
-from service.files.text import MAX_LINE_CHARACTERS, read_lines
+from service.files.delimited import NO_SEPARATOR, SEPARATORS, Records, read_records, split_each
+from service.files.text import read_lines
 
-_SEPARATORS = ",\t;|"
-# ASCII's unit separator, which nobody types.
-_NO_SEPARATOR = "\x1f"
 _ROWS_ABOVE_HEADER = 30
 _HEADINGS_SHOWN = 20
 # A table that is pasted from a chat has fences around it, and in Markdown a rule under its header.
 FENCE = re.compile(r"```\w*")
 _RULE = re.compile(r":?-{3,}:?")
-
-_UNCLOSED = (
-    "a quoted cell is not closed where it should be; "
-    'put the whole cell in quotes, and write a quote inside it as ""'
-)
-
-csv.field_size_limit(MAX_LINE_CHARACTERS)
-
-# The line, the cells, and why those can't be trusted.
-_Records = Iterator[tuple[int, list[str], str | None]]
 
 
 class NoHeader(SetupError):
@@ -63,7 +50,7 @@ class _Layout:
     separator: str
     # Its first lines, each split by itself.
     top: list[tuple[int, list[str]]]
-    records_after: Callable[[int], _Records]
+    records_after: Callable[[int], Records]
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +99,7 @@ class Table:
         """A text file of one column has no separator, so a comma in it is only a comma."""
         if self.headings[1:] or self._layout.sheet:
             return self
-        records = partial(_records, self.path, _NO_SEPARATOR)
+        records = partial(read_records, self.path, NO_SEPARATOR)
         return replace(self, _layout=replace(self._layout, records_after=records))
 
     def rows(self) -> Iterator[Row]:
@@ -193,65 +180,13 @@ def _layouts(path: Path, only: str | None) -> list[_Layout]:
         ]
     top = [*islice(read_lines(path), _ROWS_ABOVE_HEADER)]
     return [
-        _Layout("", separator, _split_each(top, separator), partial(_records, path, separator))
-        for separator in _SEPARATORS
+        _Layout("", separator, split_each(top, separator), partial(read_records, path, separator))
+        for separator in SEPARATORS
     ]
 
 
-def _sheet_records(sheet: CalamineSheet, after: int) -> _Records:
+def _sheet_records(sheet: CalamineSheet, after: int) -> Records:
     return ((line, cells, None) for line, cells in islice(workbooks.rows_of(sheet), after, None))
-
-
-def _split_each(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    readers = (csv.reader([line], delimiter=separator, skipinitialspace=True) for line in lines)
-    return [(number, next(reader, [])) for number, reader in enumerate(readers, 1)]
-
-
-def _records(path: Path, separator: str, after: int) -> _Records:
-    # Tab-separated files rarely quote, so there a stray quote within a line is only text.
-    bare = separator == "\t" and _has_stray_quotes(path)
-    last_line = ""
-
-    def lines() -> Iterator[str]:
-        nonlocal last_line
-        for text in islice(read_lines(path), after, None):
-            yield (last_line := text)
-
-    reader = csv.reader(
-        lines(),
-        delimiter=separator,
-        quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-        strict=True,
-    )
-    while True:
-        line = after + reader.line_num + 1
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            # Across lines, there is no telling where the next row begins.
-            if after + reader.line_num > line:
-                raise SetupError(f"{path}, line {line}: {_UNCLOSED}") from None
-            yield line, last_line.rstrip("\n").split(separator), _UNCLOSED
-            continue
-        if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-            raise SetupError(
-                f"{path}, line {line}: a quote here pairs with one on line "
-                f"{after + reader.line_num}, and would swallow the rows between; "
-                "remove it, or save the file as CSV"
-            )
-        yield line, cells, None
-
-
-def _has_stray_quotes(path: Path) -> bool:
-    try:
-        for _ in csv.reader(read_lines(path), delimiter="\t", strict=True):
-            pass
-    except csv.Error:
-        return True
-    return False
 
 
 def _width(cells: Sequence[str]) -> int:
