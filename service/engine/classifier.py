@@ -11,7 +11,7 @@ from audits import trials
 from audits.flips import OrderCosts
 from audits.observations import RuleScores, score_rules
 from policies.answers import Masses, best, by_node
-from policies.inputs import Doubt, text_key
+from policies.inputs import Doubt
 from policies.presentation import Presentation
 from policies.questions import Question, Questionnaire
 from policies.rules import RULES, Plan, Rule
@@ -23,6 +23,7 @@ from service.backends.packing import fits, most_options, most_tokens
 from service.config.policy import MOST_ORDERS, Expand
 from service.config.schema import Config
 from service.domain.decisions import Reason, Versions
+from service.engine import classifier_notes
 from service.engine.context import DecisionContext
 from service.engine.costs import CostEstimate, Timing, cost, typical_cost
 from service.engine.limits import check_limits
@@ -33,7 +34,6 @@ from service.engine.sources import Source, Trained
 from service.engine.versions import hash_versions
 from service.errors import InvalidRequest, SetupError
 
-_NODES_NAMED = 8
 # Stored versions have this in their hash, whatever their backend.
 _TEMPERATURE_HASHED = 0.05
 # Raised with any change to how a model is trained, so that stored weights are made again.
@@ -82,7 +82,8 @@ class Classifier(Predictor):
         )
         # With one level, the flat question is a node's own, and is asked in groups if it must be.
         self.flat_fits = taxonomy.levels == 1 or self.presentation.fits(self.questionnaire.flat)
-        self._split = {
+        # By question id, the nodes that are asked in groups.
+        self.split_nodes = {
             question.id: str(node) or "the top level"
             for node, question in self.questionnaire.by_node.items()
             if self.presentation.is_split(question)
@@ -95,7 +96,7 @@ class Classifier(Predictor):
         asks_scope = any(policy.out_of_scope != "off" for policy in self.configured_policies)
         self.learns = backend.capabilities.learns
         self.learns_from_labels = self.learns and self.config.learn != "off"
-        self._scope: list[Question] = (
+        self.scope_questions: list[Question] = (
             [scope_question(self.questionnaire)] if asks_scope and not self.learns else []
         )
         # Without any weights that were trained on reviewers' labels.
@@ -139,7 +140,7 @@ class Classifier(Predictor):
             share = 0 if context.call_context.background else context.policy(self.name).coherence
             measured = random.random() < share
         plan = self.plan(rule, expand, measured)
-        result = await session.decide(plan, self._scope)
+        result = await session.decide(plan, self.scope_questions)
         doubt, policy = self._doubt(session), context.policy(self.name)
         reason: Reason | None = "truncated" if session.truncated else policy.heeds(doubt)
         return Prediction(
@@ -153,7 +154,7 @@ class Classifier(Predictor):
             warnings=[*session.warnings()],
             opened_fully=plan.opens_everything,
             doubt=doubt,
-            split=[name for asked, name in self._split.items() if asked in session.raw],
+            split=[name for asked, name in self.split_nodes.items() if asked in session.raw],
             rejected=reason == "out_of_scope" and policy.out_of_scope == "reject",
         )
 
@@ -174,12 +175,12 @@ class Classifier(Predictor):
         if any(policy.auto for policy in self.configured_policies):
             lazily = sum(self.typical_cost(rule, "all", True).questions for rule in self.rules)
             return (
-                self._tree_questions + 2 * self._flat_questions if self._tree_fits else ceil(lazily)
+                self._tree_questions + 2 * self._flat_questions if self.tree_fits else ceil(lazily)
             )
         return self.questions_per_decision()
 
     async def score(self, context: DecisionContext, gold: str | None) -> RuleScores:
-        session = await self._ask_ahead(context, whole_tree=self._tree_fits)
+        session = await self._ask_ahead(context, whole_tree=self.tree_fits)
         results = {
             rule: await session.decide(self.plan(rule, "all", rule == "marginal"))
             for rule in self.rules
@@ -205,12 +206,12 @@ class Classifier(Predictor):
             return self.questions_per_decision() + flat
         runoff = any(policy.rule == "runoff" for policy in self.configured_policies)
         final = self.presentation.count(self.questionnaire.coarse)
-        return self._tree_questions + flat + runoff * final if self._tree_fits else None
+        return self._tree_questions + flat + runoff * final if self.tree_fits else None
 
     def questions_per_decision(self) -> int:
         """Under the costliest of its policies, without coherence."""
         costs = (self.typical_cost(one.rule, one.expand, False) for one in self.configured_policies)
-        return ceil(max(cost.questions for cost in costs)) + len(self._scope)
+        return ceil(max(cost.questions for cost in costs)) + len(self.scope_questions)
 
     def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
         """A lazy search opens one branch, so other candidates come from the flat answer, if any."""
@@ -272,45 +273,13 @@ class Classifier(Predictor):
         return Timing(rule, context.usage.input_tokens or None, session.waited)
 
     def describe(self) -> Iterator[str]:
-        taxonomy = self.taxonomy
-        yield (
-            f"{len(taxonomy.leaves):,} leaves among {len(taxonomy.nodes):,} nodes, "
-            f"{max(len(leaf.path) for leaf in taxonomy.leaves)} deep, "
-            f"{max(len(node.children) for node in taxonomy.branching_nodes)} at the widest"
-        )
-        yield f'backend "{self.backend_name}" ({self.backend.kind}), wording {self.wording}'
-        yield from (f"{policy.applies}: {policy}" for policy in self.configured_policies)
-        if self._scope:
-            yield "one more question asks whether the input fits any label"
-        if self.learns:
-            examples = sum(len(node.examples) for node in taxonomy.nodes)
-            unlabelled = f"{len(self.source.unlabelled):,} unlabelled texts"
-            yield f"trained on {examples:,} examples and {unlabelled}; learn: {self.config.learn}"
-        if shadow := self.config.shadow:
-            yield f'"{shadow.classifier}" shadows {shadow.share * 100:g}% of its decisions'
-        if (orders := self.presentation.orders) > 1:
-            how_many = "all its" if orders == MOST_ORDERS else f"up to {orders}"
-            yield f"each question is asked in {how_many} option orders, which the costs include"
-        if names := [*self._split.values()]:
-            more = f" and {len(names) - _NODES_NAMED} more" if names[_NODES_NAMED:] else ""
-            yield f"too wide, so asked in groups: {', '.join(names[:_NODES_NAMED])}{more}"
-        if not self.flat_fits:
-            yield "the flat question doesn't fit, so coherence is measured among finalists"
-        if self.configured_policies.default.expand == "all" and not self._tree_fits:
-            yield "the tree is over the question budget, so it is searched as needed"
+        return classifier_notes.describe(self)
 
     def warnings(self) -> Iterator[str]:
-        if self.config.policy.orders != 1 and self.presentation.orders == 1:
-            yield f'in "{self.name}", orders has no effect: the backend ignores option order'
-        owners: dict[str, Node] = {}
-        for leaf in self.taxonomy.leaves:
-            for text in leaf.examples:
-                if (first := owners.setdefault(text_key(text), leaf)) is not leaf:
-                    both = f'both "{first}" and "{leaf}"'
-                    yield f'in "{self.name}", the example {text[:80]!r} is under {both}'
+        return classifier_notes.warnings(self)
 
     @property
-    def _tree_fits(self) -> bool:
+    def tree_fits(self) -> bool:
         return self.plan("marginal", "all", True).tree_fits
 
     @property
@@ -326,7 +295,9 @@ class Classifier(Predictor):
     async def _ask_ahead(self, context: DecisionContext, *, whole_tree: bool) -> BackendSession:
         """Ask in one round what the rules would ask in several."""
         session, flat = self.session(context), self.flat_fits
-        await session.ask(self.questionnaire.first_round(flat=flat, tree=whole_tree) + self._scope)
+        await session.ask(
+            self.questionnaire.first_round(flat=flat, tree=whole_tree) + self.scope_questions
+        )
         return session
 
     def _versions(self, trained: Trained | None) -> Versions:
@@ -339,12 +310,12 @@ class Classifier(Predictor):
             model += [self.presentation.orders]
         if backend.wire_settings:
             model += [backend.wire_settings]
-        if self._split:
+        if self.split_nodes:
             model += [most_options(backend.limits), str(most_tokens(backend.limits))]
         return hash_versions(
             self.taxonomy.version,
             self.questionnaire.version,
-            model + [question.instructions for question in self._scope],
+            model + [question.instructions for question in self.scope_questions],
             [backend.url, backend.decimals, self._finalists, self.flat_fits],
             self.config.policy,
         )

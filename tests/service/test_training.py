@@ -117,5 +117,5 @@ async def test_guessed_labels_alone_never_make_it_certain(tmp_path):
         assert (await decide("refund")).probability > 0.9995
     config = config_for(tmp_path, ["refund", "delivery"], unlabelled="inbox.csv")
     async with deciding(config) as decide:
-        # Each of the two logits is log 2 + 3 from their mean.
-        assert (await decide("refund")).probability == pytest.approx(0.9994, abs=0.0001)
+        # Each of the two logits is log 2 + 2.5 from their mean.
+        assert (await decide("refund")).probability == pytest.approx(0.9983, abs=0.0001)

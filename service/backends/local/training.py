@@ -20,10 +20,10 @@ from service.backends.local.texts import Labelled, Text
 
 # Where no example can be held out to fit it, the logits are scaled so that a column's weights have
 # this mean length: without unlabelled texts, and with them.
-_LENGTH, _LENGTH_WITH_GUESSES = 19, 12
+_LENGTH, _LENGTH_WITH_GUESSES = 19, 15
 # A whole cluster may be guessed wrongly, and its texts then score as high as any. So with guesses
 # and no fitted scale, the best label has at most these log odds against all others at the mean.
-_LOG_ODDS_WITH_GUESSES = 3
+_LOG_ODDS_WITH_GUESSES = 2.5
 # The floor of closeness with no examples, and with two or more for each label.
 _FLOORS = 0.29, 0.39
 # A leaf with so many examples has the whole of the fitted floor.
