@@ -41,19 +41,21 @@ def certify(
     max_error: float,
     from_file: Sequence[Check] = (),
     unsettled: Sequence[Check] = (),
+    risk: float = RISK,
 ) -> Certificate:
     """The certificate that a uniform sample gives, in the order that it was handed out.
 
     A file gets one test with the whole risk, and its rows carry the time of its adoption. If that
     finds a threshold, `checks` only monitor it. After a revocation, testing starts again on the
     decisions made since. `unsettled` checks follow a gap, so they can revoke but not certify.
+    `risk` is what the tests of `checks` share.
     """
-    certificate = _certify(checks, max_error, from_file, unsettled)
+    certificate = _certify(checks, max_error, from_file, unsettled, risk)
     skipped = sum(check.skipped for check in (*checks, *unsettled))
     if not skipped:
         return certificate
     answered, later = ([c for c in part if not c.skipped] for part in (checks, unsettled))
-    without = _certify(answered, max_error, from_file, later)
+    without = _certify(answered, max_error, from_file, later, risk)
     note = f"{skipped:,} items that reviewers skipped count as wrong"
     note = "1 item that reviewers skipped counts as wrong" if skipped == 1 else note
     if certificate.threshold is None and without.threshold is not None:
@@ -99,16 +101,17 @@ def _certify(
     max_error: float,
     from_file: Sequence[Check],
     unsettled: Sequence[Check],
+    risk: float,
 ) -> Certificate:
     by_time = sorted([*checks, *unsettled], key=attrgetter("time"))
-    passed = _test_file(from_file, max_error) or _test_as_labels_come(checks, max_error)
+    passed = _test_file(from_file, max_error) or _test_as_labels_come(checks, max_error, risk)
     revoked = False
     while passed:
         last_checked, drift = _watch(passed, by_time, max_error)
         if max(drift) < log(_ODDS_TO_REVOKE):
             return replace(_granted(passed, last_checked), drift=drift)
         checks, revoked = [check for check in checks if check.time > last_checked], True
-        passed = _test_as_labels_come(checks, max_error)
+        passed = _test_as_labels_come(checks, max_error, risk)
     return _withheld(checks, max_error, from_file, revoked=revoked)
 
 
@@ -117,13 +120,13 @@ def _test_file(rows: Sequence[Check], max_error: float) -> list[_Passed]:
     return [] if threshold is None else [_Passed(threshold, rows, rows[0].time, "rows of a file")]
 
 
-def _test_as_labels_come(checks: Sequence[Check], max_error: float) -> list[_Passed]:
+def _test_as_labels_come(checks: Sequence[Check], max_error: float, risk: float) -> list[_Passed]:
     """Each test that found a lower threshold than those before it."""
     passed: list[_Passed] = []
     for number, basis in enumerate(_samples_tested(checks, max_error)):
-        risk = RISK * _RISK_SPENT * (1 - _RISK_SPENT) ** number
+        spent = risk * _RISK_SPENT * (1 - _RISK_SPENT) ** number
         # In a small sample, a threshold that allows three errors would accept nearly all of it.
-        found = threshold_for(basis, max_error, risk, min(number, ALLOWED_ERRORS))
+        found = threshold_for(basis, max_error, spent, min(number, ALLOWED_ERRORS))
         if found is not None and found < (passed[-1].threshold if passed else inf):
             passed.append(_Passed(found, basis, max(check.time for check in basis)))
     return passed

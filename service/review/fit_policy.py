@@ -13,6 +13,7 @@ from policies.certification import absorb, certify
 from policies.learned import EVERYONE, Certificate, LearnedPolicy, RuleChoice
 from policies.models import name_models
 from policies.rules import Rule
+from policies.thresholds import RISK
 from service.domain.review import AdoptedFile
 from service.engine.classifier import Classifier
 from service.engine.policy import ResolvedPolicy
@@ -28,6 +29,8 @@ from service.review.samples import (
 )
 
 _OTHER_MODELS_CERTIFIED = 3
+# One trained model after another tries the same held-out labels, and the luckiest is promoted.
+_RISK_OF_A_TRAINED_MODEL = RISK / 5
 
 
 def fit_policies(
@@ -127,6 +130,7 @@ def _certify(
     predictor: Predictor, policy: ResolvedPolicy, samples: list[Sample]
 ) -> dict[str, dict[str, Certificate]]:
     assert policy.max_error
+    is_trained = any(classifier.trained for classifier in predictor.classifiers)
     groups = defaultdict(list)
     for sample in samples:
         if check := sample.check(predictor, policy):
@@ -138,8 +142,11 @@ def _certify(
             policy.max_error,
             from_file=[check for one, check in own if not one.reason],
             unsettled=[check for one, check in own if not one.settled],
+            risk=_RISK_OF_A_TRAINED_MODEL if is_trained else RISK,
         )
         notes = _notes([one for one, _ in own])
+        if is_trained and all(one.reason for one, _ in own):
+            notes += "; a trained model's tests are stricter, since several share the labels"
         certificates[model][group] = replace(certificate, reason=certificate.reason + notes)
     return certificates
 

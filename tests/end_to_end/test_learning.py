@@ -87,6 +87,7 @@ def test_auto_is_certified_on_unseen_labels_and_outlives_an_erasure_and_an_edit(
     found = eventually(lambda: not (one := status(service))["labels_pending"] and one)
     first = found["learning"]["served"]
     assert found["certificate"]["labels"] + first["labelled"] <= len(ids)
+    assert "a trained model's tests are stricter" in found["certificate"]["reason"]
 
     for one in ids[:20]:
         service.http.delete(f"/decisions/{one}")

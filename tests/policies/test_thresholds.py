@@ -121,3 +121,11 @@ def test_a_chains_threshold_is_tested_on_the_step_that_would_answer(seed):
     answers = [next((hit for p, hit in row if p >= threshold), None) for row in rows]
     errors, accepted = answers.count(False), len(answers) - answers.count(None)
     assert binom.cdf(errors, accepted, 0.2) <= 0.05
+
+
+def test_a_smaller_risk_stops_at_fewer_errors():
+    wrong = (140, 180, 210, 245)
+    sample = [Check(1 - at / 1000, at not in wrong, at) for at in range(250)]
+    assert binom.cdf(3, 250, 0.05) < 0.01 / 4 < binom.cdf(4, 250, 0.05) < 0.05 / 4
+    assert certify(sample, 0.05).coverage == 1
+    assert 0.9 < certify(sample, 0.05, risk=0.01).coverage <= 245 / 250
