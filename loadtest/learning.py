@@ -68,6 +68,7 @@ def main(data: Path, labels: int = 2000, seed: int = 0, test: str = "clinc150-te
             replies = service.classify_all([{"input": row.input, "store": False} for row in tests])
             for event in (*service.events("model_proposed"), *service.events("model_promoted")):
                 print(event["time"], event["detail"])
+            print(service.get("/classifiers/main")["certificate"]["reason"])
         finally:
             service.stop()
     for trained_on, wrong in errors.items():
