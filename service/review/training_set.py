@@ -66,6 +66,7 @@ def _held_out(
     Neither looks at whether a model was right, so what is held out is still a fair sample.
     """
     held = {one.text for one in evidence if _is_always_held(one.text)}
+    labels = len({one.text for one in evidence if one.gold is not None})
     draws: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
     for one in reversed(evidence):
         policy = policies.for_segments(one.segments)
@@ -79,13 +80,20 @@ def _held_out(
         is_certified = bool(certificate and certificate.threshold is not None)
         is_certified |= was_certified and len(texts) >= labels_at_test(0, policy.max_error)
         # Under `auto`, half choose the rule.
-        first, second = (labels_at_test(n, policy.max_error) * (1 + policy.auto) for n in (0, 1))
-        # A certificate that must not be lost gets a second test, if that leaves half to train on.
-        wanted = second if is_certified and 2 * second <= len(texts) else first
-        if is_certified or 2 * wanted <= len(texts):
-            others = [text for text in texts if text not in held]
-            held.update(others[: max(wanted - (len(texts) - len(others)), 0)])
+        first_test = labels_at_test(0, policy.max_error) * (1 + policy.auto)
+        wanted = draws_to_hold(len(texts), labels, first_test, is_certified=is_certified)
+        others = [text for text in texts if text not in held]
+        held.update(others[: max(wanted - (len(texts) - len(others)), 0)])
     return held
+
+
+def draws_to_hold(draws: int, labels: int, first_test: int, *, is_certified: bool) -> int:
+    """Half is left to train on, unless a certificate would otherwise be lost."""
+    if not is_certified:
+        return first_test if 2 * first_test <= draws else 0
+    # One sure mistake can fail the first test for model after model, so they get the second too.
+    second_test = 2 * first_test
+    return second_test if second_test <= draws and 2 * second_test <= labels else first_test
 
 
 def _is_always_held(text: str) -> bool:

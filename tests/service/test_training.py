@@ -10,6 +10,7 @@ import pytest
 from loadtest import accuracy
 from service.backends.base import TrainingSet
 from service.files.datasets import read_examples
+from service.review.training_set import draws_to_hold
 from tests.rig.engine import deciding
 from tests.rig.files import shared, write_json
 from tests.rig.processes import branchwise
@@ -119,3 +120,20 @@ async def test_guessed_labels_alone_never_make_it_certain(tmp_path):
     async with deciding(config) as decide:
         # Each of the two logits is log 2 + 2.5 from their mean.
         assert (await decide("refund")).probability == pytest.approx(0.9983, abs=0.0001)
+
+
+@pytest.mark.parametrize(
+    ("draws", "labels", "is_certified", "held"),
+    [
+        (499, 5000, False, 0),
+        (500, 500, False, 250),
+        (300, 300, True, 250),
+        (499, 5000, True, 250),
+        (500, 999, True, 250),
+        (500, 1000, True, 500),
+    ],
+)
+def test_a_certified_model_is_replaced_on_two_tests_once_labels_allow(
+    draws, labels, is_certified, held
+):
+    assert draws_to_hold(draws, labels, 250, is_certified=is_certified) == held
