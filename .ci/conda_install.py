@@ -4,6 +4,7 @@ It uses conda's own library from PyPI, so the machine needs no conda or micromam
 """
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -15,3 +16,6 @@ async def main(folder, *specs):
 
 
 asyncio.run(main(*sys.argv[1:]))
+# Rattler's threads can't be stopped, and may crash an interpreter that is shutting down:
+# https://github.com/PyO3/pyo3-async-runtimes/issues/40
+os._exit(0)
