@@ -24,14 +24,21 @@ class BadAnswer(ValueError):
     """An answer that must not become a label. The message never quotes the model."""
 
 
-def check(question: Question, probabilities: Mapping[str, float], decimals: int) -> Answer:
-    """Return the raw probabilities in option order, if rounding explains their sum."""
+def in_option_order(question: Question, probabilities: Mapping[str, float]) -> Answer | BadAnswer:
+    """From probabilities by option key."""
     try:
-        raw: tuple[float, ...] = question.in_order(probabilities)
+        raw = question.in_order(probabilities)
     except KeyError as missing:
-        raise BadAnswer(f"option {missing} is missing") from None
+        return BadAnswer(f"option {missing} is missing")
     if len(probabilities) > len(raw):
-        raise BadAnswer("it has an option that was not offered")
+        return BadAnswer("it has an option that was not offered")
+    return raw
+
+
+def check(raw: Answer | BadAnswer, decimals: int) -> Answer:
+    """Return these probabilities, if rounding explains their sum."""
+    if isinstance(raw, BadAnswer):
+        raise raw
     # Most rounded probabilities are 0, which needs no check.
     others = [*filter(None, raw)] or [0]
     total = sum(others)

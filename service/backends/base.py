@@ -1,13 +1,13 @@
 """What every backend offers: an input and a batch of questions in, raw answers out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 import msgspec
 
-from policies.answers import BadAnswer
+from policies.answers import Answer, BadAnswer
 from policies.inputs import Doubt
 from policies.questions import Question, Questionnaire, Seed
 from policies.taxonomy import Node
@@ -124,8 +124,8 @@ class Call:
 class Reply(UpstreamResponse):
     """A backend's unchecked answers to a `Call`."""
 
-    # Probabilities by option key, or why there are none, for each question of the call.
-    answers: list[Mapping[str, float] | BadAnswer]
+    # For each question of the call: its probabilities, or why there are none.
+    answers: Sequence[Answer | BadAnswer]
     # Why the backend thinks that no answer about this input should be acted on.
     doubt: Doubt | None = None
 

@@ -1,11 +1,10 @@
 """Any chat server that speaks OpenAI's wire and gives logprobs."""
 
-from collections.abc import Mapping
-
 import msgspec
 from msgspec import Struct
 
-from policies.answers import BadAnswer
+from policies.answers import Answer, BadAnswer, in_option_order
+from policies.questions import Question
 from service.backends import prompts
 from service.backends.base import MAX_MODEL_NAME, Call, Reply, token_count
 from service.backends.connection import Connection
@@ -95,7 +94,7 @@ class ChatBackend:
             (completion.model or self._config.model)[:MAX_MODEL_NAME],
             token_count(completion.usage.prompt_tokens if completion.usage else None),
             False,
-            [self._probabilities(completion, [*options])],
+            [self._probabilities(question, completion, [*options])],
         )
 
     async def close(self) -> None:
@@ -116,8 +115,8 @@ class ChatBackend:
             )
 
     def _probabilities(
-        self, completion: _Completion, keys: list[str]
-    ) -> Mapping[str, float] | BadAnswer:
+        self, question: Question, completion: _Completion, keys: list[str]
+    ) -> Answer | BadAnswer:
         choice = next(iter(completion.choices), _Choice())
         if (choice.message and choice.message.refusal) or choice.finish_reason == "content_filter":
             return BadAnswer("the model refused it")
@@ -131,6 +130,5 @@ class ChatBackend:
         found = prompts.letter_probabilities(listed, len(keys), self._config.min_letter_mass)
         if isinstance(found, BadAnswer):
             return found
-        return {
-            key: round(one, self._config.decimals) for key, one in zip(keys, found, strict=True)
-        }
+        rounded = (round(one, self._config.decimals) for one in found)
+        return in_option_order(question, dict(zip(keys, rounded, strict=True)))

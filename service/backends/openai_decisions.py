@@ -1,11 +1,9 @@
 """OpenAI's Decisions API."""
 
-from collections.abc import Mapping
-
 import msgspec
 from msgspec import Raw, Struct
 
-from policies.answers import BadAnswer, contradicts
+from policies.answers import Answer, BadAnswer, contradicts, in_option_order
 from policies.questions import Question, Seed, YesOrNo
 from service.backends.base import MAX_MODEL_NAME, Call, Reply, token_count
 from service.backends.connection import Connection
@@ -85,7 +83,7 @@ def _encode(question: Question, seed: Seed) -> dict[str, object]:
     return {"type": "choice", **common, "choices": choices}
 
 
-def _read(question: Question, raw: Raw) -> tuple[Mapping[str, float] | BadAnswer, bool]:
+def _read(question: Question, raw: Raw) -> tuple[Answer | BadAnswer, bool]:
     """And whether its choice contradicts its probabilities."""
     try:
         answer = msgspec.json.decode(raw, type=_Answer)
@@ -96,8 +94,8 @@ def _read(question: Question, raw: Raw) -> tuple[Mapping[str, float] | BadAnswer
     if answer.name not in (None, question.id):
         return BadAnswer("it answers another question"), False
     if isinstance(question, YesOrNo) and answer.probability is not None:
-        return {"yes": answer.probability, "no": 1 - answer.probability}, False
+        return (answer.probability, 1 - answer.probability), False
     if answer.type != "choice" or answer.probabilities is None:
         return BadAnswer("it has no probabilities"), False
     probabilities = {one.value: one.probability for one in answer.probabilities}
-    return probabilities, contradicts(answer.choice, probabilities)
+    return in_option_order(question, probabilities), contradicts(answer.choice, probabilities)

@@ -1,13 +1,12 @@
 """The System One wire, which Jev, Laya and compatible servers share."""
 
-from collections.abc import Mapping
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.json import encode
 
-from policies.answers import BadAnswer, contradicts
+from policies.answers import Answer, BadAnswer, contradicts, in_option_order
 from policies.questions import Question, Seed, YesOrNo
 from service.backends.base import (
     MAX_MODEL_NAME,
@@ -23,6 +22,10 @@ from service.errors import UpstreamError
 
 # Success, and refusals of the request itself, which its sender should see unchanged.
 _RELAYED_STATUSES = (200, 400, 404, 413, 422)
+_TOURNAMENT = (
+    "it was narrowed in a tournament, so it is not one distribution; "
+    "set limits.options to the server's LAYA_TOURNAMENT_GROUP"
+)
 
 
 class WireUsage(msgspec.Struct):
@@ -92,17 +95,14 @@ class SystemOneBackend:
     async def answer(self, call: Call) -> Reply:
         received = await self.connection.post(self._body(call), call.headers)
         reply = _decode(self.name, received.body)
-        answers = [_read(reply.answers.get(question.id)) for question in call.questions]
+        read = [self._read(question, reply.answers.get(question.id)) for question in call.questions]
+        answers, contradicted = zip(*read, strict=True)
         return Reply(
             await self.model_version(reply),
             reply.input_tokens,
             self.was_truncated(call, reply),
-            [*map(self._probabilities, call.questions, answers)],
-            contradictions=sum(
-                contradicts(one.choice, one.probabilities)
-                for one in answers
-                if isinstance(one, _WireAnswer) and one.probabilities
-            ),
+            answers,
+            contradictions=sum(contradicted),
         )
 
     async def close(self) -> None:
@@ -134,20 +134,28 @@ class SystemOneBackend:
         parts[-1] = b"}%b}" % self.extra_fields(call)
         return b"".join(parts)
 
-    def _probabilities(
-        self, question: Question, answer: _WireAnswer | BadAnswer
-    ) -> Mapping[str, float] | BadAnswer:
-        if isinstance(answer, BadAnswer):
-            return answer
+    def _read(self, question: Question, raw: msgspec.Raw | None) -> tuple[Answer | BadAnswer, bool]:
+        """And whether its choice contradicts its probabilities."""
+        if raw is None:
+            return BadAnswer("it was not answered"), False
+        try:
+            answer = _decode_answer(raw)
+        except (ValueError, RecursionError):
+            return BadAnswer("it is null, or a probability in it is not a number"), False
+        if answer.type == "refusal":
+            return BadAnswer("the model refused it"), False
+        if answer.x_tournament:
+            return BadAnswer(_TOURNAMENT), False
         if isinstance(question, YesOrNo):
             if answer.noul is None:
-                return BadAnswer("it has no probability of yes")
-            return {"yes": answer.noul, "no": 1 - answer.noul}
-        if answer.type != "choice" or answer.probabilities is None:
-            return BadAnswer("it has no probabilities")
+                return BadAnswer("it has no probability of yes"), False
+            return (answer.noul, 1 - answer.noul), False
+        if answer.type != "choice" or (by_key := answer.probabilities) is None:
+            return BadAnswer("it has no probabilities"), False
+        is_contradiction = contradicts(answer.choice, by_key)
         if self.config.sorts_options:
-            return {key.partition(" ")[2]: value for key, value in answer.probabilities.items()}
-        return answer.probabilities
+            by_key = {key.partition(" ")[2]: value for key, value in by_key.items()}
+        return in_option_order(question, by_key), is_contradiction
 
 
 class _Encoded:
@@ -189,20 +197,3 @@ def _decode(backend: str, body: bytes) -> WireReply:
         raise UpstreamError(
             f'backend "{backend}" sent something other than System One answers in JSON'
         ) from None
-
-
-def _read(raw: msgspec.Raw | None) -> _WireAnswer | BadAnswer:
-    if raw is None:
-        return BadAnswer("it was not answered")
-    try:
-        answer = _decode_answer(raw)
-    except (ValueError, RecursionError):
-        return BadAnswer("it is null, or a probability in it is not a number")
-    if answer.type == "refusal":
-        return BadAnswer("the model refused it")
-    if answer.x_tournament:
-        return BadAnswer(
-            "it was narrowed in a tournament, so it is not one distribution; "
-            "set limits.options to the server's LAYA_TOURNAMENT_GROUP"
-        )
-    return answer

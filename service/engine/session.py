@@ -209,10 +209,8 @@ class BackendSession:
             self.models.append(reply.model)
         for question, answer in zip(call.questions, reply.answers, strict=True):
             try:
-                if isinstance(answer, BadAnswer):
-                    raise answer
                 kept = self._parts if question.is_part else self.raw
-                kept[question.id] = check(question, answer, gateway.config.decimals)
+                kept[question.id] = check(answer, gateway.config.decimals)
             except BadAnswer as problem:
                 error = _FailedCheck(
                     f'backend "{gateway.name}" gave a bad answer to the question '

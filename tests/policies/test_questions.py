@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from scipy.stats import chisquare
 
-from policies.answers import BadAnswer, check
+from policies.answers import BadAnswer, check, in_option_order
 from policies.questions import Questionnaire, shuffle_seed
 from policies.taxonomy import UnknownLabel
 from policies.wording import Wording
@@ -102,14 +102,15 @@ def test_no_option_is_favoured_in_any_position_or_tied_to_another_question():
 )
 def test_a_bad_answer_is_refused(values, decimals, problem):
     with pytest.raises(BadAnswer, match=problem):
-        check(questionnaire(["a", "b"]).flat, values, decimals)
+        check(in_option_order(questionnaire(["a", "b"]).flat, values), decimals)
 
 
 def test_rounding_excuses_a_sum_but_never_by_more_than_a_quarter():
-    assert check(questionnaire(["a", "b"]).flat, {"L001": 0.49, "L000": 0.5}, 2) == (0.5, 0.49)
+    narrow = questionnaire(["a", "b"]).flat
+    assert check(in_option_order(narrow, {"L001": 0.49, "L000": 0.5}), 2) == (0.5, 0.49)
     wide = questionnaire([f"label{n}" for n in range(200)]).flat
     with pytest.raises(BadAnswer, match="sum"):
-        check(wide, dict.fromkeys(wide.keys, 0) | {"L000": 0.7}, 2)
+        check(in_option_order(wide, dict.fromkeys(wide.keys, 0) | {"L000": 0.7}), 2)
 
 
 def test_a_leaf_is_found_by_unique_name_or_by_path():

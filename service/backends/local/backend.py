@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from policies.answers import Answer
 from policies.inputs import Doubt
 from policies.negation import refusals
 from policies.questions import Question, Questionnaire
@@ -93,7 +94,7 @@ class LocalBackend:
             reading, tokens = await self._read(call, loaded.model)
             readings[questionnaire] = reading
         answers = [self._score(question, loaded, reading) for question in call.questions]
-        return Reply(self._encoder.version, tokens, False, [*answers], reading.doubt)
+        return Reply(self._encoder.version, tokens, False, answers, reading.doubt)
 
     async def _read(self, call: Call, model: Model) -> tuple[_Reading, int]:
         """And how many tokens it took."""
@@ -142,7 +143,7 @@ class LocalBackend:
             doubt = "negation" if alone.argmax() == best else None
         return _Reading(vectors, logits.tolist(), doubt), sum(map(len, windows))
 
-    def _score(self, question: Question, loaded: Loaded, reading: _Reading) -> dict[str, float]:
+    def _score(self, question: Question, loaded: Loaded, reading: _Reading) -> Answer:
         """A parent scores as its best leaf does, or in the paper wording as its own words do."""
         nodes, logits = question.nodes, reading.logits
         if loaded.own_words and any(node.children for node in nodes):
@@ -157,9 +158,7 @@ class LocalBackend:
         top, steps = max(scores), 10**self._config.decimals
         weights = [math.exp(score - top) for score in scores]
         scale = steps / sum(weights)
-        return dict(
-            zip(question.keys, [round(one * scale) / steps for one in weights], strict=True)
-        )
+        return [round(one * scale) / steps for one in weights]
 
 
 async def _run(work: Callable[[], _Result], quick: bool) -> _Result:
