@@ -1,9 +1,7 @@
 """One connection to a SQLite file, on a thread of its own."""
 
-import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from service.errors import StoreUnavailable
+from service.threads import ThreadPool
 
 _Result = TypeVar("_Result")
 
@@ -23,7 +22,7 @@ class Connection:
 
     def __init__(self, path: Path, name: str) -> None:
         self._path = path
-        self._thread = ThreadPoolExecutor(1, name)
+        self._thread = ThreadPool(1, name)
 
     @cached_property
     def db(self) -> sqlite3.Connection:
@@ -34,7 +33,7 @@ class Connection:
 
     async def run(self, work: Callable[[], _Result]) -> _Result:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            return await self._thread.run(work)
         except (sqlite3.Error, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise StoreUnavailable(f"the store failed: {cause}") from None
@@ -45,7 +44,7 @@ class Connection:
     async def close(self) -> None:
         if "db" in vars(self):
             await self.run(lambda: self.db.close())
-        self._thread.shutdown()
+        self._thread.close()
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         return self.db.execute(query, parameters).fetchall()

@@ -4,7 +4,6 @@ import asyncio
 import random
 import tracemalloc
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
 import numpy as np
@@ -16,6 +15,7 @@ from service.backends.local.batcher import Batcher
 from service.backends.local.encoder import Encoder
 from service.backends.semaphore import FairSemaphore, QueueFull
 from service.errors import Overloaded
+from service.threads import ThreadPool
 from tests.rig.engine import deciding
 from tests.rig.files import write_config
 from tests.rig.upstream import answering
@@ -101,7 +101,7 @@ async def test_an_input_does_not_wait_for_a_whole_batch_of_its_own_size():
         embedded.extend(window[0] for window in windows)
         return [np.ones(2)] * len(windows)
 
-    batcher = Batcher(embed, ThreadPoolExecutor(1))
+    batcher = Batcher(embed, ThreadPool(1, "encoder"))
     await asyncio.gather(*(batcher.embed([[n] * 128], request_id=n) for n in [0] * 200 + [1]))
     assert embedded.index(1) == 1
 

@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,7 @@ from service.config.loading import load_config
 from service.engine.runtime import open_runtime
 from service.engine.snapshot import load_snapshot
 from service.errors import SetupError, UpstreamError
+from service.threads import ThreadPool
 from tests.rig.engine import decide_once, deciding
 from tests.rig.files import ROOT, shared
 
@@ -75,7 +75,7 @@ async def test_the_whole_input_is_read(text, label):
 
 
 async def test_a_short_input_overtakes_long_ones_which_finish_in_turn(encoder):
-    batcher, finished = Batcher(encoder.embed, ThreadPoolExecutor(1)), []
+    batcher, finished = Batcher(encoder.embed, ThreadPool(1, "encoder")), []
 
     async def embed(name, text):
         await batcher.embed(encoder.windows(text), request_id=name)

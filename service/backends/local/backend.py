@@ -3,8 +3,8 @@
 import asyncio
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -24,6 +24,7 @@ from service.backends.semaphore import FairSemaphore
 from service.config.backends import BackendConfig
 from service.errors import UpstreamUnavailable
 from service.telemetry import logs
+from service.threads import ThreadPool
 
 # Below these sizes, the work takes less time than handing it to a thread.
 _QUICK_CHARACTERS = 1000
@@ -53,16 +54,14 @@ class LocalBackend:
     relay = None
 
     def __init__(self, name: str, config: BackendConfig) -> None:
-        self._config, threads = config, usable_cpus()
-        self._threads = ThreadPoolExecutor(threads, "encoder")
-        self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
+        self._config = config
+        self._threads = ThreadPool(usable_cpus(), "encoder")
+        self._tokenizer_thread = ThreadPool(1, "tokenizer")
         self._long_inputs = FairSemaphore(_LONG_INPUTS, reserved=_LONG_INPUTS)
-        self._batcher = Batcher(
-            lambda windows: self._encoder.embed(windows), self._threads, threads
-        )
+        self._batcher = Batcher(lambda windows: self._encoder.embed(windows), self._threads)
         self._loading = asyncio.Lock()
         self._readings = WeakKeyDictionary[ModelInput, dict[Questionnaire, _Reading]]()
-        self.learner = LocalLearner(config, self._load_encoder, self._threads, threads)
+        self.learner = LocalLearner(config, self._load_encoder, self._threads)
 
     async def answer(self, call: Call) -> Reply:
         try:
@@ -74,8 +73,8 @@ class LocalBackend:
             ) from None
 
     async def close(self) -> None:
-        self._tokenizer_thread.shutdown(cancel_futures=True)
-        self._threads.shutdown(cancel_futures=True)
+        self._tokenizer_thread.close()
+        self._threads.close()
 
     async def _load_encoder(self) -> Encoder:
         async with self._loading:
@@ -102,9 +101,7 @@ class LocalBackend:
             return await self._judge(call, model, *self._split(call.model_input))
         await self._long_inputs.acquire(call.request_id)
         try:
-            split = await asyncio.get_running_loop().run_in_executor(
-                self._tokenizer_thread, self._split, call.model_input
-            )
+            split = await self._tokenizer_thread.run(partial(self._split, call.model_input))
             return await self._judge(call, model, *split)
         finally:
             self._long_inputs.release(call.request_id)

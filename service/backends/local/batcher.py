@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from service.backends.local.encoder import Vectors, Window
+from service.threads import ThreadPool
 
 # A turn is a few tens of milliseconds, which is as long as a newcomer waits.
 _TURN_TOKENS = 512
@@ -34,11 +35,10 @@ class Batcher:
     """
 
     def __init__(
-        self, embed: Callable[[Sequence[Window]], list[Vectors]], threads: Executor, size: int = 1
+        self, embed: Callable[[Sequence[Window]], list[Vectors]], threads: ThreadPool
     ) -> None:
         self._embed = embed
         self._threads = threads
-        self._size = size
         self._line: list[_Request] = []
         # By request id, the virtual start time of its next input, as in fair queueing.
         self._booked: dict[int, float] = {}
@@ -53,7 +53,7 @@ class Batcher:
         )
         self._line.append(request)
         self._runners = [runner for runner in self._runners if not runner.done()]
-        if len(self._runners) < self._size:
+        if len(self._runners) < self._threads.size:
             self._runners.append(asyncio.create_task(self._run()))
         return await request.done
 
@@ -62,7 +62,7 @@ class Batcher:
         while turn := self._next_turn():
             windows = [window for _, own in turn for window in own]
             try:
-                vectors = iter(await loop.run_in_executor(self._threads, self._embed, windows))
+                vectors = iter(await self._threads.run(partial(self._embed, windows)))
             except Exception as error:
                 for request, _ in turn:
                     if not request.done.done():

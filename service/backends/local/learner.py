@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +20,7 @@ from service.backends.local.texts import Labelled, Text, read_texts
 from service.config.backends import BackendConfig
 from service.domain.decisions import Input
 from service.domain.inputs import parts_of
+from service.threads import ThreadPool
 
 # So few at a time that live requests, which need the encoder too, hardly wait.
 _TEXTS_AT_ONCE = 16
@@ -41,14 +42,12 @@ class LocalLearner:
         self,
         config: BackendConfig,
         encoder: Callable[[], Awaitable[Encoder]],
-        threads: Executor,
-        parallel: int,
+        threads: ThreadPool,
     ) -> None:
         self.loaded = WeakKeyDictionary[Questionnaire, Loaded]()
         self._config = config
         self._encoder = encoder
         self._threads = threads
-        self._parallel = parallel
         # The texts of the last training on reviewers' labels, most of which the next one has too.
         self._remembered = WeakKeyDictionary[Taxonomy, dict[str, Text]]()
 
@@ -114,7 +113,7 @@ class LocalLearner:
     async def _read(
         self, texts: Sequence[str], known: dict[str, Text] | None = None
     ) -> dict[str, Text]:
-        encoder, loop = await self._encoder(), asyncio.get_running_loop()
+        encoder = await self._encoder()
         found = {text: known[text] for text in texts if text in known} if known else {}
         new = [text for text in dict.fromkeys(texts) if text not in found]
         parts = (
@@ -123,10 +122,10 @@ class LocalLearner:
 
         async def work() -> None:
             for part in parts:
-                read = await loop.run_in_executor(self._threads, read_texts, encoder, part)
+                read = await self._threads.run(partial(read_texts, encoder, part))
                 found.update(zip(part, read, strict=True))
 
-        await asyncio.gather(*(work() for _ in range(self._parallel)))
+        await asyncio.gather(*(work() for _ in range(self._threads.size)))
         return found
 
 
