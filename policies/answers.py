@@ -1,6 +1,6 @@
 """Checking what a model answered, and finding the winner of an answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count
 
 from policies.questions import Question
@@ -63,6 +63,11 @@ def by_node(question: Question, answer: Answer) -> Masses:
 def possible(masses: Masses) -> Masses:
     """The nodes that have any mass. With rounded answers they are few."""
     return dict(compress(masses.items(), masses.values()))
+
+
+def with_zeros(masses: Masses, nodes: Iterable[Node]) -> Masses:
+    """The masses of all these nodes, in their order."""
+    return dict.fromkeys(nodes, 0.0) | masses
 
 
 def winner(masses: Masses) -> Node:

@@ -1,11 +1,12 @@
 """The routing rules, as one pure step from the answers so far to more questions or a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, assert_never, get_args
 
 from policies import coherence
-from policies.answers import Answers, Masses, best, by_node, possible, winner
+from policies.answers import Answers, Masses, best, by_node, possible, winner, with_zeros
 from policies.coherence import Coherence
 from policies.questions import Question, Questionnaire
 from policies.search import Budget, Frontier, descend, explore, next_to_open
@@ -49,24 +50,30 @@ class Ask:
     optional: list[Question]
 
 
-@dataclass(slots=True)
+@dataclass
 class RuleResult:
     """The leaf that a rule chose, with its probabilities and the coherence of the answers."""
 
     leaf: Node
-    # The rule's probability for every leaf that it has reached.
-    masses: Masses
+    # The leaves that the rule has a probability for, and those of them where it is above 0.
+    reached: Sequence[Node]
+    possible: Masses
     path_probabilities: list[float]
     exact: bool | None
     coherence: Coherence | None = None
 
     @property
     def probability(self) -> float:
-        return self.masses[self.leaf]
+        return self.possible[self.leaf]
 
-    def alternatives(self, count: int) -> list[Node]:
-        ranked = best(possible(self.masses), count + 1)
-        return [leaf for leaf in ranked if leaf is not self.leaf][:count]
+    @cached_property
+    def masses(self) -> Masses:
+        return with_zeros(self.possible, self.reached)
+
+    def alternatives(self, count: int) -> Masses:
+        """The likeliest of the other leaves, likeliest first."""
+        others = [leaf for leaf in best(self.possible, count + 1) if leaf is not self.leaf]
+        return {leaf: self.possible[leaf] for leaf in others[:count]}
 
 
 def advance(plan: Plan, answers: Answers, rounds: int) -> Ask | RuleResult:
@@ -120,17 +127,20 @@ class _Position:
             leaf = self._routed()
             path = [self.frontier.mass(node) for node in self.taxonomy.lineage(leaf)]
             exact = rule == "hard" or not self.frontier.contenders()
-            return RuleResult(leaf, self.frontier.leaves, path, exact)
+            return RuleResult(leaf, self.frontier.reached, self.frontier.possible, path, exact)
         if rule not in ("flat", "runoff"):
             assert_never(rule)
         direct = rule == "flat" or self.taxonomy.levels == 1
-        masses = self._answer_to(self.questions.flat if direct else self._final())
+        question = self.questions.flat if direct else self._final()
+        masses = possible(self._answer_to(question))
         leaf = winner(masses)
         path = [
             sum([mass for other, mass in masses.items() if node.holds(other)])
             for node in self.taxonomy.lineage(leaf)
         ]
-        return RuleResult(leaf, masses, path, exact=True if rule == "flat" else None)
+        return RuleResult(
+            leaf, question.nodes, masses, path, exact=True if rule == "flat" else None
+        )
 
     def coherence(self, result: RuleResult) -> Coherence:
         routed = result.leaf if self.plan.rule in ("hard", "marginal") else self._routed()

@@ -1,8 +1,10 @@
 """Walking the tree on the answers so far: what is known of q, and what to ask next."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress, count
 
-from policies.answers import TIED, Answers, Masses, best, by_node, possible, winner
+from policies.answers import TIED, Answers, Masses, best, by_node, winner, with_zeros
 from policies.questions import Questionnaire
 from policies.taxonomy import Node, skip_only_children
 
@@ -18,15 +20,19 @@ class Budget:
     rounds: int = 12
 
 
-@dataclass(slots=True)
+@dataclass
 class Frontier:
     """A cut through the tree. Its masses sum to 1, and no leaf outweighs its ancestor."""
 
-    leaves: Masses = field(default_factory=dict)
+    reached: list[Node] = field(default_factory=list)
+    # Those of the leaves reached that have any mass. With rounded answers they are few.
+    possible: Masses = field(default_factory=dict)
     unopened: Masses = field(default_factory=dict)
     opened: Masses = field(default_factory=dict)
-    # Those of `leaves` that have any mass. With rounded answers they are few.
-    possible: Masses = field(default_factory=dict)
+
+    @cached_property
+    def leaves(self) -> Masses:
+        return with_zeros(self.possible, self.reached)
 
     def contenders(self) -> Masses:
         """The unopened nodes that could still hold the marginal label."""
@@ -37,7 +43,7 @@ class Frontier:
 
     def mass(self, node: Node) -> float:
         node = skip_only_children(node)
-        return self.opened[node] if node.children else self.leaves[node]
+        return self.opened[node] if node.children else self.possible.get(node, 0.0)
 
 
 def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Frontier:
@@ -46,21 +52,22 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
     pending = [(start, 1.0)]
     for node, mass in pending:
         if not node.children:
-            frontier.leaves[node] = mass
+            frontier.reached.append(node)
+            if mass:
+                frontier.possible[node] = mass
         elif len(node.children) == 1:
             pending.append((node.children[0], mass))
         elif (answer := answers.get(questionnaire.by_node[node].id)) is None:
             frontier.unopened[node] = mass
+        elif node.height == 1:
+            frontier.opened[node] = mass
+            frontier.reached += node.children
+            if mass:
+                for at in compress(count(), answer):
+                    frontier.possible[node.children[at]] = mass * answer[at]
         else:
             frontier.opened[node] = mass
-            # With rounded answers, most branches have no mass.
-            shares = [mass * share for share in answer] if mass else [0.0] * len(answer)
-            masses = zip(node.children, shares, strict=True)
-            if node.height == 1:
-                frontier.leaves.update(masses)
-            else:
-                pending += masses
-    frontier.possible = possible(frontier.leaves)
+            pending += zip(node.children, [mass * share for share in answer], strict=True)
     return frontier
 
 

@@ -18,7 +18,7 @@ def build_response(
     warnings: Sequence[str] = (),
 ) -> ClassifyResponse:
     result, context = prediction.result, prediction.context
-    others = result.alternatives(max(top_k - 1, 0)) if result else []
+    others = result.alternatives(max(top_k - 1, 0)) if result else {}
     return ClassifyResponse(
         id=decision_id,
         classifier=prediction.predictor.name,
@@ -30,7 +30,7 @@ def build_response(
         exact=result.exact if result else None,
         action=prediction.action,
         reason=prediction.reason,
-        alternatives=[Alternative(one.name, one.path, prediction.masses[one]) for one in others],
+        alternatives=[Alternative(leaf.name, leaf.path, mass) for leaf, mass in others.items()],
         coherence=prediction.coherence,
         model=prediction.model,
         usage=context.usage,
