@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import socket
+import sys
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -56,6 +57,23 @@ async def test_headers_are_taken_up_to_their_limits(service, over, status):
     long = request("/classify", body, "x: " + "x" * (room + over))
     many = request("/classify", body, *["x: y"] * (126 + over))
     assert [(await exchange(service.url, one))[0] for one in (long, many)] == [status] * 2
+
+
+def test_a_reply_arrives_in_one_packet_and_no_head_is_left_waiting_for_a_body(service):
+    body = b'{"input": "refund"}'
+    with connect(service) as caller:
+        for _ in range(3):
+            caller.sendall(request("/classify", body))
+            assert b'"label":"refund"' in caller.recv(2**16)
+        # On Linux, `tcpi_data_segs_in`.
+        info = caller.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 156)
+        assert int.from_bytes(info[152:], sys.byteorder) == 3
+        caller.sendall(request("/classify", body, "expect: 100-continue").removesuffix(body))
+        assert caller.recv(100).startswith(b"HTTP/1.1 100 Continue")
+        caller.sendall(body)
+        assert caller.recv(100).startswith(b"HTTP/1.1 200")
+    with connect(service, b"HEAD /nowhere HTTP/1.1\r\n\r\n") as caller:
+        assert caller.recv(100).startswith(b"HTTP/1.1 404")
 
 
 def test_late_headers_get_408_while_a_kept_connection_stays(service):
