@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,9 @@ class Model:
                 known = np.concatenate(spans)
                 added = np.bincount(self.ngram_columns[known], self.ngram_weights[known], len(row))
                 row += added / np.sqrt(len(own))
-        best: Vectors = logits.max(axis=0)
+        best: Vectors = logits[0] if len(logits) == 1 else logits.max(axis=0)
+        if self.greatest_lead == inf:
+            return best
         lead = float(best.max() - best.mean())
         return best * (self.greatest_lead / lead) if lead > self.greatest_lead else best
 
