@@ -73,7 +73,7 @@ class Batcher:
                 if len(request.vectors) < len(request.windows):
                     self._line.append(request)
                 elif not request.done.done():
-                    request.done.set_result(np.stack(request.vectors))
+                    request.done.set_result(np.array(request.vectors))
             now = loop.time()
             self._booked = {
                 request_id: end for request_id, end in self._booked.items() if end > now

@@ -3,7 +3,8 @@
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -30,13 +31,6 @@ _USUAL_CLOSENESS = 0.374
 # Where unrelated texts have a lower cosine than this, centring adds more noise than it removes.
 _WORTH_CENTRING = 0.15
 _POOLED_OUTPUT = "sentence_embedding"
-# What a graph may ask for, from the token ids.
-_INPUTS: dict[str, Callable[[NDArray[np.int64]], NDArray[np.int64]]] = {
-    "input_ids": lambda ids: ids,
-    "attention_mask": lambda ids: np.ones(ids.shape, np.int64),
-    "token_type_ids": lambda ids: np.zeros(ids.shape, np.int64),
-    "position_ids": lambda ids: np.indices(ids.shape)[1],
-}
 
 
 class Encoder:
@@ -97,7 +91,8 @@ class Encoder:
 
     def _run(self, windows: list[Window]) -> Vectors:
         ids = np.array([self._opening + one + self._closing for one in windows], dtype=np.int64)
-        feed = {name: _INPUTS[name](ids) for name in self._inputs}
+        offered = {"input_ids": ids, **_unpadded_inputs(ids.shape)}
+        feed = {name: offered[name] for name in self._inputs}
         (states,) = self._session.run([self._output], feed)
         vectors = unit(self._pool(states) if states.ndim == 3 else states)
         return vectors if self._centre is None else unit(vectors - self._centre)
@@ -142,6 +137,16 @@ class Encoder:
 def unit(vectors: Vectors) -> Vectors:
     scaled: Vectors = vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-24)[..., None]
     return scaled
+
+
+@lru_cache
+def _unpadded_inputs(shape: tuple[int, ...]) -> dict[str, NDArray[np.int64]]:
+    """What a graph may ask for besides the token ids, for a batch without padding."""
+    return {
+        "attention_mask": np.ones(shape, np.int64),
+        "token_type_ids": np.zeros(shape, np.int64),
+        "position_ids": np.indices(shape, np.int64)[1],
+    }
 
 
 def _session_options() -> onnxruntime.SessionOptions:
