@@ -1,6 +1,7 @@
 """A worker's process: it runs jobs until it is stopped, under each config that it loads."""
 
 import asyncio
+import gc
 import signal
 import time
 from contextlib import AsyncExitStack, closing, suppress
@@ -24,6 +25,7 @@ _POLL_SECONDS = 2
 def work(deployment: Deployment, data_dir: Path, *, reloads: bool) -> None:
     """Until SIGTERM or SIGINT. One that `reloads` does so on SIGHUP, and when a server does."""
     logs.capture_libraries()
+    gc.freeze()
     asyncio.run(_work(deployment, data_dir, reloads))
 
 

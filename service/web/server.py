@@ -34,8 +34,6 @@ _MAX_SOCKETS = 65_536
 # libuv accepts one connection from each listening socket in a turn of its loop. Under overload a
 # turn is long, and with a single socket a new caller would wait many seconds even for a 503.
 _ACCEPTS_PER_TURN = 32
-# Python's default of 700 would collect several times a request, and find nothing.
-_ALLOCATIONS_PER_COLLECTION = 50_000
 # Live requests come first, but on a busy core jobs still get a quarter of it. At 19 they starve.
 _JOBS_NICENESS = 5
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -99,7 +97,6 @@ class _ServingProcess:
 
     async def _listen(self, server: uvicorn.Server, deployment: Deployment) -> None:
         gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         self.listener.listen(_BACKLOG)
         # Or each copy would make the socket block, in every process that shares it.
         self.listener.setblocking(False)
