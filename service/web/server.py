@@ -16,11 +16,11 @@ from pathlib import Path
 import uvicorn
 import uvloop
 from litestar.types import ASGIApp
-from prometheus_client import values
 
 from service.config.schema import Config
 from service.engine.deployment import Deployment
 from service.errors import SetupError
+from service.jobs.child import run_jobs
 from service.peers import Peer
 from service.processes import Program, supervise
 from service.telemetry import logs, tracing
@@ -34,8 +34,6 @@ _MAX_SOCKETS = 65_536
 # libuv accepts one connection from each listening socket in a turn of its loop. Under overload a
 # turn is long, and with a single socket a new caller would wait many seconds even for a 503.
 _ACCEPTS_PER_TURN = 32
-# Live requests come first, but on a busy core jobs still get a quarter of it. At 19 they starve.
-_JOBS_NICENESS = 5
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -160,7 +158,7 @@ def _supervising(
     """A child that restarts gets the last config that was loaded, whatever the files say now."""
 
     def jobs() -> Program:
-        return partial(_run_jobs, reloader.deployment, options.data_dir)
+        return partial(run_jobs, reloader.deployment, options.data_dir)
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.on_signal)
     with supervise([*servers, jobs] if options.jobs else servers, grace) as restart:
@@ -202,15 +200,6 @@ def _bind(host: str, port: int) -> socket.socket:
 def _url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _run_jobs(deployment: Deployment, data_dir: Path) -> None:
-    os.nice(_JOBS_NICENESS)
-    # What jobs ask is not live traffic, and stays out of the servers' totals.
-    values.ValueClass = values.MutexValue
-    from service.jobs.process import work
-
-    work(deployment, data_dir, reloads=False)
 
 
 def _uvicorn_server(app: ASGIApp, config: Config, options: ServeOptions) -> uvicorn.Server:
