@@ -80,19 +80,22 @@ def _held_out(
         is_certified = bool(certificate and certificate.threshold is not None)
         is_certified |= was_certified and len(texts) >= labels_at_test(0, policy.max_error)
         # Under `auto`, half choose the rule.
-        first_test = labels_at_test(0, policy.max_error) * (1 + policy.auto)
-        wanted = draws_to_hold(len(texts), labels, first_test, is_certified=is_certified)
+        tests = [labels_at_test(test, policy.max_error) * (1 + policy.auto) for test in (0, 1)]
+        wanted = draws_to_hold(len(texts), labels, tests, is_certified=is_certified)
         others = [text for text in texts if text not in held]
         held.update(others[: max(wanted - (len(texts) - len(others)), 0)])
     return held
 
 
-def draws_to_hold(draws: int, labels: int, first_test: int, *, is_certified: bool) -> int:
-    """Half is left to train on, unless a certificate would otherwise be lost."""
+def draws_to_hold(draws: int, labels: int, tests: Sequence[int], *, is_certified: bool) -> int:
+    """Half is left to train on, unless a certificate would otherwise be lost.
+
+    `tests` are the draws that a certificate's first two tests take.
+    """
+    first_test, second_test = tests
     if not is_certified:
         return first_test if 2 * first_test <= draws else 0
     # One sure mistake can fail the first test for model after model, so they get the second too.
-    second_test = 2 * first_test
     return second_test if second_test <= draws and 2 * second_test <= labels else first_test
 
 

@@ -136,4 +136,4 @@ async def test_guessed_labels_alone_never_make_it_certain(tmp_path):
 def test_a_certified_model_is_replaced_on_two_tests_once_labels_allow(
     draws, labels, is_certified, held
 ):
-    assert draws_to_hold(draws, labels, 250, is_certified=is_certified) == held
+    assert draws_to_hold(draws, labels, [250, 500], is_certified=is_certified) == held
