@@ -45,10 +45,10 @@ def certify(
 ) -> Certificate:
     """The certificate that a uniform sample gives, in the order that it was handed out.
 
-    A file gets one test with the whole risk, and its rows carry the time of its adoption. If that
+    A file gets one test with all of `RISK`, and its rows carry the time of its adoption. If that
     finds a threshold, `checks` only monitor it. After a revocation, testing starts again on the
     decisions made since. `unsettled` checks follow a gap, so they can revoke but not certify.
-    `risk` is what the tests of `checks` share.
+    `risk` is what the tests of `checks` share, and has no effect on the file's.
     """
     certificate = _certify(checks, max_error, from_file, unsettled, risk)
     skipped = sum(check.skipped for check in (*checks, *unsettled))
