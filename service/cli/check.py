@@ -89,7 +89,7 @@ def _costs(predictor: Predictor) -> Table | str:
     table = Table("rule", box=box.SIMPLE)
     for heading in ("questions", "calls", "tokens"):
         table.add_column(heading, justify="right")
-    for rule, cost in predictor.typical_costs().items():
+    for rule, cost in predictor.costs.by_rule().items():
         table.add_row(rule, f"{cost.questions:.1f}", f"{cost.calls:.1f}", f"{cost.tokens:,.0f}")
     return table if table.rows else ""
 

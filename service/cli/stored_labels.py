@@ -34,7 +34,7 @@ def describe_budget(snapshot: Snapshot, predictor: Predictor) -> str:
     config = snapshot.config
     return (
         f"replay, after a change: up to {inputs_within_budget(config, predictor):,} labelled "
-        f"inputs at about {predictor.questions_to_replay()} questions each, within a budget of "
+        f"inputs at about {predictor.costs.replay_questions()} questions each, within a budget of "
         f"{config.replay.questions:,} questions a day"
     )
 
@@ -78,7 +78,7 @@ def _replay(predictor: Predictor, evidence: Sequence[Evidence], plan: ReplayPlan
     progress = plan.state.progress
     line = f"{plural(sum(one.record.feedback is not None for one in evidence), 'label')} stored"
     if waiting := progress.total - progress.done:
-        questions = waiting * predictor.questions_to_replay()
+        questions = waiting * predictor.costs.replay_questions()
         line += f"; {plural(waiting, 'input')} to replay, in about {questions:,} questions"
     causes = [f"{count:,} {_LEFT_OUT[cause]}" for cause, count in progress.left_out.items()]
     return f"{line}; not replayed: {', '.join(causes)}" if causes else line

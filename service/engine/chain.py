@@ -11,6 +11,7 @@ from policies.rules import Rule
 from service.config.schema import Config
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
+from service.engine.costs import PipelineCosts
 from service.engine.policy import ResolvedPolicy, resolve
 from service.engine.predictor import Output, Prediction, Predictor
 from service.engine.versions import hash_versions
@@ -117,8 +118,9 @@ class Chain(Predictor):
         pick = Pick(answering.label, answering.probability)
         return Output(pick, RuleScores(coherence=scores.coherence, steps=steps), contenders)
 
-    def audit_questions(self, *, whole_tree: bool) -> int | None:
-        return None if whole_tree else sum(one.questions_per_decision() for one in self.classifiers)
+    @property
+    def costs(self) -> PipelineCosts:
+        return PipelineCosts(sum(one.costs.decision_questions() for one in self.classifiers))
 
     def describe(self) -> Iterator[str]:
         yield f"the first that accepts, of: {', '.join(self.steps)}"

@@ -3,12 +3,10 @@
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from math import ceil
 
 from msgspec.structs import replace
 
 from audits import trials
-from audits.flips import OrderCosts
 from audits.observations import RuleScores, score_rules
 from policies.answers import Masses, best, by_node
 from policies.inputs import Doubt
@@ -24,8 +22,9 @@ from service.config.policy import MOST_ORDERS, Expand
 from service.config.schema import Config
 from service.domain.decisions import Reason, Versions
 from service.engine import classifier_notes
+from service.engine.classifier_costs import ClassifierCosts
 from service.engine.context import DecisionContext
-from service.engine.costs import CostEstimate, Timing, cost, typical_cost
+from service.engine.costs import CostEstimate, Timing, cost
 from service.engine.limits import check_limits
 from service.engine.policy import ResolvedPolicy, resolve
 from service.engine.predictor import Output, Prediction, Predictor
@@ -92,7 +91,7 @@ class Classifier(Predictor):
         self.configured_policies = resolve(self.config.policy, self._backend_default())
         if any(policy.rule not in self.rules for policy in self.configured_policies):
             raise SetupError(f"{self.config.taxonomy}: {self._flat_is_too_wide()}")
-        self._finalists = min(self.config.policy.finalists, backend.limits.options)
+        self.finalists = min(self.config.policy.finalists, backend.limits.options)
         asks_scope = any(policy.out_of_scope != "off" for policy in self.configured_policies)
         self.learns = backend.capabilities.learns
         self.learns_from_labels = self.learns and self.config.learn != "off"
@@ -171,14 +170,6 @@ class Classifier(Predictor):
     def is_complete(self, scores: RuleScores) -> bool:
         return scores.picks.keys() >= set(self.rules)
 
-    def questions_to_replay(self) -> int:
-        if any(policy.auto for policy in self.configured_policies):
-            lazily = sum(self.typical_cost(rule, "all", True).questions for rule in self.rules)
-            return (
-                self._tree_questions + 2 * self._flat_questions if self.tree_fits else ceil(lazily)
-            )
-        return self.questions_per_decision()
-
     async def score(self, context: DecisionContext, gold: str | None) -> RuleScores:
         session = await self._ask_ahead(context, whole_tree=self.tree_fits)
         results = {
@@ -200,19 +191,6 @@ class Classifier(Predictor):
             return found | {"served": prediction.masses}
         return found | {"served": found.get(prediction.rule, {prediction.leaf: 1.0})}
 
-    def audit_questions(self, *, whole_tree: bool) -> int | None:
-        flat = self._flat_questions * (self.flat_fits and self.taxonomy.levels > 1)
-        if not whole_tree:
-            return self.questions_per_decision() + flat
-        runoff = any(policy.rule == "runoff" for policy in self.configured_policies)
-        final = self.presentation.count(self.questionnaire.coarse)
-        return self._tree_questions + flat + runoff * final if self.tree_fits else None
-
-    def questions_per_decision(self) -> int:
-        """Under the costliest of its policies, without coherence."""
-        costs = (self.typical_cost(one.rule, one.expand, False) for one in self.configured_policies)
-        return ceil(max(cost.questions for cost in costs)) + len(self.scope_questions)
-
     def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
         """A lazy search opens one branch, so other candidates come from the flat answer, if any."""
         flat, masses = self.questionnaire.flat, prediction.masses
@@ -221,38 +199,7 @@ class Classifier(Predictor):
             masses = {leaf: max(direct[leaf], masses.get(leaf, 0)) for leaf in direct}
         return list(dict.fromkeys([prediction.leaf, *best(masses, count)]))[:count]
 
-    def typical_cost(self, rule: Rule, expand: Expand, coherence: bool) -> CostEstimate:
-        return typical_cost(
-            self.plan(rule, expand, coherence), self.presentation, self.backend.limits
-        )
-
-    def typical_costs(self) -> dict[Rule, CostEstimate]:
-        policy = self.configured_policies.default
-        measured = policy.coherence > 0
-        return {rule: self.typical_cost(rule, policy.expand, measured) for rule in self.rules}
-
-    def token_costs(self, policy: ResolvedPolicy) -> dict[Rule, float]:
-        """Each rule's tokens as it would be served, coherence included, for weighing the rules."""
-        return {
-            rule: policy.coherence * self.typical_cost(rule, policy.expand, True).tokens
-            + (1 - policy.coherence) * self.typical_cost(rule, policy.expand, False).tokens
-            for rule in self.rules
-        }
-
-    def order_costs(self) -> OrderCosts | None:
-        if not self.backend.capabilities.reads_order:
-            return None
-        policy, orders = self.configured_policies.default, self.presentation.orders
-        plan = self.plan(policy.rule, policy.expand, policy.coherence > 0)
-        now, doubled, every = (
-            round(
-                typical_cost(plan, self.presentation.with_orders(n), self.backend.limits).questions
-            )
-            for n in (orders, 2 * orders, MOST_ORDERS)
-        )
-        return OrderCosts(orders, now, doubled, every) if doubled > now else None
-
-    async def costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
+    async def measure_costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
         session, expand = self.session(context), context.policy(self.name).expand
         plans = {rule: self.plan(rule, expand, False) for rule in self.rules}
         for plan in plans.values():
@@ -279,18 +226,12 @@ class Classifier(Predictor):
         return classifier_notes.warnings(self)
 
     @property
+    def costs(self) -> ClassifierCosts:
+        return ClassifierCosts(self)
+
+    @property
     def tree_fits(self) -> bool:
         return self.plan("marginal", "all", True).tree_fits
-
-    @property
-    def _tree_questions(self) -> int:
-        return self.presentation.count(*self.questionnaire.by_node.values())
-
-    @property
-    def _flat_questions(self) -> int:
-        """Or those of the question among finalists that stands in for it."""
-        finalists = self.questionnaire.among(self.taxonomy.leaves[: self._finalists])
-        return self.presentation.count(self.questionnaire.flat if self.flat_fits else finalists)
 
     async def _ask_ahead(self, context: DecisionContext, *, whole_tree: bool) -> BackendSession:
         """Ask in one round what the rules would ask in several."""
@@ -316,7 +257,7 @@ class Classifier(Predictor):
             self.taxonomy.version,
             self.questionnaire.version,
             model + [question.instructions for question in self.scope_questions],
-            [backend.url, backend.decimals, self._finalists, self.flat_fits],
+            [backend.url, backend.decimals, self.finalists, self.flat_fits],
             self.config.policy,
         )
 
@@ -334,7 +275,7 @@ class Classifier(Predictor):
             expand_all=expand == "all",
             measure_coherence=coherence,
             flat_fits=self.flat_fits,
-            finalists=self._finalists,
+            finalists=self.finalists,
             budget=Budget(budget.questions, budget.rounds),
         )
 

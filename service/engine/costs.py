@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from statistics import fmean
+from typing import Protocol
 
+from audits.flips import OrderCosts
 from policies.answers import Answer
 from policies.presentation import Presentation
 from policies.questions import Question
-from policies.rules import Ask, Plan, advance
+from policies.rules import Ask, Plan, Rule, advance
 from policies.taxonomy import Node
 from service.backends.base import REQUEST_TOKENS
 from service.backends.packing import pack
@@ -34,6 +36,42 @@ class Timing:
     rule: str
     input_tokens: int | None
     seconds: float
+
+
+class Costs(Protocol):
+    """How much a predictor asks."""
+
+    def by_rule(self) -> dict[Rule, CostEstimate]:
+        """What each rule would cost under the default policy."""
+
+    def replay_questions(self) -> int:
+        """About how many it takes to ask about one labelled input."""
+
+    def audit_questions(self, *, whole_tree: bool) -> int | None:
+        """The most that `Predictor.distributions` asks. None if the whole tree is over budget."""
+
+    def orders(self) -> OrderCosts | None:
+        """None where `policy.orders` can't be raised to any effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class PipelineCosts:
+    """The `Costs` of a pipeline, which has no rules or tree of its own."""
+
+    # If every step runs.
+    questions: int
+
+    def by_rule(self) -> dict[Rule, CostEstimate]:
+        return {}
+
+    def replay_questions(self) -> int:
+        return self.questions or 1
+
+    def audit_questions(self, *, whole_tree: bool) -> int | None:
+        return None if whole_tree else self.questions
+
+    def orders(self) -> OrderCosts | None:
+        return None
 
 
 def typical_cost(plan: Plan, presentation: Presentation, limits: Limits) -> CostEstimate:

@@ -12,6 +12,7 @@ from service.config.policy import Policy
 from service.config.schema import Config
 from service.engine.classifier import Classifier
 from service.engine.context import DecisionContext
+from service.engine.costs import PipelineCosts
 from service.engine.gate_kinds import build_gate
 from service.engine.policy import ResolvedPolicy
 from service.engine.predictor import Output, Prediction, Predictor
@@ -83,8 +84,9 @@ class Gates(Predictor):
     ) -> Output | None:
         return Output(Pick(verdict(scores.steps), None), scores, []) if scores.steps else None
 
-    def audit_questions(self, *, whole_tree: bool) -> int | None:
-        return None if whole_tree else sum(gate.most_questions for gate in self._gates)
+    @property
+    def costs(self) -> PipelineCosts:
+        return PipelineCosts(sum(gate.most_questions for gate in self._gates))
 
     def candidates(self, prediction: Prediction, count: int) -> Sequence[Node]:
         return [self.taxonomy.leaf("pass"), self.taxonomy.leaf("fail")]

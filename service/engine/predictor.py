@@ -8,7 +8,6 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from audits.flips import OrderCosts
 from audits.observations import Pick, RuleScores
 from policies.answers import TIED, Masses, best
 from policies.coherence import Coherence
@@ -19,7 +18,7 @@ from policies.rules import Rule, RuleResult
 from policies.taxonomy import Node, Taxonomy
 from service.domain.decisions import Action, Reason, Versions
 from service.engine.context import DecisionContext
-from service.engine.costs import CostEstimate, Timing
+from service.engine.costs import CostEstimate, Costs, Timing
 from service.engine.policy import PolicySet, ResolvedPolicy
 from service.errors import InvalidRequest
 
@@ -146,9 +145,9 @@ class Predictor(ABC):
     def describe(self) -> Iterable[str]:
         """Lines for `branchwise check`."""
 
+    @property
     @abstractmethod
-    def audit_questions(self, *, whole_tree: bool) -> int | None:
-        """The most questions that `distributions` asks. None if the whole tree is over budget."""
+    def costs(self) -> Costs: ...
 
     @cached_property
     def example_keys(self) -> frozenset[str]:
@@ -164,10 +163,6 @@ class Predictor(ABC):
         """Whether they hold all that `score` gives."""
         ran = [step.name for step in scores.steps if step.outcome not in ("skipped", "error")]
         return ran == list(self.steps)
-
-    def questions_to_replay(self) -> int:
-        """About how many it takes to ask about one labelled input."""
-        return self.audit_questions(whole_tree=False) or 1
 
     def warnings(self) -> Iterable[str]:
         """What is legal in its config, but probably not meant."""
@@ -188,15 +183,7 @@ class Predictor(ABC):
         """The labels to offer a reviewer, the likeliest first."""
         return list(dict.fromkeys([prediction.leaf, *best(prediction.masses, count)]))[:count]
 
-    def typical_costs(self) -> dict[Rule, CostEstimate]:
-        """What each rule would cost under the default policy, worked out with no backend."""
-        return {}
-
-    def order_costs(self) -> OrderCosts | None:
-        """None where `policy.orders` can't be raised to any effect."""
-        return None
-
-    async def costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
+    async def measure_costs(self, context: DecisionContext) -> dict[Rule, CostEstimate]:
         """What each rule would ask about this input on its own, without coherence."""
         return {}
 

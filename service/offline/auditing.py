@@ -40,9 +40,9 @@ def plan_audit(
 ) -> AuditPlan:
     """On a short budget, drop the marginal distribution first, and then shrink the sample."""
     runs = 1 + sum(len(RERUNS[audit]) for audit in audits)
-    whole = predictor.audit_questions(whole_tree=True)
+    whole = predictor.costs.audit_questions(whole_tree=True)
     tree = whole is not None and whole * runs * examples <= budget
-    each = predictor.audit_questions(whole_tree=tree) or 1
+    each = predictor.costs.audit_questions(whole_tree=tree) or 1
     examples = int(min(examples, budget / (each * runs)))
     if not examples:
         raise SetupError(
@@ -50,7 +50,7 @@ def plan_audit(
             "raise audits.questions"
         )
     return AuditPlan(
-        predictor, audits, examples, tree, examples * each * runs, predictor.order_costs()
+        predictor, audits, examples, tree, examples * each * runs, predictor.costs.orders()
     )
 
 

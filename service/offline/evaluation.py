@@ -135,7 +135,7 @@ class Evaluator:
         if timing := await predictor.time_one_rule(context, row.number):
             timings.append(timing)
         rule_scores = await predictor.score(context, gold)
-        costs = await predictor.costs(context)
+        costs = await predictor.measure_costs(context)
         prediction = await predictor.predict(context)
         leaf = taxonomy.leaf(prediction.leaf.path)
         observation = Observation(

@@ -105,7 +105,7 @@ def add_verdict(
     policy = policies.default
     report.coherence_share = policy.coherence
     report.verdict = board.recommend(
-        classifier.token_costs(policy), policy.rule, classifier.config.policy.margin
+        classifier.costs.tokens(policy), policy.rule, classifier.config.policy.margin
     )
 
 

@@ -239,7 +239,7 @@ def _compare_rules_or_steps(
         )
         costs = {}
         for rule in classifier.rules:
-            typical = classifier.typical_cost(rule, policies.default.expand, False)
+            typical = classifier.costs.typical(rule, policies.default.expand, False)
             costs[str(rule)] = Cost(typical.questions, typical.calls, None, None)
         board = report_builder.add_rules(report, classifier.taxonomy, spot_checks, costs)
         add_verdict(report, board, classifier, policies)

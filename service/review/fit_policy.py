@@ -113,7 +113,7 @@ def _certifies(policy: ResolvedPolicy, sample: Sample) -> bool:
 
 def _choose(classifier: Classifier, policy: ResolvedPolicy, samples: list[Sample]) -> RuleChoice:
     """A new model version starts from the rule that the last one ended on."""
-    costs = classifier.token_costs(policy)
+    costs = classifier.costs.tokens(policy)
     by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
     for sample in samples:
         if sample.gold is not None and sample.scores.picks.keys() >= costs.keys():

@@ -45,7 +45,7 @@ class ReplayPlan:
 
 
 def inputs_within_budget(config: Config, predictor: Predictor) -> int:
-    return int(config.replay.questions / predictor.questions_to_replay() / _COST_MARGIN)
+    return int(config.replay.questions / predictor.costs.replay_questions() / _COST_MARGIN)
 
 
 def plan_replay(
@@ -89,7 +89,7 @@ def plan_replay(
     progress = state.progress
     if time.time() > progress.since + _DAY:
         progress = replace(progress, questions=0, since=time.time())
-    affordable = progress.questions + predictor.questions_to_replay() <= state.budget
+    affordable = progress.questions + predictor.costs.replay_questions() <= state.budget
     progress = ReplayProgress(
         done,
         done + len(replays),

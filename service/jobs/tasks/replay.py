@@ -80,7 +80,7 @@ class Replayer:
         return time.time() + (_RETRY_SECONDS if is_down else 0)
 
     async def _work(self, pending: Iterator[tuple[Evidence, bool]], stop_at: float) -> None:
-        cost = self._predictor.questions_to_replay()
+        cost = self._predictor.costs.replay_questions()
         while not self._stopped and time.monotonic() < stop_at:
             one, is_replay = next(pending, (None, False))
             spent = self._progress.questions + (self._in_flight + 1) * cost
