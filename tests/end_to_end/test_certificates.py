@@ -114,7 +114,8 @@ def test_a_certificate_that_nothing_watches_says_so(serve):
 def test_opening_an_item_by_its_id_does_not_make_it_evidence(serve):
     service = serve("--jobs", **ALL_CHECKED)
     service.submit("/sign-in", name="x")
-    for decision in send(service, 60)[::4]:
+    # Not the newest, which the queue itself hands out after each label.
+    for decision in sorted(send(service, 60))[::4]:
         assert service.http.get(f"/review/{decision}").status_code == 200
         service.submit(f"/review/{decision}", label="late")
     status = status_when(service, lambda s: s["labels"] and s["labels"]["unanswered"] == 45)
