@@ -124,8 +124,8 @@ def test_schemathesis_finds_no_server_error(serve, upstream, tmp_path):
             return web.json_response({"detail": "a malformed question"}, status=422)
 
     upstream.respond = strict
-    # With no worker, each POST /reports waits for the whole deadline.
-    service = serve(deadline="3s")
+    # POST /reports waits for a worker until the deadline, which must be below the fuzzer's timeout.
+    service = serve("--jobs", deadline="3s")
     fuzz = [BIN / "schemathesis", "run", f"{service.url}/schema/openapi.json", "--seed", "1"]
     fuzz += ["--checks", "not_a_server_error", "--max-examples", "40"]
     fuzz += ["--generation-database", "none"]
