@@ -25,8 +25,9 @@ def certified(serve, **settings):
 
 
 def send(service, count, word="refund"):
+    """The ids, oldest first. A batch's items can finish in any order."""
     replies = service.classify_all([{"input": f"{word} {n}"} for n in range(count)])
-    return [reply["id"] for reply in replies]
+    return sorted(reply["id"] for reply in replies)
 
 
 def next_item(service):
@@ -115,7 +116,7 @@ def test_opening_an_item_by_its_id_does_not_make_it_evidence(serve):
     service = serve("--jobs", **ALL_CHECKED)
     service.submit("/sign-in", name="x")
     # Not the newest, which the queue itself hands out after each label.
-    for decision in sorted(send(service, 60))[::4]:
+    for decision in send(service, 60)[::4]:
         assert service.http.get(f"/review/{decision}").status_code == 200
         service.submit(f"/review/{decision}", label="late")
     status = status_when(service, lambda s: s["labels"] and s["labels"]["unanswered"] == 45)
