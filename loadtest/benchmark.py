@@ -22,7 +22,7 @@ from service.files.taxonomy.loading import load_taxonomy
 ALL = {"expand": "all"}
 # A store that is full within the warm-up, so that each decision also pays for a deletion.
 STEADY = {"retention": {"decisions": 1000}}
-ROUNDS, SECONDS = 15, 2
+ROUNDS, SECONDS = 25, 2
 # For the parts whose runs are long.
 FEW_ROUNDS = 5
 

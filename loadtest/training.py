@@ -43,7 +43,7 @@ def compare_requests(data, old):
             for env in ({}, {"PYTHONPATH": str(old.resolve())})
         ]
         for connections, figure in [(1, "cpu_ms"), (32, "goodput")]:
-            runs = interleaved([partial(one.load, bodies, 3, connections) for one in servers], 9)
+            runs = interleaved([partial(one.load, bodies, 3, connections) for one in servers], 15)
             new, before = (typical(own, figure) for own in runs)
             print(
                 f"{figure} at {connections}: {ratio(*runs, figure):.0%} ({new:.1f}, {before:.1f})"
