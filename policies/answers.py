@@ -48,7 +48,8 @@ def check(raw: Answer | BadAnswer, decimals: int) -> Answer:
     error = abs(total - 1) - _FLOAT_ERROR
     if error > 0 and error > min(len(raw) * 0.5 * 10**-decimals, _WORST_SUM_ERROR):
         raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
-    return raw
+    # As JSON, 0 takes half the space of 0.0, which makes a stored decision a quarter smaller.
+    return [share or 0 for share in raw]
 
 
 def normalise(raw: Answer) -> Answer:

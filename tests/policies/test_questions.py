@@ -107,7 +107,7 @@ def test_a_bad_answer_is_refused(values, decimals, problem):
 
 def test_rounding_excuses_a_sum_but_never_by_more_than_a_quarter():
     narrow = questionnaire(["a", "b"]).flat
-    assert check(in_option_order(narrow, {"L001": 0.49, "L000": 0.5}), 2) == (0.5, 0.49)
+    assert check(in_option_order(narrow, {"L001": 0.49, "L000": 0.5}), 2) == [0.5, 0.49]
     wide = questionnaire([f"label{n}" for n in range(200)]).flat
     with pytest.raises(BadAnswer, match="sum"):
         check(in_option_order(wide, dict.fromkeys(wide.keys, 0) | {"L000": 0.7}), 2)
