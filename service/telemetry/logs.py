@@ -20,11 +20,11 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def decision(**fields: object) -> None:
-    _log(_decisions, logging.INFO, "decision", fields)
+    _log(_stdout, logging.INFO, "decision", fields)
 
 
 def event(name: str, level: str = "info", **fields: object) -> None:
-    _log(_events, _LEVELS.get(level, logging.ERROR), name, {"level": level, **fields})
+    _log(_stderr, _LEVELS.get(level, logging.ERROR), name, {"level": level, **fields})
 
 
 def crash(error: BaseException, **fields: object) -> None:
@@ -35,8 +35,7 @@ def crash(error: BaseException, **fields: object) -> None:
 
 
 def set_level(level: str) -> None:
-    for logger in (_decisions, _events):
-        logger.setLevel(_LEVELS[level])
+    _logger.setLevel(_LEVELS[level])
 
 
 def capture_libraries() -> None:
@@ -53,15 +52,6 @@ def flush() -> None:
         stream.drain(deadline)
 
 
-class _Line(logging.LogRecord):
-    """Leaves blank the time, caller, thread and process, which each record would look up."""
-
-    _BLANK = vars(logging.makeLogRecord({"name": "branchwise"}))
-
-    def __init__(self, level: int, line: bytes) -> None:
-        vars(self).update(self._BLANK, levelno=level, msg=line)
-
-
 class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
@@ -74,24 +64,17 @@ class _LibraryHandler(logging.Handler):
             event("library", level, logger=record.name, message=record.getMessage())
 
 
-def _log(logger: logging.Logger, level: int, name: str, fields: dict[str, object]) -> None:
-    if logger.isEnabledFor(level):
-        line = _encode({"event": name, "time": datetime.now(UTC), **fields}) + b"\n"
-        logger.handle(_Line(level, line))
+def _log(stream: QueuedStream, level: int, name: str, fields: dict[str, object]) -> None:
+    if _logger.isEnabledFor(level):
+        stream.put(_encode({"event": name, "time": datetime.now(UTC), **fields}) + b"\n")
 
 
 def _report_dropped(stream: str, lines: int) -> None:
     event("logs_dropped", "error", stream=stream, lines=lines)
 
 
-def _logger(name: str, stream: QueuedStream) -> logging.Logger:
-    logger = logging.getLogger(f"branchwise.{name}")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(stream)
-    logger.propagate = False
-    return logger
-
-
 _stdout = QueuedStream("stdout", 1, _report_dropped)
 _stderr = QueuedStream("stderr", 2, _report_dropped)
-_decisions, _events = _logger("decisions", _stdout), _logger("events", _stderr)
+# It only holds the level. Making a `LogRecord` would cost more than making the line.
+_logger = logging.getLogger("branchwise")
+_logger.setLevel(logging.INFO)
