@@ -120,7 +120,7 @@ class SystemOneBackend:
         return bool(reply.truncated or (usage and (usage.truncated or usage.options)))
 
     def _body(self, call: Call) -> bytes:
-        parts: list[bytes | memoryview] = [self._opening, call.model_input.json, b',"questions":{']
+        parts = [self._opening, call.model_input.json, b',"questions":{']
         for question in call.questions:
             if isinstance(question, YesOrNo):
                 asked = {"type": "noul", "instructions": question.instructions}
@@ -166,17 +166,14 @@ class _Encoded:
         self._head = head % (encode(question.id), encode(question.instructions))
         self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
         # By number: the options in that order, twice over, and where each starts.
-        self._shuffles: dict[int, tuple[memoryview, list[int]]] = {}
+        self._shuffles: dict[int, tuple[bytes, list[int]]] = {}
 
-    def arranged(self, question: Question, seed: Seed) -> tuple[bytes | memoryview, ...]:
+    def arranged(self, question: Question, seed: Seed) -> tuple[bytes, ...]:
         """The parts of its JSON, and a comma."""
         number, first = question.arrangement(seed)
         if number not in self._shuffles:
             options = [self._options[position] for position in question.shuffle(number)]
-            self._shuffles[number] = (
-                memoryview(b"".join(options) * 2),
-                [0, *accumulate(map(len, options))],
-            )
+            self._shuffles[number] = b"".join(options) * 2, [0, *accumulate(map(len, options))]
         text, starts = self._shuffles[number]
         start = starts[first]
         return self._head, text[start : start + starts[-1] - 1], b"}}", b","
