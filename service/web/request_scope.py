@@ -5,9 +5,9 @@ The work is cancelled if the client disconnects.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from service.backends.context import CallContext
 from service.errors import BranchwiseError, DeadlineExceeded, HungUp
@@ -17,6 +17,8 @@ from service.web.bodies import AnyRequest, receive_body
 
 # Most requests are over by then, and never pay for a task that watches the connection.
 _WATCH_AFTER_SECONDS = 0.25
+
+_Reply = TypeVar("_Reply")
 
 
 @dataclass(slots=True)
@@ -33,11 +35,15 @@ class AdmittedRequest:
         self.status = status
 
 
-@asynccontextmanager
-async def request_scope(
-    request: AnyRequest, route: str, seconds: float, *, batch: bool = False
-) -> AsyncIterator[AdmittedRequest]:
-    """Receive and admit a request that has `seconds` to finish. `route` labels its telemetry."""
+async def in_request_scope(
+    work: Callable[[AdmittedRequest], Awaitable[_Reply]],
+    request: AnyRequest,
+    route: str,
+    seconds: float,
+    *,
+    batch: bool = False,
+) -> _Reply:
+    """Receive and admit a request, and work on it within `seconds`. `route` labels telemetry."""
     status = 500
     span = tracing.start_request(route, request.scope["scheme"], request.scope["headers"])
     call_context = CallContext.within(seconds, span)
@@ -47,8 +53,9 @@ async def request_scope(
             claims = claims_of(request.scope)
             claims.take_slot(small=not batch and is_small(body))
             admitted = AdmittedRequest(body, call_context, claims)
-            yield admitted
+            reply = await work(admitted)
         status = admitted.status
+        return reply
     except BranchwiseError as error:
         status = error.status
         log_failure(error, call_context)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -18,7 +19,7 @@ from service.telemetry import metrics
 from service.web.admission import SMALL_BYTES, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse, split_items
 from service.web.problems import Problem, as_json, documented, problem
-from service.web.request_scope import AdmittedRequest, log_failure, request_scope
+from service.web.request_scope import AdmittedRequest, in_request_scope, log_failure
 from service.web.responses import json_response
 
 MAX_BATCH = 256
@@ -55,14 +56,8 @@ def router(runtime: Runtime, decision_service: DecisionService) -> Router:
         responses={200: _DECISION, **_ERRORS},
     )
     async def classify(request: AnyRequest) -> ASGIApp:
-        async with request_scope(request, "/classify", runtime.config.deadline) as admitted:
-            body, call_context = admitted.body, admitted.call_context
-            if not is_small(body):
-                shape = await measure(body)
-                admitted.claims.admission.limits.check_input(shape)
-                await admitted.claims.take_input(len(body), shape, call_context.deadline)
-            reply = await decision_service.classify(parse(body, ClassifyRequest), call_context)
-        return json_response(reply)
+        work, seconds = partial(_classify_one, decision_service), runtime.config.deadline
+        return json_response(await in_request_scope(work, request, "/classify", seconds))
 
     @post(
         "/classify/batch",
@@ -74,13 +69,23 @@ def router(runtime: Runtime, decision_service: DecisionService) -> Router:
         responses=_ERRORS,
     )
     async def classify_batch(request: AnyRequest) -> BatchReply:
-        seconds = runtime.config.deadline
-        async with request_scope(request, "/classify/batch", seconds, batch=True) as admitted:
-            return await _classify_all(decision_service, admitted)
+        work, seconds = partial(_classify_all, decision_service), runtime.config.deadline
+        return await in_request_scope(work, request, "/classify/batch", seconds, batch=True)
 
     return Router(
         "/", route_handlers=[classify, classify_batch], exception_handlers={Exception: as_json}
     )
+
+
+async def _classify_one(
+    decision_service: DecisionService, admitted: AdmittedRequest
+) -> ClassifyResponse:
+    body, call_context = admitted.body, admitted.call_context
+    if not is_small(body):
+        shape = await measure(body)
+        admitted.claims.admission.limits.check_input(shape)
+        await admitted.claims.take_input(len(body), shape, call_context.deadline)
+    return await decision_service.classify(parse(body, ClassifyRequest), call_context)
 
 
 async def _classify_all(decision_service: DecisionService, admitted: AdmittedRequest) -> BatchReply:

@@ -1,6 +1,7 @@
 """The routes that an application on a TypeSafe SDK calls."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -28,7 +29,7 @@ from service.serving.shapes import Shape, measure
 from service.web.admission import claims_of, is_small
 from service.web.bodies import AnyRequest, openapi_body, parse
 from service.web.problems import MEDIA_TYPE, Problem, as_response, documented
-from service.web.request_scope import request_scope
+from service.web.request_scope import AdmittedRequest, in_request_scope
 
 _REPLY_HEADERS = (REQUEST_ID, "retry-after", "retry-after-ms")
 
@@ -60,26 +61,26 @@ def router(runtime: Runtime, drop_in: DropIn, forwarder: Forwarder) -> Router:
         responses=documented(400, 402, 404, 413, 422, 429, 502, 503, 504, 508),
     )
     async def systemone(request: AnyRequest) -> Response[bytes]:
+        work, seconds = partial(answer, request), runtime.config.deadline
         try:
-            return _respond(await answer(request))
+            return _respond(await in_request_scope(work, request, "/v1/systemone", seconds))
         except BranchwiseError as error:
             return _respond(_as_the_upstream_would(error, quotable=speaks_system_one))
 
-    async def answer(request: AnyRequest) -> HttpReply:
-        async with request_scope(request, "/v1/systemone", runtime.config.deadline) as admitted:
-            call_context, claims = admitted.call_context, admitted.claims
-            body, attachments = detach(admitted.body, request.headers.get("content-type", ""))
-            if not is_small(admitted.body):
-                shape = await measure(body)
-                # Deeper values are relayed as text, or measured when they are about to be decoded.
-                claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
-                await claims.take_input(len(admitted.body), shape, call_context.deadline)
-            fields = parse(body, dict[str, msgspec.Raw])
-            _refuse_loop(request)
-            call_context = replace(call_context, vendor_headers=_vendor_headers(request))
-            reply = await drop_in.answer(fields, attachments, _segments(request), call_context)
-            admitted.report_status(reply.status)
-            return reply
+    async def answer(request: AnyRequest, admitted: AdmittedRequest) -> HttpReply:
+        call_context, claims = admitted.call_context, admitted.claims
+        body, attachments = detach(admitted.body, request.headers.get("content-type", ""))
+        if not is_small(admitted.body):
+            shape = await measure(body)
+            # Deeper values are relayed as text, or measured when they are about to be decoded.
+            claims.admission.limits.check_values(Shape(shape.outer_values), "the body")
+            await claims.take_input(len(admitted.body), shape, call_context.deadline)
+        fields = parse(body, dict[str, msgspec.Raw])
+        _refuse_loop(request)
+        call_context = replace(call_context, vendor_headers=_vendor_headers(request))
+        reply = await drop_in.answer(fields, attachments, _segments(request), call_context)
+        admitted.report_status(reply.status)
+        return reply
 
     @get("/v1/models", summary="List the upstream's models")
     async def models(request: AnyRequest) -> Response[bytes]:
