@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from functools import cache
 from itertools import product
-from typing import TypeVar
+from typing import Protocol, TypeVar, cast
 
 import prometheus_client
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram
@@ -74,15 +74,12 @@ LOGS_DROPPED = _counter("log_lines_dropped", "Log lines that could not be writte
 _Metric = TypeVar("_Metric", Counter, Histogram)
 
 
-def series(metric: _Metric, *labels: str) -> _Metric:
-    """`metric.labels(...)` at a third of the cost."""
-    found: _Metric = _series(metric, labels)
-    return found
+class _Series(Protocol):
+    def __call__(self, metric: _Metric, /, *labels: str) -> _Metric: ...
 
 
-@cache
-def _series(metric: _Metric, labels: tuple[str, ...]) -> _Metric:
-    return metric.labels(*labels)
+# `metric.labels(...)`, which checks its labels and takes a lock, once for each series.
+series = cast(_Series, cache(lambda metric, *labels: metric.labels(*labels)))
 
 
 def start_at_zero(classifier: str, lanes: Iterable[str]) -> None:
