@@ -1,6 +1,8 @@
 """One input as the statistics see it: a few numbers, with no text and no raw answers."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct, field
 
@@ -21,6 +23,10 @@ COARSE = "coarse"
 
 LENGTH, HOUR, BRANCH = "input length", "hour of day (UTC)", "predicted branch"
 _LENGTHS = (25, 50, 100, 250, 1000, 5000)
+_BANDS = (
+    *(f"{low + 1:,} to {high:,} characters" for low, high in pairwise((0, *_LENGTHS))),
+    f"over {_LENGTHS[-1]:,} characters",
+)
 
 
 class Pick(Struct, omit_defaults=True):
@@ -111,10 +117,7 @@ def branch_slice(taxonomy: Taxonomy, leaf: Node) -> dict[str, str]:
 
 
 def length_band(characters: int) -> str:
-    for shortest, longest in zip((0, *_LENGTHS), _LENGTHS, strict=False):
-        if characters <= longest:
-            return f"{shortest + 1:,} to {longest:,} characters"
-    return f"over {_LENGTHS[-1]:,} characters"
+    return _BANDS[bisect_left(_LENGTHS, characters)]
 
 
 def _brier(masses: Masses, truth: Node | None) -> float:
