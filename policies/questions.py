@@ -82,24 +82,23 @@ class Question:
         Starting anywhere puts every option in every position equally often, and lets a backend
         encode each shuffle once.
         """
-        number, first = self._draw(seed)
-        return number, (first + self.turn) % len(self.options)
+        size = len(self.options)
+        number, first = divmod(seed.served // self._salt % (SHUFFLES * size), size)
+        if seed.permutation and size > 1:
+            number, first = self._draw_other(seed, self._order(number, first))
+        return number, (first + self.turn) % size
 
     def shuffle(self, number: int) -> list[int]:
         """Positions of the options. Hashing keeps them the same in every process."""
         positions = range(len(self.options))
         return sorted(positions, key=lambda at: _digest(f"{self.origin} {number} {at}"))
 
-    def _draw(self, seed: Seed) -> tuple[int, int]:
+    def _draw_other(self, seed: Seed, served: list[int]) -> tuple[int, int]:
+        """Two arrangements can give one order, so it is the orders that are compared."""
         size = len(self.options)
-        served = divmod(seed.served // self._salt % (SHUFFLES * size), size)
-        if not seed.permutation or size < 2:
-            return served
-        # Two arrangements can give one order, so it is the orders that are compared.
-        baseline = self._order(*served)
         draws = (_digest(f"{self.origin} {seed.served} {seed.permutation} {n}") for n in count())
         others = (divmod(draw % (SHUFFLES * size), size) for draw in draws)
-        return next(one for one in others if self._order(*one) != baseline)
+        return next(one for one in others if self._order(*one) != served)
 
     def _order(self, number: int, first: int) -> list[int]:
         positions = self.shuffle(number)

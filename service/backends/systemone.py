@@ -1,5 +1,7 @@
 """The System One wire, which Jev, Laya and compatible servers share."""
 
+from array import array
+from collections.abc import Sequence
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
@@ -166,17 +168,18 @@ class _Encoded:
         self._head = head % (encode(question.id), encode(question.instructions))
         self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
         # By number: the options in that order, twice over, and where each starts.
-        self._shuffles: dict[int, tuple[bytes, list[int]]] = {}
+        self._shuffles: dict[int, tuple[bytes, Sequence[int]]] = {}
 
     def arranged(self, question: Question, seed: Seed) -> tuple[bytes, ...]:
         """The parts of its JSON, and a comma."""
         number, first = question.arrangement(seed)
         if number not in self._shuffles:
             options = [self._options[position] for position in question.shuffle(number)]
-            self._shuffles[number] = b"".join(options) * 2, [0, *accumulate(map(len, options))]
-        text, starts = self._shuffles[number]
-        start = starts[first]
-        return self._head, text[start : start + starts[-1] - 1], b"}}", b","
+            starts = accumulate(map(len, options), initial=0)
+            self._shuffles[number] = b"".join(options) * 2, array("I", starts)
+        text, offsets = self._shuffles[number]
+        start = offsets[first]
+        return self._head, text[start : start + offsets[-1] - 1], b"}}", b","
 
 
 def _with_numbered_keys(question: Question, seed: Seed) -> bytes:
