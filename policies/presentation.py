@@ -35,7 +35,8 @@ class Presentation:
 
     def is_whole(self, question: Question) -> bool:
         """Whether it is asked once, as it is."""
-        return (self.orders == 1 or not question.options) and not self.is_split(question)
+        size = len(question.options)
+        return (self.orders == 1 or not size) and (size <= 2 or self.fits(question))
 
     def missing(self, question: Question, answers: Answers) -> list[Question]:
         """The parts to ask next, in one round. None once `answer` can be called."""

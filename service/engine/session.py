@@ -110,7 +110,7 @@ class BackendSession:
         """One round, and one more for groups. Good answers are kept, also where this raises."""
         while parts := self._missing(needed) + (extra := self._missing(optional)):
             await self._round(parts, extra)
-            if not any(part.is_part for part in parts):
+            if not self._parts:
                 return
             if any(part.id not in self._parts and part.id not in self.raw for part in extra):
                 optional = ()
