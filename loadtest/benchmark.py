@@ -22,7 +22,9 @@ from service.files.taxonomy.loading import load_taxonomy
 ALL = {"expand": "all"}
 # A store that is full within the warm-up, so that each decision also pays for a deletion.
 STEADY = {"retention": {"decisions": 1000}}
-ROUNDS, SECONDS = 25, 2
+ROUNDS, SECONDS = 15, 2
+# Two processes of one program differ by several percent for as long as they run.
+STARTS, ROUNDS_PER_START = 5, 5
 # For the parts whose runs are long.
 FEW_ROUNDS = 5
 
@@ -56,14 +58,19 @@ class Benchmark:
 
     def overhead(self):
         command = [sys.executable, "-m", "loadtest.relay", "PORT", f"{self.upstream}/v1/systemone"]
-        relay = self.bench.start(
-            [*command, self.bench.write("questions", [self.questions])], [SERVER_CORE]
-        )
-        one, two = (
-            self.bench.branchwise(self.upstream, self.clinc, policy, **STEADY)
-            for policy in (ALL, {})
-        )
-        bare, first, second = self._compare(relay, one, two)
+        command.append(self.bench.write("questions", [self.questions]))
+        bare, first, second = runs = [], [], []
+        for _ in range(STARTS):
+            servers = [self.bench.start(command, [SERVER_CORE])] + [
+                self.bench.branchwise(self.upstream, self.clinc, policy, **STEADY)
+                for policy in (ALL, {})
+            ]
+            for own, more in zip(
+                runs, self._compare(*servers, rounds=ROUNDS_PER_START), strict=True
+            ):
+                own += more
+            for server in servers:
+                server.stop()
         yield "The bare relay", "", _figures(bare)
         yield "One round: CPU against the relay", "at most 1.8×", _against(first, bare)
         yield "Two rounds: CPU against the relay", "at most 2.5×", _against(second, bare)
@@ -212,8 +219,8 @@ class Benchmark:
             f"of CPU and **{memory['used_memory'] / decisions / 1000:.1f} KB** a decision",
         )
 
-    def _compare(self, *servers):
-        return interleaved([partial(one.load, self.bodies, SECONDS) for one in servers], ROUNDS)
+    def _compare(self, *servers, rounds=ROUNDS):
+        return interleaved([partial(one.load, self.bodies, SECONDS) for one in servers], rounds)
 
 
 def _samples(server, name):
