@@ -25,8 +25,6 @@ _FIELD_BYTES = 150
 # All connections together get one such read in this time, or discarding could take all the CPU.
 _DISCARD_SECONDS = 0.002
 
-_Data = bytes | bytearray | memoryview
-
 
 class _WaitingConnections:
     """Connections that wait for their peers. Past a limit, the one longest silent is dropped."""
@@ -57,27 +55,6 @@ _sending = _WaitingConnections(1536, 8 * 2**20)
 _not_reading = _WaitingConnections(64, 32 * 2**20)
 
 
-class _JoiningTransport(asyncio.Transport):
-    """Sends one reply's head along with its body. uvicorn would send a packet for each."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: _Data | None = None
-
-    def write(self, data: _Data) -> None:
-        if self._head is None:
-            self._head = data
-        else:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-
-    def is_closing(self) -> bool:
-        return self._transport.is_closing()
-
-    def close(self) -> None:
-        self._transport.close()
-
-
 class BoundedProtocol(HttpToolsProtocol):
     """uvicorn's HTTP/1.1 protocol, with limits on headers, pipelining and stalled connections."""
 
@@ -106,7 +83,7 @@ class BoundedProtocol(HttpToolsProtocol):
             piece = data[start : start + min(_SLICE_BYTES, MAX_HEADER_BYTES - self._pending_bytes)]
             start += len(piece)
             self._pending_bytes += len(piece)
-            super().data_received(piece)
+            self._parse(piece)
             if self.transport.is_closing():
                 return
             if (
@@ -135,9 +112,6 @@ class BoundedProtocol(HttpToolsProtocol):
         self._header_bytes, self._pending_bytes = self._pending_bytes, 0
         self._stop_timer()  # the body has the request's deadline
         super().on_headers_complete()
-        # Any other request may be sent a head that no body follows.
-        if self.scope["method"] == "POST" and not self.expect_100_continue:
-            self.cycle.transport = _JoiningTransport(self.transport)
 
     def on_body(self, body: bytes) -> None:
         self._pending_bytes = 0
@@ -190,6 +164,9 @@ class BoundedProtocol(HttpToolsProtocol):
             self.cycle.disconnected = True
         self.transport.abort()
         self._forget()
+
+    def _parse(self, data: bytes) -> None:
+        super().data_received(data)
 
     def _may_answer(self) -> bool:
         """Whether the peer would match a reply written now to the request that it is sending."""

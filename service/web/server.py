@@ -25,7 +25,7 @@ from service.peers import Peer
 from service.processes import Program, supervise
 from service.telemetry import logs, tracing
 from service.web.access import Authorizer, check_exposure
-from service.web.connections import BoundedProtocol
+from service.web.protocol import HttpProtocol
 from service.web.reloadable import ReloadableApp, open_app
 from service.web.reloading import Reloader
 
@@ -206,7 +206,7 @@ def _uvicorn_server(app: ASGIApp, config: Config, options: ServeOptions) -> uvic
     return uvicorn.Server(
         uvicorn.Config(
             app,
-            http=BoundedProtocol,
+            http=HttpProtocol,
             interface="asgi3",
             log_config=None,
             access_log=False,

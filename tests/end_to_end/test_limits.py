@@ -76,6 +76,23 @@ def test_a_reply_arrives_in_one_packet_and_no_head_is_left_waiting_for_a_body(se
         assert caller.recv(100).startswith(b"HTTP/1.1 404")
 
 
+@pytest.mark.parametrize("split", [0, 5, 19])
+@pytest.mark.parametrize("ending", ["", ", close"])
+def test_an_offer_of_http_2_is_ignored_and_the_body_read(service, split, ending):
+    offer = f"connection: Upgrade, HTTP2-Settings{ending}", "upgrade: h2c", "http2-settings: AAMA"
+    offering = request("/classify", b'{"input": "refund"}', *offer)
+    with connect(service) as caller:
+        for _ in range(1 if ending else 2):
+            caller.sendall(offering[: len(offering) - split])
+            service.get("/healthz")  # so that the rest comes in a read of its own
+            caller.sendall(offering[len(offering) - split :])
+            assert b'"label":"refund"' in caller.recv(2**16)
+    for method in (b"GET /healthz", b"CONNECT /healthz"):
+        head = method + b" HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n"
+        with connect(service, head) as caller:
+            assert caller.recv(12)[-3:] == (b"200" if b"GET" in method else b"405")
+
+
 def test_late_headers_get_408_while_a_kept_connection_stays(service):
     with connect(service, b"GET /healthz HTTP/1.1\r\n\r\n") as kept, kept.makefile("rb") as replies:
         with connect(service, START) as late:
