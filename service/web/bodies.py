@@ -13,7 +13,7 @@ from litestar import Request
 from litestar.openapi.spec import OpenAPIMediaType, Operation, RequestBody
 
 from service.domain.inputs import MAX_NESTING
-from service.errors import DeadlineExceeded, InvalidRequest, MalformedRequest, TooLarge
+from service.errors import DeadlineExceeded, HungUp, InvalidRequest, MalformedRequest, TooLarge
 from service.serving.shapes import measure
 from service.web.admission import UNCLAIMED_BYTES, Claims, claims_of, is_small
 from service.web.compression import inflate
@@ -75,7 +75,7 @@ async def receive_body(
 def _append(buffer: io.BytesIO, message: Any, claims: Claims) -> bool:
     """Returns whether more is to come."""
     if message["type"] != "http.request":
-        raise MalformedRequest("the connection closed before the body was complete")
+        raise HungUp("the connection closed before the body was complete")
     buffer.write(message.get("body", b""))
     if (size := buffer.tell()) > MAX_BODY_BYTES:
         raise _too_large()
