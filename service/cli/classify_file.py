@@ -17,7 +17,7 @@ from service.config.schema import Config
 from service.engine.predictor import Prediction, Predictor
 from service.engine.runtime import Runtime
 from service.errors import BranchwiseError, InvalidRequest, SetupError
-from service.files.datasets import Columns, DataFile, Record
+from service.files.datasets import Columns, DataFile, FileRow
 from service.offline.background import BackgroundContext, retry_on_overload
 from service.offline.rows import count_failure, showing_progress, unify_segments, usual_concurrency
 
@@ -78,22 +78,20 @@ class FileRouting:
         runtime: Runtime,
         predictor: Predictor,
         calls: BackgroundContext,
-        records: Iterator[Record],
-    ) -> AsyncGenerator[tuple[Record, _Outcome], None]:
+        rows: Iterator[FileRow],
+    ) -> AsyncGenerator[tuple[FileRow, _Outcome], None]:
         """In the file's order, with only a few rows in hand."""
 
-        async def route(record: Record) -> tuple[Record, _Outcome]:
-            example = record.example
+        async def route(row: FileRow) -> tuple[FileRow, _Outcome]:
+            example = row.example
             try:
-                if record.problem:
-                    raise InvalidRequest(record.problem)
+                if row.problem:
+                    raise InvalidRequest(row.problem)
                 unify_segments([example], runtime.config)
                 context = runtime.context(example.input, self.segments | example.segments, calls)
-                return record, await retry_on_overload(
-                    lambda: predictor.predict(context, self.rule)
-                )
+                return row, await retry_on_overload(lambda: predictor.predict(context, self.rule))
             except BranchwiseError as error:
-                return record, error
+                return row, error
 
         is_remote = any(
             runtime.config.backends[name].capabilities.remote for name in predictor.backends
@@ -101,11 +99,11 @@ class FileRouting:
         at_once = self.concurrency or (
             usual_concurrency(predictor) if is_remote else _AT_ONCE_IN_PROCESS
         )
-        running = deque(asyncio.create_task(route(record)) for record in islice(records, at_once))
+        running = deque(asyncio.create_task(route(row)) for row in islice(rows, at_once))
         try:
             while running:
                 yield await running.popleft()
-                running.extend(asyncio.create_task(route(record)) for record in islice(records, 1))
+                running.extend(asyncio.create_task(route(row)) for row in islice(rows, 1))
         finally:
             for task in running:
                 task.cancel()
@@ -114,11 +112,11 @@ class FileRouting:
 def _survey(source: DataFile) -> tuple[int, list[str]]:
     """The number of rows, and the headings. A fault in the file shows before anything is paid."""
     total, fields, is_usable, first_problem = 0, dict[str, None](), False, ""
-    for record in source:
-        total, is_usable = total + 1, is_usable or not record.problem
-        first_problem = first_problem or f", line {record.example.line}: {record.problem}"
-        if isinstance(record.typed, dict):
-            fields |= dict.fromkeys(record.typed)
+    for row in source:
+        total, is_usable = total + 1, is_usable or not row.problem
+        first_problem = first_problem or f", line {row.example.line}: {row.problem}"
+        if isinstance(row.typed, dict):
+            fields |= dict.fromkeys(row.typed)
         if len(fields) > _MOST_FIELDS:
             raise SetupError(
                 f"{source.path}: its objects have over {_MOST_FIELDS:,} different keys"
@@ -129,27 +127,27 @@ def _survey(source: DataFile) -> tuple[int, list[str]]:
 
 
 async def _write(
-    outcomes: AsyncIterator[tuple[Record, _Outcome]],
+    outcomes: AsyncIterator[tuple[FileRow, _Outcome]],
     output: RoutedFile,
     advance: Callable[[], None],
 ) -> None:
     """Rows that the backend failed on wait for one that it answers, so that an outage ends the
     run before they are written, and the next run asks about them again."""
-    held: list[tuple[Record, _Outcome]] = []
+    held: list[tuple[FileRow, _Outcome]] = []
     failures = 0
-    async for record, outcome in outcomes:
+    async for row, outcome in outcomes:
         failures = count_failure(failures, outcome) if isinstance(outcome, BranchwiseError) else 0
-        held.append((record, outcome))
+        held.append((row, outcome))
         while held and not failures:
             _write_row(output, *held.pop(0))
         advance()
-    for record, outcome in held:
-        _write_row(output, record, outcome)
+    for row, outcome in held:
+        _write_row(output, row, outcome)
 
 
-def _write_row(output: RoutedFile, record: Record, outcome: _Outcome) -> None:
+def _write_row(output: RoutedFile, row: FileRow, outcome: _Outcome) -> None:
     if isinstance(outcome, BranchwiseError):
-        output.write(record, {"action": "error", "reason": str(outcome)})
+        output.write(row, {"action": "error", "reason": str(outcome)})
         return
     probability = outcome.probability
     added = {
@@ -159,4 +157,4 @@ def _write_row(output: RoutedFile, record: Record, outcome: _Outcome) -> None:
         "action": outcome.action,
         "reason": outcome.reason,
     }
-    output.write(record, added)
+    output.write(row, added)

@@ -11,7 +11,7 @@ import msgspec
 
 from service.errors import SetupError
 from service.files import workbooks
-from service.files.datasets import DataFile, Record
+from service.files.datasets import DataFile, FileRow
 from service.files.tables import column_name
 from service.files.text import encoding_of
 from service.files.writing import create, json_line, separator_for, table_line
@@ -68,8 +68,8 @@ class RoutedFile:
         except OSError as error:
             raise SetupError(f"{error.filename or self.path}: {error.strerror}") from None
 
-    def write(self, record: Record, added: Mapping[str, object]) -> None:
-        self._file.write(self._line(record.typed, {name: added.get(name) for name in ADDED}))
+    def write(self, row: FileRow, added: Mapping[str, object]) -> None:
+        self._file.write(self._line(row.typed, {name: added.get(name) for name in ADDED}))
         action = str(added["action"])
         self.progress.actions[action] = self.progress.actions.get(action, 0) + 1
         if time.monotonic() > self._saved + _SAVE_SECONDS:

@@ -85,7 +85,7 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class FileRow:
     """One row as the file has it, and the example that it gives or else why it gives none."""
 
     # The cells of a table, or the fields of a JSON object.
@@ -128,23 +128,23 @@ class DataFile:
         elif self.table and self.table.other_sheets:
             yield f"Sheets without those columns were left out: {listed(self.table.other_sheets)}."
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[FileRow]:
         if self.table:
             names = self.table.columns
             text, label = self.columns.text_among(names), self.columns.label_among(names)
             for row in self.table.all_rows():
-                yield self._record(row.line, row.typed, row.cells, text, label, row.problem)
+                yield self._row(row.line, row.typed, row.cells, text, label, row.problem)
         elif self.path.suffix.lower() in JSON_LINES:
             yield from self._json_lines()
         elif rasa.is_nlu(document := read_yaml(self.path)):
             for line, intent, example in rasa.examples_in(self.path, document):
-                yield Record(
+                yield FileRow(
                     {"text": example, "intent": intent}, Example(line, example, intent, {})
                 )
         else:
             raise SetupError(f'{self.path}: YAML data must be Rasa\'s, with intents under "nlu"')
 
-    def _json_lines(self) -> Iterator[Record]:
+    def _json_lines(self) -> Iterator[FileRow]:
         for number, line in enumerate(read_lines(self.path), 1):
             if not line.strip():
                 continue
@@ -152,7 +152,7 @@ class DataFile:
                 typed = msgspec.json.decode(line, type=dict[str, Any])
             except (msgspec.DecodeError, RecursionError) as error:
                 problem = f"{error}; write JSON Lines, with one object on each line"
-                yield Record({"line": line.rstrip("\n")}, Example(number, "", "", {}), problem)
+                yield FileRow({"line": line.rstrip("\n")}, Example(number, "", "", {}), problem)
                 continue
             fields = {column_name(name): value for name, value in typed.items()}
             text, label = self.columns.text_among([*fields]), self.columns.label_among([*fields])
@@ -161,9 +161,9 @@ class DataFile:
                 if text
                 else f"it has {listed(typed)}; it needs {_wanted(self.columns, False, [*fields])}"
             )
-            yield self._record(number, typed, fields, text, label, missing)
+            yield self._row(number, typed, fields, text, label, missing)
 
-    def _record(
+    def _row(
         self,
         line: int,
         typed: list[str] | dict[str, Any],
@@ -171,7 +171,7 @@ class DataFile:
         text: list[str],
         label: list[str],
         problem: str | None,
-    ) -> Record:
+    ) -> FileRow:
         values = [fields[name] for name in text]
         value = values[0] if len(values) == 1 else "\n".join(filter(None, map(_cell, values)))
         if not isinstance(value, str | dict | None):
@@ -189,7 +189,7 @@ class DataFile:
         segments = {name: cell for name, other in others.items() if (cell := _cell(other))}
         value = value if value and (isinstance(value, dict) or value.strip()) else ""
         example = Example(line, value, SEPARATOR.join(levels), segments, _cell(fields.get(alone)))
-        return Record(typed, example, problem)
+        return FileRow(typed, example, problem)
 
 
 def read_examples(path: Path, *, labelled: bool, columns: Columns = Columns()) -> list[Example]:
@@ -208,13 +208,13 @@ def read_examples(path: Path, *, labelled: bool, columns: Columns = Columns()) -
 def read_rows(file: DataFile, *, labelled: bool) -> list[Example]:
     """As `read_examples`, but a text or a label may be empty."""
     examples, path = [], file.path
-    for record in file:
-        problem = record.problem
-        if labelled and not file.columns.label and (rival := _rival_label(record.example)):
+    for row in file:
+        problem = row.problem
+        if labelled and not file.columns.label and (rival := _rival_label(row.example)):
             problem = f'either "label" or "{rival}" could be the truth; rename one, or use --label'
         if problem:
-            raise SetupError(f"{path}, line {record.example.line}: {problem}")
-        examples.append(record.example)
+            raise SetupError(f"{path}, line {row.example.line}: {problem}")
+        examples.append(row.example)
     if not examples:
         raise SetupError(f"{path}: the file has no rows")
     return examples
