@@ -2,6 +2,7 @@
 
 import os
 import select
+import sys
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -33,6 +34,8 @@ class QueuedStream:
         self._bytes_in = self._bytes_out = self._overflowed = self._failed = self._reported = 0
 
     def put(self, line: bytes) -> None:
+        if sys.is_finalizing():  # no thread runs any more, and starting one would wait for ever
+            return
         with self._putting:
             if self._bytes_in - self._bytes_out + len(line) > _QUEUE_BYTES:
                 self._overflowed += 1

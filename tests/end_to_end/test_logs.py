@@ -78,3 +78,16 @@ def test_processes_that_share_a_pipe_write_whole_lines_and_all_of_them():
     both = subprocess.run(["sh", "-c", '"$@" & "$@"; wait', "sh", *writer], timeout=60, **PIPES)
     numbers = [json.loads(line)["n"] for line in both.stdout.splitlines()]
     assert sorted(numbers) == sorted([*range(500)] * 2)
+
+
+def test_a_first_line_from_a_finalizer_does_not_hold_up_the_exit():
+    code = """
+import os
+class Late:
+    def __del__(self, event=logs.event, write=os.write):
+        event("late")
+        write(1, b"finalized")
+late = Late()
+"""
+    done = subprocess.run(python(code), timeout=30, **PIPES)
+    assert (done.returncode, done.stdout) == (0, b"finalized")
