@@ -19,10 +19,11 @@ _WISHES = "want|need|wish|require|intend|mean to|ask(?:ed)? (?:for|to|you)"
 _REFUSALS = (
     rf"(?:^|\b(?:please|pls|plz|kindly|and|just) )do(?: not|n'?t) (?!(?:{_STATES})\b)",
     r"\bplease (?:never|not)\b",
-    rf"(?:n't|\b(?:not|dont|didnt|never|no longer)) (?:really |actually |even )?(?:{_WISHES})",
+    rf"(?:n't|\b(?:not|dont|didnt|never|no longer)) (?:really |actually |even |be )?(?:{_WISHES})",
     r"\bnot (?:asking|looking|trying|interested|requesting|planning)\b",
     r"\b(?:rather|prefer|decided) (?:not|you (?:did not|didn'?t|do not|don'?t))\b",
     r"(?:n't|\b(?:not|no \w+)) (?:needed|necessary|required)\b",
+    r"\b(?:should|must)(?: not|n'?t) be \w+ed\b",
     r"\bno (?:need|\w+ please)\b",
     r"\b(?:never ?mind|disregard|ignore (?:the|my))\b|^(?:please )?forget (?:about|the|my)\b",
 )

@@ -26,6 +26,13 @@ async def test_the_shared_messages(decide):
             assert (reply.action, reply.label) == ("accept", case["label"]), case
 
 
+@pytest.mark.parametrize(
+    "text", ["My account should not be deleted", "I won't be needing a refund"]
+)
+async def test_a_refusal_in_the_passive_or_the_future_is_doubted(decide, text):
+    assert (await decide(text)).reason == "negation"
+
+
 async def test_each_doubt_is_named(decide):
     reasons = {
         "Who painted the Mona Lisa?": "out_of_scope",
