@@ -75,6 +75,23 @@ async def test_a_gate_does_not_pass_on_a_doubted_input(tmp_path):
         assert (await decide("Please do not close my account")).label == "fail"
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        f"<p>{NEWEST}</p><blockquote>{THREAD}<blockquote>a</blockquote>{THREAD}</blockquote>",
+        f"<BLOCKQUOTE type=cite><p>{THREAD}</p></BLOCKQUOTE>{NEWEST}",
+        f'<div dir="ltr">{NEWEST.replace(" app ", "&nbsp;<b>app</b> ")}</div><br><div>On Tue, '
+        "3 Mar 2026, Help &lt;help@example.com&gt; wrote:<br></div>"
+        f"<blockquote>{THREAD}</blockquote>",
+        f"<!DOCTYPE html><html><style>p {{margin: 0}}</style><body><p>{NEWEST}</p><hr><div>"
+        f"<b>From:</b> Help<br><b>Sent:</b> Tuesday<br><b>Subject:</b> Closed</div><p>{THREAD}</p>",
+    ],
+    ids=["nested quotes", "a reply below", "an attribution", "headers"],
+)
+def test_only_the_newest_message_of_html_is_read(markup):
+    assert newest_message(markup) == NEWEST
+
+
 def test_what_follows_a_mere_greeting_is_no_signature():
     for text in ("Hello team,\n--\nI lost my card.", "Hi,\n\nThanks,\nbut I lost my card."):
         assert "I lost my card." in newest_message(text)
@@ -101,9 +118,10 @@ def test_only_the_newest_message_is_read(rest):
         "Hello\nThanks for the reply, but my parcel is still missing",
         "Two things:\n- a refund\n- an invoice",
         "> only a quote\n> and no more",
+        "The page shows <div> and </div> as text",
         "\n".join(f"Line {number} of a long letter" for number in range(4000)),
     ],
-    ids=["thanks", "a list", "a quote", "long"],
+    ids=["thanks", "a list", "a quote", "tags", "long"],
 )
 def test_other_text_is_read_whole(text):
     assert newest_message(text) == text

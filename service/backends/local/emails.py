@@ -1,6 +1,7 @@
 """The newest message of an e-mail, without the thread that it quotes, its signature or footer."""
 
 import re
+from html import unescape
 
 from mailparser_reply import EmailMessage
 
@@ -16,10 +17,17 @@ _FOOTER = re.compile(
     r"(confidential|privileged|intended (only|solely))",
     re.IGNORECASE,
 )
+# Plain text that only mentions a tag is left alone.
+_HTML = re.compile(r"\A\s*<(?:!doctype|html|head|meta|body|div|p)\b|</blockquote>", re.IGNORECASE)
+_TAG = re.compile(r"<(/?)([a-z!][a-z0-9]*+)(?![@.])[^<>]*+>", re.IGNORECASE)
+_BLOCKS = ("blockquote", "br", "div", "hr", "li", "p", "td")
+_HIDDEN = ("script", "style", "title")
 
 
 def newest_message(text: str) -> str:
     """Any other text comes back whole, and so does one that would be left with nothing."""
+    if _HTML.search(text):
+        text = _plain(text) or text
     if "\n" not in text:
         return text
     lines = [line for line in map(str.strip, text.split("\n")) if not line.startswith(">")]
@@ -38,6 +46,24 @@ def newest_message(text: str) -> str:
     if body[-1] == next(filter(None, reversed(outline)), None):
         kept += lines[_MOST_LINES:]
     return "\n".join(kept).strip() or text
+
+
+def _plain(markup: str) -> str:
+    """The lines of an HTML message, with those of its quotes marked as plain text marks them."""
+    lines, depth, is_hidden = [[""]], 0, False
+    # Split by a pattern, since `html.parser` takes quadratic time on tags that never close.
+    first, *rest = _TAG.split(markup)
+    lines[0].append(first)
+    for closes, tag, text in zip(rest[::3], map(str.lower, rest[1::3]), rest[2::3], strict=True):
+        if tag == "blockquote":
+            depth = max(depth - 1, 0) if closes else depth + 1
+        elif tag in _HIDDEN:
+            is_hidden = not closes
+        if tag in _BLOCKS:
+            lines.append([">" if depth else ""])
+        if not is_hidden:
+            lines[-1].append(text)
+    return "\n".join(" ".join(unescape("".join(line)).split()) for line in lines).strip()
 
 
 def _outline(line: str) -> str:
