@@ -48,7 +48,7 @@ def check(raw: Answer | BadAnswer, decimals: int) -> Answer:
     error = abs(total - 1) - _FLOAT_ERROR
     if error > 0 and error > min(len(raw) * 0.5 * 10**-decimals, _WORST_SUM_ERROR):
         raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
-    # As JSON, 0 takes half the space of 0.0, which makes a stored decision a quarter smaller.
+    # As JSON, 0 takes half the space of 0.0, and most stored probabilities are 0.
     return [share or 0 for share in raw]
 
 
