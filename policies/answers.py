@@ -39,17 +39,18 @@ def check(raw: Answer | BadAnswer, decimals: int) -> Answer:
     """Return these probabilities, if rounding explains their sum."""
     if isinstance(raw, BadAnswer):
         raise raw
-    # Most rounded probabilities are 0, which needs no check.
-    others = [*filter(None, raw)] or [0]
-    total = sum(others)
-    # A NaN fails on `total`. With nothing negative, no part can be above 1 unless the sum is.
-    if not (total >= 0 and min(others) >= 0 and (total <= 1 or max(others) <= 1)):
-        raise BadAnswer("a probability is not a number from 0 to 1")
+    # Most rounded probabilities are 0, which needs no check, and as JSON is shorter than 0.0.
+    checked: list[float] = [0] * len(raw)
+    total = 0.0
+    for at in compress(count(), raw):
+        checked[at] = share = raw[at]
+        if not 0 < share <= 1:
+            raise BadAnswer("a probability is not a number from 0 to 1")
+        total += share
     error = abs(total - 1) - _FLOAT_ERROR
     if error > 0 and error > min(len(raw) * 0.5 * 10**-decimals, _WORST_SUM_ERROR):
         raise BadAnswer(f"its probabilities sum to {total:.4g}, not 1")
-    # As JSON, 0 takes half the space of 0.0, and most stored probabilities are 0.
-    return [share or 0 for share in raw]
+    return checked
 
 
 def normalise(raw: Answer) -> Answer:
