@@ -1,9 +1,10 @@
 """How far a direct question and the path through the tree disagree. No labels needed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from math import log2
 from typing import Literal
+
+from msgspec import Struct
 
 from policies.answers import Answer, Masses, winner, winner_among
 from policies.search import Frontier
@@ -14,8 +15,7 @@ Scope = Literal["all", "finalists"]
 _BOUNDS_MEET = 1e-12
 
 
-@dataclass(slots=True)
-class Coherence:
+class Coherence(Struct):
     """How far one input's direct and routed answers disagree. Never average across scopes."""
 
     scope: Scope
