@@ -1,7 +1,7 @@
 """The HTTP connection to one upstream."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from functools import cached_property
 
 import aiohttp
@@ -18,6 +18,14 @@ MAX_REPLY_BYTES = 16 * 2**20
 # Marks our calls, so that one which comes back to us can be refused.
 VIA = "branchwise"
 
+_HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"branchwise/{VERSION}",
+    "via": f"1.1 {VIA}",
+}
+
 
 class Connection:
     """Sends HTTP requests to one upstream, and turns its failures into our errors.
@@ -30,13 +38,9 @@ class Connection:
         self.name = name
         self._url = URL(config.url or "", encoded=True)
         self._proxy = proxy_for(httpx.URL(config.url or ""))
-        self._headers = {
-            "content-type": "application/json",
-            "user-agent": f"branchwise/{VERSION}",
-            "via": f"1.1 {VIA}",
-        }
-        if key := read_key(name, config):
-            self._headers["authorization"] = f"Bearer {key}"
+        # Not among the session's default headers, which aiohttp shows to a proxy too.
+        key = read_key(name, config)
+        self._credentials = {"authorization": f"Bearer {key}"} if key else {}
         try:
             self._tls = httpx.create_ssl_context()
         except OSError as error:
@@ -44,11 +48,11 @@ class Connection:
                 f"the certificates that SSL_CERT_FILE names can't be read: {error.strerror}"
             ) from None
 
-    async def post(
+    def post(
         self, body: bytes, headers: Mapping[str, str], expected: Collection[int] = (200,)
-    ) -> HttpReply:
+    ) -> Awaitable[HttpReply]:
         """Any status but those expected is an error."""
-        return await self._send("POST", self._url, body, headers, expected)
+        return self._send("POST", self._url, body, headers, expected)
 
     async def get(self, relative: str) -> bytes:
         return (await self._send("GET", self._url.join(URL(relative)), None, {}, (200,))).body
@@ -62,7 +66,7 @@ class Connection:
         """It has no timeout, since the gateway's deadline bounds the whole call."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=self._tls),
-            skip_auto_headers=("Accept", "Accept-Encoding"),
+            headers=_HEADERS,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             auto_decompress=False,
@@ -77,17 +81,15 @@ class Connection:
         headers: Mapping[str, str],
         expected: Collection[int],
     ) -> HttpReply:
-        # Not the session's default headers, which aiohttp would show to a proxy too.
-        headers = {**self._headers, **headers}
+        headers = {**self._credentials, **headers}
         try:
-            async with self._session.request(
-                method,
-                url,
-                data=body and aiohttp.BytesPayload(body),
-                headers=headers,
-                allow_redirects=False,
-            ) as response:
+            response = await self._session.request(
+                method, url, data=body, headers=headers, allow_redirects=False
+            )
+            try:
                 received = await self._read(response.content)
+            finally:
+                response.release()
         except aiohttp.ClientError as error:
             raise connection_failure(self.name, self._url, error) from None
         reply = HttpReply(response.status, response.headers, received)
