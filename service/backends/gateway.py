@@ -23,7 +23,8 @@ from service.errors import (
     UpstreamOverloaded,
     UpstreamUnavailable,
 )
-from service.telemetry import logs, metrics, tracing
+from service.telemetry import logs, tracing
+from service.telemetry.upstream_metrics import CallFigures, UpstreamMetrics
 
 _Request = TypeVar("_Request", bound=UpstreamRequest)
 _Response = TypeVar("_Response", bound=UpstreamResponse)
@@ -56,7 +57,7 @@ class Gateway:
             config.concurrency, config.concurrency // _RESERVE_ONE_IN, config.queue
         )
         self._models_seen: dict[str, float] = {}
-        self._metrics = metrics.UpstreamSeries(name)
+        self.metrics = UpstreamMetrics(name)
         kind = config.capabilities
         self._spans = tracing.CallSpans(
             name, kind.operation, config.server or kind.provider, config.model, config.url
@@ -127,7 +128,7 @@ class Gateway:
                 raise
         except Overloaded:
             self.saturated_at = time.time()
-            self._metrics.refused(reason)
+            self.metrics.refused(reason)
             raise
 
     async def _take_slot(self, request: UpstreamRequest, context: CallContext) -> None:
@@ -144,30 +145,33 @@ class Gateway:
         context: CallContext,
     ) -> _Response:
         span = self._spans.start(context.span, request.size, request.headers)
-        started, outcome = time.perf_counter(), "abandoned"
+        started, call = time.perf_counter(), CallFigures()
         try:
             reply = await send(request)
         except BranchwiseError as error:
-            outcome = self._note_failure(request, context, error)
+            call.outcome = self._note_failure(request, context, error)
             if error.upstream_reply:
                 span.set_attribute("http.response.status_code", error.upstream_reply.status)
             raise
         else:
-            outcome = "bad_answer" if reply.bad_answer else "ok"
             if reply.bad_answer and not reply.usable:
                 self.breaker.failed(request.input_json, context.request_id, reply.bad_answer)
             else:
                 self.breaker.succeeded()
-            model = self._note_model(reply.model, time.perf_counter() - started)
-            self._metrics.answered(request.size, reply.input_tokens, reply.truncated, model)
-            if reply.contradictions:
-                metrics.series(metrics.CONTRADICTIONS, self.name).inc(reply.contradictions)
+            call = CallFigures(
+                outcome="bad_answer" if reply.bad_answer else "ok",
+                model=self._note_model(reply.model, time.perf_counter() - started),
+                questions=request.size,
+                tokens=reply.input_tokens or 0,
+                truncated=reply.truncated,
+                contradictions=reply.contradictions,
+            )
             tracing.describe_reply(span, reply.model, reply.input_tokens)
             return reply
         finally:
-            metrics.series(metrics.CALLS, self.name, outcome).inc()
-            metrics.series(metrics.CALL_DURATION, self.name).observe(time.perf_counter() - started)
-            tracing.end(span, error=None if outcome == "ok" else outcome)
+            call.seconds = time.perf_counter() - started
+            self.metrics.calls.add(call)
+            tracing.end(span, error=None if call.outcome == "ok" else call.outcome)
 
     def _note_failure(
         self, request: UpstreamRequest, context: CallContext, error: BranchwiseError
@@ -192,6 +196,6 @@ class Gateway:
         forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS
         if self._model not in (None, model) and forgotten:
             logs.event("model_changed", "warning", backend=self.name, was=self._model, now=model)
-            self._metrics.model_changed()
+            self.metrics.model_changed()
         self._model, seen[model] = model, now
         return model

@@ -1,6 +1,5 @@
 """The metrics, log line and span event of each live decision."""
 
-import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -10,8 +9,7 @@ from opentelemetry.trace import Span
 from service.engine.messages import ClassifyResponse
 from service.engine.predictor import Prediction
 from service.telemetry import logs, metrics, tracing
-
-_GATHER_SECONDS = 0.04
+from service.telemetry.buffer import Buffer
 
 
 class _Answered(Struct):
@@ -28,10 +26,10 @@ class _Answered(Struct):
 
 
 class DecisionTelemetry:
-    """Counts and logs decisions some at a time, which takes half the CPU."""
+    """Counts and logs decisions some at a time."""
 
     def __init__(self) -> None:
-        self._gathered: list[_Answered] = []
+        self._answered = Buffer(_count_and_log)
 
     def add(
         self,
@@ -46,9 +44,7 @@ class DecisionTelemetry:
         for session in context.sessions.values():
             waited += session.waited
             failures += session.optional_failure is not None
-        if not self._gathered:
-            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self.flush)
-        self._gathered.append(
+        self._answered.add(
             _Answered(
                 reply,
                 datetime.now(UTC),
@@ -64,11 +60,14 @@ class DecisionTelemetry:
         )
 
     def flush(self) -> None:
-        gathered, self._gathered = self._gathered, []
-        for one in gathered:
-            _count(one)
-        for one in gathered:
-            _log(one)
+        self._answered.flush()
+
+
+def _count_and_log(answered: list[_Answered]) -> None:
+    for one in answered:
+        _count(one)
+    for one in answered:
+        _log(one)
 
 
 def _count(one: _Answered) -> None:

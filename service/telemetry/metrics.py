@@ -126,37 +126,6 @@ def time_decision(classifier: str, seconds: float, waited: float) -> None:
     series(OVERHEAD, classifier).observe(seconds - waited)
 
 
-class UpstreamSeries:
-    """Updates the metrics of one backend's calls."""
-
-    def __init__(self, backend: str) -> None:
-        for outcome in ("ok", "bad_answer", "error", "overloaded", "too_large", "abandoned"):
-            CALLS.labels(backend, outcome)
-        CALL_DURATION.labels(backend)
-        CONTRADICTIONS.labels(backend)
-        self._questions = QUESTIONS.labels(backend)
-        self._tokens = TOKENS.labels(backend)
-        self._cuts = CUTS.labels(backend)
-        self._refusals = {
-            why: REFUSALS.labels(backend, why) for why in ("circuit", "queue", "rate")
-        }
-        self._model_changes = MODEL_CHANGES.labels(backend)
-        self._backend = backend
-
-    def refused(self, reason: str) -> None:
-        self._refusals[reason].inc()
-
-    def model_changed(self) -> None:
-        self._model_changes.inc()
-
-    def answered(self, questions: int, tokens: int | None, cut: bool, model: str) -> None:
-        series(MODELS, self._backend, model).inc()
-        self._questions.inc(questions)
-        self._tokens.inc(tokens or 0)
-        if cut:
-            self._cuts.inc()
-
-
 def registry() -> CollectorRegistry:
     """With several workers, the totals of them all."""
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:

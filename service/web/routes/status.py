@@ -52,6 +52,8 @@ def router(
     @get("/metrics", summary="Prometheus metrics", media_type="text/plain")
     async def scrape() -> Response[bytes]:
         telemetry.flush()
+        for gateway in runtime.gateways.values():
+            gateway.metrics.calls.flush()
         gauges = Gauges(
             runtime,
             sync.shared,
