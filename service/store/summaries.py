@@ -26,7 +26,7 @@ class SummaryWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._id = new_id()
-        self._uncounted: list[tuple[SummaryKey, Decision, Mapping[str, str], Taxonomy]] = []
+        self._uncounted: list[tuple[Decision, Mapping[str, str], Taxonomy]] = []
         self._counting = HourlySummaries()
         # A write that failed may yet have landed, so it is sent again unchanged, under its number.
         self._unsaved = HourlySummaries()
@@ -35,8 +35,7 @@ class SummaryWriter:
 
     def add(self, decision: Decision, segments: Mapping[str, str], taxonomy: Taxonomy) -> None:
         """Decisions are counted some at a time, which takes half the CPU."""
-        light = replace(decision, input=None, raw_answers={})
-        self._uncounted.append((SummaryKey.of(decision), light, segments, taxonomy))
+        self._uncounted.append((replace(decision, input=None), segments, taxonomy))
         if len(self._uncounted) >= _COUNTED_AT_ONCE:
             self._count()
 
@@ -50,8 +49,8 @@ class SummaryWriter:
 
     def _count(self) -> None:
         uncounted, self._uncounted = self._uncounted, []
-        for one in uncounted:
-            self._counting.add(*one)
+        for decision, segments, taxonomy in uncounted:
+            self._counting.add(SummaryKey.of(decision), decision, segments, taxonomy)
 
     async def _save(self) -> None:
         for key, span in list(self._unsaved.items()):
