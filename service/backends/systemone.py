@@ -161,13 +161,13 @@ class SystemOneBackend:
 
 
 class _Encoded:
-    """A question's JSON, of which each call needs only a slice."""
+    """A question's JSON, in pieces that each call puts in its own order."""
 
     def __init__(self, question: Question) -> None:
         head = b'%b:{"type":"choice","instructions":%b,"criteria":{'
         self._head = head % (encode(question.id), encode(question.instructions))
-        self._options = [encode({o.key: o.description})[1:-1] + b"," for o in question.options]
-        # By number: the options in that order, twice over, and where each starts.
+        self._options = [encode({o.key: o.description})[1:-1] for o in question.options]
+        # By number: the options in that order, and where each starts.
         self._shuffles: dict[int, tuple[bytes, Sequence[int]]] = {}
 
     def arranged(self, question: Question, seed: Seed) -> tuple[bytes, ...]:
@@ -175,11 +175,12 @@ class _Encoded:
         number, first = question.arrangement(seed)
         if number not in self._shuffles:
             options = [self._options[position] for position in question.shuffle(number)]
-            starts = accumulate(map(len, options), initial=0)
-            self._shuffles[number] = b"".join(options) * 2, array("I", starts)
-        text, offsets = self._shuffles[number]
-        start = offsets[first]
-        return self._head, text[start : start + offsets[-1] - 1], b"}}", b","
+            sizes = (len(option) + 1 for option in options)
+            self._shuffles[number] = b",".join(options), array("I", accumulate(sizes, initial=0))
+        text, starts = self._shuffles[number]
+        if not (start := starts[first]):
+            return self._head, text, b"}}", b","
+        return self._head, text[start:], b",", text[: start - 1], b"}}", b","
 
 
 def _with_numbered_keys(question: Question, seed: Seed) -> bytes:
