@@ -91,6 +91,7 @@ class SystemOneBackend:
         self.config = config
         self.connection = Connection(name, config)
         self.relay = SystemOneRelay(self.connection)
+        self._sorts_options = config.sorts_options
         self._opening = b'{"model":%b,"state":' % encode(config.model)
         self._encoded = WeakKeyDictionary[Question, _Encoded]()
 
@@ -127,7 +128,7 @@ class SystemOneBackend:
             if isinstance(question, YesOrNo):
                 asked = {"type": "noul", "instructions": question.instructions}
                 parts += encode({question.id: asked})[1:-1], b","
-            elif self.config.sorts_options:
+            elif self._sorts_options:
                 parts += _with_numbered_keys(question, call.seed), b","
             else:
                 if not (encoded := self._encoded.get(question)):
@@ -155,7 +156,7 @@ class SystemOneBackend:
         if answer.type != "choice" or (by_key := answer.probabilities) is None:
             return BadAnswer("it has no probabilities"), False
         is_contradiction = contradicts(answer.choice, by_key)
-        if self.config.sorts_options:
+        if self._sorts_options:
             by_key = {key.partition(" ")[2]: value for key, value in by_key.items()}
         return in_option_order(question, by_key), is_contradiction
 

@@ -203,14 +203,14 @@ class BackendSession:
 
     async def _answer(self, needed: list[Question], call: Call) -> Reply:
         """Answers are checked within the gateway's call, so that it knows how the call went."""
-        gateway = self.gateway
+        gateway, decimals = self.gateway, self.gateway.config.decimals
         reply = await gateway.backend.answer(call)
         if reply.model not in self.models:
             self.models.append(reply.model)
         for question, answer in zip(call.questions, reply.answers, strict=True):
             try:
                 kept = self._parts if question.is_part else self.raw
-                kept[question.id] = check(answer, gateway.config.decimals)
+                kept[question.id] = check(answer, decimals)
             except BadAnswer as problem:
                 error = _FailedCheck(
                     f'backend "{gateway.name}" gave a bad answer to the question '
