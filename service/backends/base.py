@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 from typing import Protocol
 
 import msgspec
@@ -30,7 +31,7 @@ class ModelInput:
     def __init__(self, value: Input) -> None:
         self.value = value
         self.text = text_of(value)
-        if not any(char.isprintable() and not char.isspace() for char in self.text):
+        if not any(map(str.isprintable, filterfalse(str.isspace, self.text))):
             raise InvalidRequest("input is blank")
         try:
             encoded = msgspec.json.encode(value)
@@ -39,17 +40,14 @@ class ModelInput:
                 "input holds a lone surrogate, which is not Unicode text"
             ) from None
         self._json = encoded if len(encoded) <= _KEPT_BYTES else None
+        # The input as a model reads it.
+        self.rendered = (
+            value if isinstance(value, str) else msgspec.json.format(encoded, indent=0).decode()
+        )
 
     @property
     def json(self) -> bytes:
         return self._json or msgspec.json.encode(self.value)
-
-    @cached_property
-    def rendered(self) -> str:
-        """The input as a model reads it."""
-        if isinstance(self.value, str):
-            return self.value
-        return msgspec.json.format(self.json, indent=0).decode()
 
     @cached_property
     def tokens(self) -> int:
