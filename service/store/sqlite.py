@@ -46,12 +46,14 @@ CREATE TRIGGER IF NOT EXISTS unindex AFTER DELETE ON documents WHEN old.collecti
 
 -- Any number of changes are then one statement, and each statement has to win back the GIL.
 CREATE VIEW IF NOT EXISTS changes (collection, key, value, size, tags) AS SELECT 0, 0, 0, 0, 0;
-CREATE TRIGGER IF NOT EXISTS change INSTEAD OF INSERT ON changes BEGIN
-    DELETE FROM documents WHERE new.value IS NULL AND collection = new.collection AND key = new.key;
-    INSERT INTO documents SELECT new.collection, new.key, new.value WHERE new.value NOT NULL
-        ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value;
-    INSERT INTO indexed SELECT new.key, json_extract(new.tags, '$[0]'), new.size, new.tags
-        WHERE new.tags NOT NULL; END;
+-- Three triggers, since INSERT ... SELECT ... WHERE would make a temporary table for each row.
+CREATE TRIGGER IF NOT EXISTS drop_document INSTEAD OF INSERT ON changes WHEN new.value IS NULL BEGIN
+    DELETE FROM documents WHERE collection = new.collection AND key = new.key; END;
+CREATE TRIGGER IF NOT EXISTS put_document INSTEAD OF INSERT ON changes WHEN new.value NOT NULL BEGIN
+    INSERT INTO documents VALUES (new.collection, new.key, new.value)
+        ON CONFLICT (collection, key) DO UPDATE SET value = excluded.value; END;
+CREATE TRIGGER IF NOT EXISTS put_index INSTEAD OF INSERT ON changes WHEN new.tags NOT NULL BEGIN
+    INSERT INTO indexed VALUES (new.key, json_extract(new.tags, '$[0]'), new.size, new.tags); END;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
