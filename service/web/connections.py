@@ -5,6 +5,7 @@ pipelining. Its `limit_concurrency` refuses new callers, which lets stalled ones
 """
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -55,7 +56,7 @@ _sending = _WaitingConnections(1536, 8 * 2**20)
 _not_reading = _WaitingConnections(64, 32 * 2**20)
 
 
-class BoundedProtocol(HttpToolsProtocol):
+class BoundedProtocol(HttpToolsProtocol, ABC):
     """uvicorn's HTTP/1.1 protocol, with limits on headers, pipelining and stalled connections."""
 
     # Bytes fed to the parser since it last produced anything, trailers and chunk extensions too.
@@ -165,8 +166,9 @@ class BoundedProtocol(HttpToolsProtocol):
         self.transport.abort()
         self._forget()
 
+    @abstractmethod
     def _parse(self, data: bytes) -> None:
-        super().data_received(data)
+        """Feed the parser, in place of uvicorn's `data_received`."""
 
     def _may_answer(self) -> bool:
         """Whether the peer would match a reply written now to the request that it is sending."""
