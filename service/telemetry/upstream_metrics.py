@@ -10,6 +10,13 @@ from service.telemetry.metrics import series
 
 _OUTCOMES = ("ok", "bad_answer", "error", "overloaded", "too_large", "abandoned")
 _REFUSALS = ("circuit", "queue", "rate")
+_COUNTERS = (
+    metrics.QUESTIONS,
+    metrics.TOKENS,
+    metrics.CUTS,
+    metrics.CONTRADICTIONS,
+    metrics.MODEL_CHANGES,
+)
 
 
 class CallFigures(Struct):
@@ -34,8 +41,9 @@ class UpstreamMetrics:
             series(metrics.CALLS, backend, outcome)
         for reason in _REFUSALS:
             series(metrics.REFUSALS, backend, reason)
-        series(metrics.MODEL_CHANGES, backend)
-        self._count([])
+        series(metrics.CALL_DURATION, backend)
+        for counter in _COUNTERS:
+            series(counter, backend)
 
     def refused(self, reason: str) -> None:
         series(metrics.REFUSALS, self._backend, reason).inc()
