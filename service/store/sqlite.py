@@ -15,6 +15,17 @@ from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, ch
 from service.store.sqlite_connection import ROWS_PER_STATEMENT, Connection
 from service.store.sqlite_schema import SCHEMA
 
+# Not over a view of both sources, which some versions of SQLite would read whole.
+_SEARCH = """
+SELECT key, {} FROM (
+    SELECT key FROM tags WHERE tag = ?4 AND key > ?1 AND key < ?2
+    UNION ALL SELECT key FROM pending_tags WHERE tag = ?4 AND key > ?1 AND key < ?2
+    ORDER BY key DESC LIMIT ?3) AS found
+ORDER BY key DESC
+"""
+_HAS_TAG = """(EXISTS (SELECT 1 FROM tags WHERE tag = ?{0} AND key = found.key)
+               OR key IN (SELECT key FROM pending_tags WHERE tag = ?{0}))"""
+
 _EVICT = f"""
 DELETE FROM documents WHERE collection = '{INDEXED}' AND key IN (
     SELECT key FROM (
@@ -105,10 +116,9 @@ class SqliteStore:
     async def search(
         self, tags: Sequence[str], after: str, before: str, limit: int
     ) -> tuple[list[str], str | None]:
-        has_tag = "EXISTS (SELECT 1 FROM tags WHERE tag = ? AND key = first.key)"
-        query = f"""SELECT key, {" AND ".join([has_tag] * len(tags[1:])) or 1} FROM tags AS first
-                    WHERE tag = ? AND key > ? AND key < ? ORDER BY key DESC LIMIT ?"""
-        rows = await self._reader.query(query, *tags[1:], tags[0], after, before, limit)
+        others = [_HAS_TAG.format(number) for number in range(5, 4 + len(tags))]
+        query = _SEARCH.format(" AND ".join(others) or 1)
+        rows = await self._reader.query(query, after, before, limit, *tags)
         return [key for key, matches in rows if matches], rows[-1][0] if rows[limit - 1 :] else None
 
     async def pools(self) -> dict[str, Pool]:

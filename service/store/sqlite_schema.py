@@ -24,7 +24,8 @@ CREATE TABLE IF NOT EXISTS pools (
 CREATE TRIGGER IF NOT EXISTS index_anew BEFORE INSERT ON indexed BEGIN
     DELETE FROM indexed WHERE key = new.key; END;
 CREATE TRIGGER IF NOT EXISTS add_tags AFTER INSERT ON indexed BEGIN
-    INSERT INTO tags SELECT value, new.key FROM json_each(new.tags);
+    INSERT INTO tags VALUES (new.pool, new.key);
+    INSERT INTO pending VALUES (new.key);
     INSERT INTO pools VALUES (new.pool, 1, new.size)
         ON CONFLICT (pool) DO UPDATE SET documents = documents + 1, size = size + new.size; END;
 CREATE TRIGGER IF NOT EXISTS drop_tags AFTER DELETE ON indexed BEGIN
@@ -33,6 +34,16 @@ CREATE TRIGGER IF NOT EXISTS drop_tags AFTER DELETE ON indexed BEGIN
     DELETE FROM pools WHERE pool = old.pool AND documents = 0; END;
 CREATE TRIGGER IF NOT EXISTS unindex AFTER DELETE ON documents WHEN old.collection = '{INDEXED}'
     BEGIN DELETE FROM indexed WHERE key = old.key; END;
+
+-- Each tag lies on a page of its own, and a commit writes pages whole. So tags other than the pool
+-- go into `tags` for many documents at a time. Until then they are in `pending_tags`.
+CREATE TABLE IF NOT EXISTS pending (key TEXT NOT NULL);
+CREATE VIEW IF NOT EXISTS pending_tags (tag, key) AS
+    SELECT value, indexed.key FROM indexed, json_each(indexed.tags)
+    WHERE indexed.key IN pending AND value <> pool;
+CREATE TRIGGER IF NOT EXISTS add_pending_tags AFTER INSERT ON pending WHEN new.rowid >= 256 BEGIN
+    INSERT INTO tags SELECT * FROM pending_tags;
+    DELETE FROM pending; END;
 
 -- Any number of changes are then one statement, and each statement has to win back the GIL.
 CREATE VIEW IF NOT EXISTS changes (collection, key, value, size, tags) AS SELECT 0, 0, 0, 0, 0;

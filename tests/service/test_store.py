@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from redis import Redis
 
 from service.errors import BranchwiseError, SetupError, StoreUnavailable
-from service.store.base import END, FORMAT, Entry
+from service.store.base import END, FORMAT, INDEXED, Entry, Eviction
 from service.store.documents import Collection, transact
 from service.store.opening import opened
 from service.store.redis import RedisStore
@@ -109,6 +110,31 @@ async def test_trimming_goes_by_key_and_by_count_within_its_limit(store):
     assert await store.trim("c", "", keep=2, limit=100) == 1
     assert await store.trim("c", "", keep=2, limit=100) == 0
     assert (await keys(store), await store.count("other")) == (["g", "h"], 1)
+
+
+async def test_a_search_finds_exactly_what_has_the_tags_after_any_run_of_changes(store, connect):
+    rng, tags_of = random.Random(0), {}
+
+    async def found(store, tags):
+        keys, before = [], END
+        while before:
+            page, before = await store.search(tags, "", before, 40)
+            keys += page
+        return keys
+
+    for _ in range(30):
+        for key in (changed := [f"{rng.randrange(400):03}" for _ in range(rng.randrange(1, 99))]):
+            tags_of[key] = (f"pool/{rng.randrange(2)}", *rng.sample('abc"é', rng.randrange(4)))
+        gone = rng.sample(sorted(tags_of), len(tags_of) // 20)
+        changes = [Entry(INDEXED, key, b"x", tags_of[key]) for key in changed]
+        await store.commit(changes + [Entry(INDEXED, key, None) for key in gone])
+        await store.evict("pool/0", Eviction(before="050"), 100)
+        for key in gone + [key for key in tags_of if key < "050" and "pool/0" in tags_of[key]]:
+            tags_of.pop(key, None)
+        async with opened(connect()) as other:
+            for tags in (["a"], ["pool/1"], ["é", '"'], ["pool/0", "b"], ["c", "pool/1", "a"]):
+                wanted = [key for key, own in tags_of.items() if set(tags) <= set(own)]
+                assert await found(other, tags) == sorted(wanted, reverse=True)
 
 
 async def test_reserve_rate_books_time_only_within_max_wait(store):
