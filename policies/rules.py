@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal, assert_never, get_args
 
 from policies import coherence
@@ -55,8 +56,8 @@ class RuleResult:
     """The leaf that a rule chose, with its probabilities and the coherence of the answers."""
 
     leaf: Node
-    # The leaves that the rule has a probability for, and those of them where it is above 0.
-    reached: Sequence[Node]
+    # The leaves that the rule has a probability for, in groups, and those where it is above 0.
+    reached: Sequence[Sequence[Node]]
     possible: Masses
     path_probabilities: list[float]
     exact: bool | None
@@ -68,7 +69,7 @@ class RuleResult:
 
     @cached_property
     def masses(self) -> Masses:
-        return with_zeros(self.possible, self.reached)
+        return with_zeros(self.possible, chain(*self.reached))
 
     def alternatives(self, count: int) -> Masses:
         """The likeliest of the other leaves, likeliest first."""
@@ -139,7 +140,7 @@ class _Position:
             for node in self.taxonomy.lineage(leaf)
         ]
         return RuleResult(
-            leaf, question.nodes, masses, path, exact=True if rule == "flat" else None
+            leaf, [question.nodes], masses, path, exact=True if rule == "flat" else None
         )
 
     def coherence(self, result: RuleResult) -> Coherence:

@@ -1,8 +1,9 @@
 """Walking the tree on the answers so far: what is known of q, and what to ask next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, count
+from itertools import chain, compress, count
 
 from policies.answers import TIED, Answers, Masses, best, by_node, winner, with_zeros
 from policies.questions import Questionnaire
@@ -24,7 +25,8 @@ class Budget:
 class Frontier:
     """A cut through the tree. Its masses sum to 1, and no leaf outweighs its ancestor."""
 
-    reached: list[Node] = field(default_factory=list)
+    # The leaves, a parent's together. Most decisions never need them one by one.
+    reached: list[Sequence[Node]] = field(default_factory=list)
     # Those of the leaves reached that have any mass. With rounded answers they are few.
     possible: Masses = field(default_factory=dict)
     unopened: Masses = field(default_factory=dict)
@@ -32,7 +34,7 @@ class Frontier:
 
     @cached_property
     def leaves(self) -> Masses:
-        return with_zeros(self.possible, self.reached)
+        return with_zeros(self.possible, chain(*self.reached))
 
     def contenders(self) -> Masses:
         """The unopened nodes that could still hold the marginal label."""
@@ -52,7 +54,7 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
     pending = [(start, 1.0)]
     for node, mass in pending:
         if not node.children:
-            frontier.reached.append(node)
+            frontier.reached.append((node,))
             if mass:
                 frontier.possible[node] = mass
         elif len(node.children) == 1:
@@ -61,7 +63,7 @@ def explore(questionnaire: Questionnaire, answers: Answers, start: Node) -> Fron
             frontier.unopened[node] = mass
         elif node.height == 1:
             frontier.opened[node] = mass
-            frontier.reached += node.children
+            frontier.reached.append(node.children)
             if mass:
                 for at in compress(count(), answer):
                     frontier.possible[node.children[at]] = mass * answer[at]
