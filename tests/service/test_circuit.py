@@ -46,7 +46,8 @@ async def backend(upstream, tmp_path, clock):
                     count += (await decide(text, call_context)).label == "refund"
             return count
 
-        yield SimpleNamespace(answered=answered, breaker=decide.runtime.gateways["main"].breaker)
+        gateway = decide.runtime.gateways["main"]
+        yield SimpleNamespace(answered=answered, breaker=gateway.breaker, metrics=gateway.metrics)
 
 
 def inputs(count):
@@ -115,6 +116,7 @@ async def test_a_backend_that_refuses_only_the_coherence_question_is_still_used(
 
 async def test_a_bad_answer_is_not_counted_as_ok(backend, upstream):
     def calls(outcome):
+        backend.metrics.calls.flush()
         labels = {"backend": "main", "outcome": outcome}
         return REGISTRY.get_sample_value("branchwise_upstream_calls_total", labels)
 
