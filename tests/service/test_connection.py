@@ -10,7 +10,7 @@ import pytest
 
 from service.backends.proxies import proxy_for
 from service.errors import SetupError, UpstreamError
-from tests.rig.engine import decide_once
+from tests.rig.engine import decide_once, deciding
 from tests.rig.files import write_config
 from tests.rig.processes import Program, free_port
 from tests.rig.relay import Relay
@@ -128,6 +128,16 @@ async def test_a_bad_certificate_is_named(classify, proxy, monkeypatch, proxied)
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.port}" if proxied else "")
     with pytest.raises(UpstreamError, match=r"certificate .* \(self.signed.*SSL_CERT_FILE"):
         await classify()
+
+
+async def test_calls_share_a_connection_and_ask_for_plain_json(upstream, tmp_path):
+    async with deciding(write_config(tmp_path, upstream.url)) as decide:
+        for text in ("refund", "another refund"):
+            await decide(text, None)
+        sockets = {request.transport for request in upstream.requests}
+    assert len(upstream.requests) > len(sockets) == 1
+    headers = upstream.requests[0].headers
+    assert (headers["accept"], headers["accept-encoding"]) == ("application/json", "identity")
 
 
 async def test_a_missing_certificate_file_is_named(classify, monkeypatch, tmp_path):
