@@ -15,6 +15,9 @@ from service.store.base import FORMAT, INDEXED, Entry, Eviction, Pool, Space, ch
 from service.store.sqlite_connection import ROWS_PER_STATEMENT, Connection
 from service.store.sqlite_schema import SCHEMA
 
+# A larger file would take so long that live writes time out.
+_MOST_BYTES_REBUILT = 32 * 2**20
+
 # Not over a view of both sources, which some versions of SQLite would read whole.
 _SEARCH = """
 SELECT key, {} FROM (
@@ -160,7 +163,10 @@ class SqliteStore:
         return await writer.run(reserve)
 
     async def purge_deleted(self) -> None:
-        """Deleted rows are zeroed, but their old pages stay in the log until it is emptied."""
+        """Deleted rows are zeroed, but copies can stay in the log, and in pages that SQLite moved
+        them out of. Only a rebuild clears those pages, and it holds up every write."""
+        if (await self.space()).used <= _MOST_BYTES_REBUILT:
+            await self._writer.query("VACUUM")
         ((busy, _, _),) = await self._writer.query("PRAGMA wal_checkpoint(TRUNCATE)")
         if busy:
             raise StoreUnavailable("the store is too busy to wipe its log; try again")

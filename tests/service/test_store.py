@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 import sqlite3
 import subprocess
 import sys
@@ -194,6 +195,24 @@ async def test_scrubbing_keeps_what_was_not_deleted(store):
     await store.commit([Entry("c", "a", None)])
     await store.purge_deleted()
     assert await keys(store) == ["b"]
+
+
+async def test_a_purge_leaves_no_copy_in_the_pages_that_sqlite_has_rebalanced(tmp_path):
+    rng, numbers = random.Random(0), range(6000)
+
+    def document(number):
+        value = b"input %05d " % number + b"x" * rng.randrange(100, 900)
+        return Entry(INDEXED, f"{number:05}", value, ("pool", f"{rng.random()} input {number:05}"))
+
+    async with opened(SqliteStore(tmp_path / "store.db")) as store:
+        await store.commit([document(n) for n in [*numbers, *rng.sample(numbers, 2000)]])
+        for last in range(5):
+            await store.commit([Entry(INDEXED, f"{n:05}", None) for n in numbers[last::10]])
+            await store.purge_deleted()
+            # By another process, since closing a file would drop this one's locks on it.
+            files = subprocess.check_output(["cat", *tmp_path.iterdir()])
+            found = set(map(int, re.findall(rb"input (\d{5})", files)))
+            assert found == {n for n in numbers if n % 10 > last}
 
 
 async def test_a_write_that_raises_is_reported_unstored_and_the_next_is_stored(store):
