@@ -26,7 +26,7 @@ class _Answered(Struct):
 
 
 class DecisionTelemetry:
-    """Counts and logs decisions some at a time."""
+    """Counts and logs decisions in batches."""
 
     def __init__(self) -> None:
         self._answered = Buffer(_count_and_log)

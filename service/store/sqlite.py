@@ -18,7 +18,8 @@ from service.store.sqlite_schema import SCHEMA
 # A larger file would take so long that live writes time out.
 _MOST_BYTES_REBUILT = 32 * 2**20
 
-# Not over a view of both sources, which some versions of SQLite would read whole.
+# The parameters are `after`, `before`, `limit`, and then the tags. A view that joined `tags` to
+# `pending_tags` would be shorter, but some versions of SQLite would read it whole.
 _SEARCH = """
 SELECT key, {} FROM (
     SELECT key FROM tags WHERE tag = ?4 AND key > ?1 AND key < ?2
@@ -29,13 +30,14 @@ ORDER BY key DESC
 _HAS_TAG = """(EXISTS (SELECT 1 FROM tags WHERE tag = ?{0} AND key = found.key)
                OR key IN (SELECT key FROM pending_tags WHERE tag = ?{0}))"""
 
+# Going from the lowest key up, a document goes while any limit is still exceeded.
 _EVICT = f"""
 DELETE FROM documents WHERE collection = '{INDEXED}' AND key IN (
     SELECT key FROM (
-        SELECT key, ROW_NUMBER() OVER lower AS place, SUM(size) OVER lower - size AS freed
+        SELECT key, ROW_NUMBER() OVER so_far AS place, SUM(size) OVER so_far - size AS freed
         FROM (SELECT key, size FROM tags JOIN indexed USING (key)
               WHERE tag = :pool ORDER BY tags.key LIMIT :limit)
-        WINDOW lower AS (ORDER BY key))
+        WINDOW so_far AS (ORDER BY key))
     WHERE key < :before OR place <= :documents OR freed < :size)
 """
 
@@ -88,7 +90,10 @@ class SqliteStore:
         return [name for (name,) in await self._reader.query(query)]
 
     async def commit(self, changes: Sequence[Entry], expected: Sequence[Entry] = ()) -> bool:
-        rows = [(*one[:3], one.size, _json(one.tags) if one.tags else None) for one in changes]
+        rows = [
+            (one.collection, one.key, one.value, one.size, _json(one.tags) if one.tags else None)
+            for one in changes
+        ]
 
         def commit() -> bool:
             if not expected and len(rows) <= ROWS_PER_STATEMENT:
@@ -111,7 +116,7 @@ class SqliteStore:
             with writer.transaction():
                 aged = writer.db.execute(lowest, (collection, before, limit)).rowcount
                 excess = max(min(_count(writer, collection) - keep, limit - aged), 0)
-                # In SQLite, a blob sorts after all text.
+                # No upper bound: in SQLite, a blob sorts after all text.
                 return aged + writer.db.execute(lowest, (collection, b"", excess)).rowcount
 
         return await writer.run(trim)
@@ -120,9 +125,10 @@ class SqliteStore:
         self, tags: Sequence[str], after: str, before: str, limit: int
     ) -> tuple[list[str], str | None]:
         others = [_HAS_TAG.format(number) for number in range(5, 4 + len(tags))]
-        query = _SEARCH.format(" AND ".join(others) or 1)
+        query = _SEARCH.format(" AND ".join(others) or "TRUE")
         rows = await self._reader.query(query, after, before, limit, *tags)
-        return [key for key, matches in rows if matches], rows[-1][0] if rows[limit - 1 :] else None
+        resume = rows[-1][0] if len(rows) == limit else None
+        return [key for key, matches in rows if matches], resume
 
     async def pools(self) -> dict[str, Pool]:
         query = """SELECT pool, documents, size, (SELECT MIN(key) FROM tags WHERE tag = pool)

@@ -18,7 +18,7 @@ ROWS_PER_STATEMENT = 1000
 
 
 class Connection:
-    """Every method but `run` and `close` blocks, and is for use inside `run`."""
+    """The methods that are not async block, and are for use inside `run`."""
 
     def __init__(self, path: Path, name: str) -> None:
         self._path = path

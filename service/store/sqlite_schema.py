@@ -2,12 +2,15 @@
 
 from service.store.base import INDEXED
 
+_TAGGED_AT_ONCE = 256
+
 # Where everything exists, this takes no lock and writes nothing.
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS documents (
     collection TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (collection, key));
+-- For rate limits: when each may next be used.
 CREATE TABLE IF NOT EXISTS paces (name TEXT PRIMARY KEY, free_at REAL NOT NULL);
--- SQLite counts rows by reading them all, and retention asks every second.
+-- Documents by collection. SQLite counts rows by reading them all, and retention asks every second.
 CREATE TABLE IF NOT EXISTS sizes (collection TEXT PRIMARY KEY, size INTEGER NOT NULL);
 CREATE TRIGGER IF NOT EXISTS grow AFTER INSERT ON documents BEGIN
     INSERT INTO sizes VALUES (new.collection, 1)
@@ -21,6 +24,7 @@ CREATE TABLE IF NOT EXISTS indexed (
 CREATE TABLE IF NOT EXISTS tags (tag TEXT, key TEXT, PRIMARY KEY (tag, key)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS pools (
     pool TEXT PRIMARY KEY, documents INTEGER NOT NULL, size INTEGER NOT NULL) WITHOUT ROWID;
+-- A document that is put again loses its former tags first.
 CREATE TRIGGER IF NOT EXISTS index_anew BEFORE INSERT ON indexed BEGIN
     DELETE FROM indexed WHERE key = new.key; END;
 CREATE TRIGGER IF NOT EXISTS add_tags AFTER INSERT ON indexed BEGIN
@@ -35,17 +39,20 @@ CREATE TRIGGER IF NOT EXISTS drop_tags AFTER DELETE ON indexed BEGIN
 CREATE TRIGGER IF NOT EXISTS unindex AFTER DELETE ON documents WHEN old.collection = '{INDEXED}'
     BEGIN DELETE FROM indexed WHERE key = old.key; END;
 
--- Each tag lies on a page of its own, and a commit writes pages whole. So tags other than the pool
--- go into `tags` for many documents at a time. Until then they are in `pending_tags`.
+-- A document's tags land on different pages, and a commit writes each page whole. So all but the
+-- pool wait in `pending_tags`, and go into `tags` in batches.
 CREATE TABLE IF NOT EXISTS pending (key TEXT NOT NULL);
 CREATE VIEW IF NOT EXISTS pending_tags (tag, key) AS
     SELECT value, indexed.key FROM indexed, json_each(indexed.tags)
     WHERE indexed.key IN pending AND value <> pool;
-CREATE TRIGGER IF NOT EXISTS add_pending_tags AFTER INSERT ON pending WHEN new.rowid >= 256 BEGIN
+-- Rowids start again at 1 in an empty table, so the newest is a count.
+CREATE TRIGGER IF NOT EXISTS add_pending_tags AFTER INSERT ON pending
+WHEN new.rowid >= {_TAGGED_AT_ONCE} BEGIN
     INSERT INTO tags SELECT * FROM pending_tags;
     DELETE FROM pending; END;
 
--- Any number of changes are then one statement, and each statement has to win back the GIL.
+-- A row inserted here puts a document, or drops it if its value is NULL. A commit can so be one
+-- statement, where each further one would wait for Python's GIL again.
 CREATE VIEW IF NOT EXISTS changes (collection, key, value, size, tags) AS SELECT 0, 0, 0, 0, 0;
 -- Three triggers, since INSERT ... SELECT ... WHERE would make a temporary table for each row.
 CREATE TRIGGER IF NOT EXISTS drop_document INSTEAD OF INSERT ON changes WHEN new.value IS NULL BEGIN

@@ -34,7 +34,7 @@ class SummaryWriter:
         self._flushing = asyncio.Lock()
 
     def add(self, decision: Decision, segments: Mapping[str, str], taxonomy: Taxonomy) -> None:
-        """Decisions are counted some at a time, which takes half the CPU."""
+        """Decisions are counted in batches, which takes half the CPU."""
         self._uncounted.append((replace(decision, input=None), segments, taxonomy))
         if len(self._uncounted) >= _COUNTED_AT_ONCE:
             self._count()

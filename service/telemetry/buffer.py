@@ -1,4 +1,4 @@
-"""Doing telemetry's work for many items at a time. In a tight loop, it takes half the CPU."""
+"""Doing telemetry's work in batches, which takes half the CPU of doing it in each request."""
 
 import asyncio
 from collections.abc import Callable

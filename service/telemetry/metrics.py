@@ -62,7 +62,9 @@ CALLS = _counter("upstream_calls", "Calls to a backend, retries included", "back
 CALL_DURATION = _histogram("upstream_seconds", "Time of one call", _SECONDS, "backend")
 QUESTIONS = _counter("upstream_questions", "Questions answered", "backend")
 TOKENS = _counter("upstream_input_tokens", "Input tokens, as the backend counts them", "backend")
-CUTS = _counter("upstream_truncations", "Calls in which the backend cut what it read", "backend")
+TRUNCATIONS = _counter(
+    "upstream_truncations", "Calls in which the backend cut what it read", "backend"
+)
 CONTRADICTIONS = _counter(
     "upstream_contradictions", "Answers whose choice is not their likeliest option", "backend"
 )

@@ -20,7 +20,7 @@ from service.telemetry import propagators
 
 _tracer = trace.get_tracer("branchwise", VERSION)
 _trace_headers = {field.lower().encode() for field in propagators.get_global_textmap().fields}
-# Upstreams are third parties, so they get the trace's id and none of the caller's baggage.
+# Upstreams are third parties, so they get a recorded trace's id, and none of the caller's baggage.
 _inject = TraceContextTextMapPropagator().inject
 
 

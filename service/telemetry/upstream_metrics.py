@@ -13,14 +13,14 @@ _REFUSALS = ("circuit", "queue", "rate")
 _COUNTERS = (
     metrics.QUESTIONS,
     metrics.TOKENS,
-    metrics.CUTS,
+    metrics.TRUNCATIONS,
     metrics.CONTRADICTIONS,
     metrics.MODEL_CHANGES,
 )
 
 
 class CallFigures(Struct):
-    """What is counted of one call. All but the first two come from its reply, if it had one."""
+    """What is counted of one call. One that failed has only an outcome and a duration."""
 
     outcome: str = "abandoned"
     seconds: float = 0
@@ -32,7 +32,7 @@ class CallFigures(Struct):
 
 
 class UpstreamMetrics:
-    """Counts one backend's calls some at a time. Its series start at 0."""
+    """Counts one backend's calls in batches. Series start at 0, except those by model."""
 
     def __init__(self, backend: str) -> None:
         self._backend = backend
@@ -62,5 +62,5 @@ class UpstreamMetrics:
             series(metrics.MODELS, backend, model).inc(count)
         series(metrics.QUESTIONS, backend).inc(sum(call.questions for call in calls))
         series(metrics.TOKENS, backend).inc(sum(call.tokens for call in calls))
-        series(metrics.CUTS, backend).inc(sum(call.truncated for call in calls))
+        series(metrics.TRUNCATIONS, backend).inc(sum(call.truncated for call in calls))
         series(metrics.CONTRADICTIONS, backend).inc(sum(call.contradictions for call in calls))
