@@ -210,7 +210,7 @@ async def test_a_purge_leaves_no_copy_in_the_pages_that_sqlite_has_rebalanced(tm
             await store.commit([Entry(INDEXED, f"{n:05}", None) for n in numbers[last::10]])
             await store.purge_deleted()
             # By another process, since closing a file would drop this one's locks on it.
-            files = subprocess.check_output(["cat", *tmp_path.iterdir()])
+            files = await asyncio.to_thread(subprocess.check_output, ["cat", *tmp_path.iterdir()])
             found = set(map(int, re.findall(rb"input (\d{5})", files)))
             assert found == {n for n in numbers if n % 10 > last}
 
