@@ -188,14 +188,14 @@ class Gateway:
         """Log a new version, and return its name as a metric label."""
         if not model:
             return "relayed"
-        now, seen = time.time(), self._models_seen
+        now, seen, was = time.time(), self._models_seen, self._model or self.latest.model
         # By when it was asked, or a slow answer of the old version would hide the new one.
         self.latest = max(self.latest, ModelSeen(now - seconds, model))
         if model not in seen and len(seen) >= _MODELS_NAMED:
             return "other"
         forgotten = now - seen.get(model, float("-inf")) > _MODEL_FORGOTTEN_SECONDS
-        if self._model not in (None, model) and forgotten:
-            logs.event("model_changed", "warning", backend=self.name, was=self._model, now=model)
+        if was and was != model and forgotten:
+            logs.event("model_changed", "warning", backend=self.name, was=was, now=model)
             self.metrics.model_changed()
         self._model, seen[model] = model, now
         return model

@@ -21,6 +21,8 @@ class GatewayPool:
     def take(self, name: str, config: BackendConfig) -> Gateway:
         alike = (one for one in self._users if (one.name, one.config) == (name, config))
         gateway = next(alike, None) or Gateway(name, config, self._fleet)
+        # With other settings, it is still the same model, whose last version is known.
+        gateway.note_fleet_models(one.latest for one in self._users if one.key == gateway.key)
         self._users[gateway] += 1
         return gateway
 

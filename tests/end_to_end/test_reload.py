@@ -172,3 +172,15 @@ def test_a_backend_that_answers_nothing_is_never_switched_to(serve, upstream, tm
     assert service.classify("refund")["action"] == "accept"
     label_traffic(service, 1)
     assert counted(service)["threshold"]
+
+
+def test_a_new_model_version_is_noticed_after_a_backends_settings_change(serve, upstream, tmp_path):
+    service = serve()
+    service.classify("refund")
+    write_config(tmp_path, upstream.url, backend={"retries": 1})
+    assert service.http.post("/reload").json()["status"] == "serving"
+    upstream.respond = answering(version="fake-2")
+    service.classify("refund")
+    changed = service.wait_for("model_changed")
+    assert (changed["was"], changed["now"]) == ("fake-1", "fake-2")
+    assert service.metric("upstream_model_changes_total") == 1
