@@ -23,7 +23,7 @@ ALL = {"expand": "all"}
 # A store that is full within the warm-up, so that each decision also pays for a deletion.
 STEADY = {"retention": {"decisions": 1000}}
 ROUNDS, SECONDS = 15, 2
-# Two processes of one program differ by several percent for as long as they run.
+# Several starts, in case one process happens to be slower than another for as long as it runs.
 STARTS, ROUNDS_PER_START = 5, 5
 # For the parts whose runs are long.
 FEW_ROUNDS = 5
