@@ -14,6 +14,9 @@ from policies.thresholds import ALLOWED_ERRORS, fewest_to_pass, is_out_of_reach,
 
 # Alpha spending: each test uses this share of the risk that is left, so tests need never end.
 _RISK_SPENT = 0.25
+# A stretch of the sample is too thin to test on if this many of its checks were erased, each closer
+# to the last than mistakes may be on average.
+_ERASED_IN_THIN_STRETCH = 10
 _FILE = "rows of a file"
 # The singular and plural wording for each reason why a true label is unknown.
 _UNKNOWN = {
@@ -24,6 +27,10 @@ _UNKNOWN = {
     "orphaned": (
         "1 label counts as wrong until it has been reviewed again",
         "{:,} labels count as wrong until they have been reviewed again",
+    ),
+    "erased": (
+        "1 erased decision counts as wrong, since the model can't be checked on it",
+        "{:,} erased decisions count as wrong, since the model can't be checked on them",
     ),
 }
 
@@ -50,7 +57,8 @@ def certify(
 
     `checks` are in the order in which they were handed out to reviewers. `unsettled` checks come
     after an item that is still unanswered, so they can revoke a certificate but not grant it. After
-    a revocation, testing starts again on the decisions made since.
+    a revocation, testing starts again on the decisions made since. So it does after a stretch that
+    erasures have thinned, if there is no certificate with that stretch.
 
     `from_file` are the rows of an adopted file, and carry the time of its adoption. They get a
     single test with all of `RISK`. If that test finds a threshold, `checks` only monitor the
@@ -60,20 +68,28 @@ def certify(
     unknown = Counter(check.unknown for check in (*checks, *unsettled) if check.unknown)
     if not unknown:
         return certificate
+    # Only labels that are known can contradict a certificate.
     settled, later = ([_as_right(check) for check in part] for part in (checks, unsettled))
     at_best = _certify(settled, max_error, from_file, later, risk)
+    if certificate.threshold is None and (thin_until := _thin_until(checks, max_error)):
+        since = max(thin_until, at_best.revoked_at or 0)
+        checks, from_file, unsettled = (
+            [check for check in part if check.time > since]
+            for part in (checks, from_file, unsettled)
+        )
+        newer = certify(checks, max_error, from_file, unsettled, risk)
+        reason = f"erasures took too many of the draws, so only newer ones count; {newer.reason}"
+        return replace(newer, reason=reason, revoked_at=newer.revoked_at or at_best.revoked_at)
     notes = " and ".join(
         _UNKNOWN[cause][count > 1].format(count) for cause, count in unknown.items()
     )
-    if certificate.threshold is None and at_best.threshold is not None:
+    if certificate.threshold is None and at_best.threshold is not None and not unknown["erased"]:
         where = "at /review" + ", under a name that has not skipped them" * ("skipped" in unknown)
         reason = f"{notes}; if the model was right, that gives a certificate, so label them {where}"
     else:
         reason = f"{certificate.reason}; {notes}"
-    # Only labels that are known can contradict a certificate.
-    return replace(
-        certificate, reason=reason, to_review=unknown.total(), revoked_at=at_best.revoked_at
-    )
+    to_review = unknown.total() - unknown["erased"]
+    return replace(certificate, reason=reason, to_review=to_review, revoked_at=at_best.revoked_at)
 
 
 def certify_file(checks: Sequence[Check], max_error: float) -> Certificate:
@@ -94,6 +110,19 @@ def _as_right(check: Check) -> Check:
     """Return the check, counted as right if its true label is unknown."""
     parents = tuple((probability, True) for probability, _ in check.parents)
     return check._replace(right=True, earlier=(), parents=parents) if check.unknown else check
+
+
+def _thin_until(checks: Sequence[Check], max_error: float) -> float:
+    """Return when the last stretch ended in which erased checks alone break the promise, or 0."""
+    end, erased, others_since = 0.0, 0, 0
+    for check in sorted(checks, key=attrgetter("time")):
+        if check.unknown != "erased":
+            others_since += 1
+            continue
+        erased, others_since = erased + 1 if others_since * max_error < 1 else 1, 0
+        if erased >= _ERASED_IN_THIN_STRETCH:
+            end = check.time
+    return end
 
 
 def _certify(

@@ -8,9 +8,9 @@ from policies.acceptance import Thresholds
 # The chance that a certificate is false.
 RISK = 0.05
 
-# Why a true label is unknown: reviewers have passed the item over, or an edit to the taxonomy has
-# left its label without a place.
-Unknown = Literal["skipped", "orphaned"]
+# Why nobody knows whether an answer is right: reviewers have passed the item over, an edit to the
+# taxonomy has left its label without a place, or it was erased before that could be told.
+Unknown = Literal["skipped", "orphaned", "erased"]
 
 
 class Check(NamedTuple):
@@ -22,7 +22,7 @@ class Check(NamedTuple):
     text: Hashable
     # When the decision was made, in seconds since 1970.
     time: float = 0
-    # Why its true label is not known, in which case it counts as wrong.
+    # Why it is not known to be right or wrong, in which case it counts as wrong.
     unknown: Unknown | None = None
     # In a chain: the probability of each earlier step, and whether the step is right. These steps
     # are less sure, so they answer only under a lower threshold.

@@ -5,12 +5,15 @@ therefore takes effect everywhere, and any worker reaches the same result.
 """
 
 import zlib
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
+from audits.evidence.erased import Erasures
 from audits.evidence.fitting import fit_pooling
 from audits.evidence.items import LabelledItem
 from audits.evidence.roles import Role, mistakes_made_examples, roles_of
@@ -44,6 +47,8 @@ class _Entry(NamedTuple):
     # Whether the item can't be asked about, and so counts as wrong at the probability that was
     # served.
     is_assumed_wrong: bool = False
+    # Whether the item was erased, and another variant or model version had served it.
+    is_erased_elsewhere: bool = False
     # Whether the item's label is among those that fitted the weights of the rule `pooled`.
     has_fitted: bool = False
 
@@ -62,13 +67,12 @@ def learn_policies(
     models: tuple[str, ...],
     risk: float = RISK,
     replaying: Collection[str] = (),
-    erased: Sequence[LabelledItem] = (),
+    erasures: Erasures | None = None,
 ) -> list[LearnedPolicy]:
     """Return what the labels establish for the policy's default and for each override.
 
     `models` are the versions that are answering. Versions named in `replaying` get neither a rule
     nor a certificate, since a test on some labels and then on all of them would be two tries.
-    `erased` are mistakes of the present versions that were erased, and still count.
     """
     # The present versions go last, so that their evidence has the last word on the rule.
     all_versions = [*_other_models(items, models)[-_OTHER_MODELS_CERTIFIED:], models]
@@ -80,8 +84,8 @@ def learn_policies(
     entries = list(_file_sample(items))
     for versions in all_versions:
         if name_models(versions) not in replaying:
-            sampled = [*items, *erased] if versions == models else items
-            entries += _reviewed_sample(sampled, subject, versions)
+            erased = erasures.missing_from(items, subject.policies, versions) if erasures else []
+            entries += _reviewed_sample(items, erased, subject, versions)
     by_policy = defaultdict(list)
     for entry in entries:
         has_fitted = entry.model in fits and entry.item.key in fits[entry.model].keys
@@ -127,18 +131,20 @@ def _file_sample(items: Sequence[LabelledItem]) -> Iterator[_Entry]:
 
 
 def _reviewed_sample(
-    items: Sequence[LabelledItem], subject: Subject, models: tuple[str, ...]
+    items: Sequence[LabelledItem],
+    erased: Sequence[LabelledItem],
+    subject: Subject,
+    models: tuple[str, ...],
 ) -> Iterator[_Entry]:
     roles = {item.id: roles_of(item, subject.policies) for item in items}
     draws = [item for item in items if Role.WATCHES in roles[item.id]]
     mistakes, name, is_replay = mistakes_made_examples(draws, models), name_models(models), False
-    for item, is_settled in in_turn(draws):
+    for item, is_settled in in_turn(sorted([*draws, *erased], key=attrgetter("time"))):
         reading = item.reading(models)
-        is_replay |= reading is not None and not item.was_served_by(models)
+        was_served = item.was_served_by(models)
+        is_replay |= reading is not None and not was_served
         if item.is_erased:
-            # Its segment has gone with it, so it can't count against one segment's certificate.
-            if not subject.policies.for_segments(item.segments).max_error_by:
-                yield _Entry(item, name, RuleScores(), True, is_settled, is_assumed_wrong=True)
+            yield _Entry(item, name, RuleScores(), True, is_settled, True, not was_served)
         # An item with no reading is assumed wrong only from the first replayed item on. Before
         # that, it would count while the items around it did not.
         elif not reading and is_replay and (item.id in mistakes or item.is_expired):
@@ -182,9 +188,7 @@ def _learn(
         for entry in entries
         if entry.item.source != "file" or not _has_shaped_rule(entry, policy)
     ]
-    passed_over = sum(
-        not entry.item.reference and entry.model == name_models(models) for entry in entries
-    )
+    passed_over = sum(not (entry.item.reference or entry.item.is_erased) for entry in present)
     certificates = _certify(entries, subject, policy, risk)
     return replace(learned, certificates=certificates, passed_over=passed_over)
 
@@ -235,7 +239,11 @@ def _certify(
         if check := _check(entry, subject, policy):
             samples[entry.model, policy.group_of(entry.item.segments)].append((entry, check))
     certificates: dict[str, dict[str, Certificate]] = defaultdict(dict)
-    for (model, group), sample in samples.items():
+    for (model, group), found in samples.items():
+        # A segment of which only erased draws are left has no name to show.
+        if all(entry.item.is_erased for entry, _ in found) and group != EVERYONE:
+            continue
+        sample = _with_stand_ins(found)
         from_file = [check for entry, check in sample if entry.item.source == "file"]
         reviewed = [(entry, check) for entry, check in sample if entry.item.source != "file"]
         certificate = certify(
@@ -248,8 +256,8 @@ def _certify(
         reason = certificate.reason
         mistakes = Counter(
             "were erased" if entry.item.is_erased else "are examples now"
-            for entry, _ in reviewed
-            if entry.is_assumed_wrong and entry.item.gold is not None
+            for entry, check in reviewed
+            if entry.is_assumed_wrong and not check.unknown
         )
         for fate, count in mistakes.items():
             reason += f"; {count:,} earlier mistakes that {fate} still count as wrong"
@@ -271,9 +279,33 @@ def _check(entry: _Entry, subject: Subject, policy: ResolvedPolicy) -> Check | N
         check = Check(item.served_probability, False, item.key, item.time)
     else:
         return None
-    if entry.certifies and item.gold is not None:
-        return check
-    unknown: Unknown | None = (
-        "orphaned" if item.is_orphan else None if item.reference else "skipped"
-    )
-    return check._replace(unknown=unknown, is_seen=not entry.certifies)
+    return check._replace(unknown=_why_unknown(entry), is_seen=not entry.certifies)
+
+
+def _why_unknown(entry: _Entry) -> Unknown | None:
+    """Return why nobody knows whether the model is right on the entry, or None if that is known."""
+    item = entry.item
+    if item.is_erased:
+        return "erased" if entry.is_erased_elsewhere or not item.reference else None
+    return "orphaned" if item.is_orphan else None if item.reference else "skipped"
+
+
+def _with_stand_ins(sample: list[tuple[_Entry, Check]]) -> list[tuple[_Entry, Check]]:
+    """Give each item that is assumed wrong the probabilities of an item that was served like it.
+
+    Without them it could not count against a threshold for parents, nor against a model whose
+    probabilities are higher than those that were served. No item stands in twice, unless too few
+    are left.
+    """
+    by_probability = sorted(sample, key=lambda pair: pair[0].item.served_probability)
+    known = [pair for pair in by_probability if not pair[0].is_assumed_wrong]
+    served = [entry.item.served_probability for entry, _ in known]
+    assumed, position = {}, -1
+    for entry, check in by_probability:
+        if entry.is_assumed_wrong and known:
+            position = max(position + 1, bisect_left(served, check.probability))
+            _, stand_in = known[min(position, len(known) - 1)]
+            probability = (stand_in if entry.is_erased_elsewhere else check).probability
+            parents = tuple((max(sure, probability), False) for sure, _ in stand_in.parents)
+            assumed[entry.item.id] = check._replace(probability=probability, parents=parents)
+    return [(entry, assumed.get(entry.item.id, check)) for entry, check in sample]

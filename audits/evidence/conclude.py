@@ -8,7 +8,7 @@ from functools import cached_property
 from audits import slices
 from audits.evidence.certificates import last_contradiction, learn_policies
 from audits.evidence.checks import plan_checks
-from audits.evidence.erased import erased_mistakes
+from audits.evidence.erased import Erasures
 from audits.evidence.estimates import Estimates, estimate
 from audits.evidence.items import Draw, LabelledItem
 from audits.evidence.replay import ReplayPlan, plan_replay
@@ -39,8 +39,7 @@ class Evidence:
     # The variant's recent decisions, counted by band of probability.
     traffic: Mapping[int, int] = field(default_factory=dict)
     standing: Standing = field(default_factory=Standing)
-    # The random draws that the variant served with these versions, and that have been erased.
-    erased: Sequence[LabelledItem] = ()
+    erasures: Erasures = field(default_factory=Erasures)
 
 
 @dataclass(frozen=True)
@@ -106,15 +105,14 @@ def conclude(
         other for other, other_replay in replays.items() if not other_replay.progress.finished
     }
     risk = risk_for(subject.trained_model, evidence.standing, now)
-    erased = erased_mistakes(items, evidence.erased, models, now)
-    learned = learn_policies(
-        items, subject, models, risk, replaying | {name} if is_replaying else replaying, erased
-    )
+    waiting = replaying | {name} if is_replaying else replaying
+    learned = learn_policies(items, subject, models, risk, waiting, evidence.erasures)
     if any(policy.auto for policy in subject.policies):
         # What must be asked depends on the rule that has just been chosen.
         plan = plan_for(learned)
         plan.state.progress.finished = not is_replaying
 
+    erased = evidence.erasures.missing_from(items, subject.policies, models)
     estimates = estimate(
         items, subject, subject.policies.with_learned(learned), models, evidence.traffic, erased
     )

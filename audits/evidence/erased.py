@@ -1,12 +1,78 @@
-"""Random draws that were erased. Their outcomes still count, or erasing mistakes would pay."""
+"""Random draws that were erased. They still count, or erasing mistakes would pay."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import ceil, log
 from operator import attrgetter
 
+from msgspec import structs
+
 from audits.comparison import excess_mistakes
-from audits.evidence.items import Draw, LabelledItem, Reference
+from audits.evidence.items import Draw, LabelledItem, Reading, Reference
+from audits.evidence.roles import Role, roles_of
 from audits.evidence.turns import new_turns, with_turns
-from audits.observations import NONE_OF_THESE
+from audits.observations import NONE_OF_THESE, RuleScores
+from policies.policy import PolicySet
+
+# Only the first few draws of an erased run count, so that erasing a whole stretch costs little. At
+# the promised error, that misses at most this share of the mistakes.
+_MISTAKES_MISSED = 0.02
+# This stands in for `max_error` where no policy has one.
+_USUAL_ERROR = 0.1
+
+# A dimension, and one of its values.
+Segment = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Erasures:
+    """What erasures have taken out of one classifier's random draws."""
+
+    draws: Sequence[LabelledItem] = ()
+    # When each segment was last erased as a whole, for those that have been.
+    segments: Mapping[Segment, float] = field(default_factory=dict)
+
+    def missing_from(
+        self, items: Sequence[LabelledItem], policies: PolicySet, models: Sequence[str]
+    ) -> list[LabelledItem]:
+        """Return the erased draws that count as wrong for these model versions, oldest first.
+
+        Those are the draws that nobody had answered, and the known mistakes. As with examples,
+        mistakes are forgotten only at the rate at which right decisions are.
+        """
+        if not self.draws:
+            return []
+        stored = [item for item in items if item.draw and item.draw.is_random]
+        draws = self._without_departed(_merged(stored, self.draws), models)
+        counted = [
+            item
+            for item in _with_gaps_counted(draws, policies)
+            if Role.WATCHES in roles_of(item, policies)
+        ]
+        mistakes = _excess_mistakes(counted, policies)
+        return [
+            item
+            for item in _in_sample_of(counted, models)
+            if item.id in mistakes or not item.reference
+        ]
+
+    def _without_departed(
+        self, draws: Sequence[LabelledItem], models: Sequence[str]
+    ) -> list[LabelledItem]:
+        """Leave out the draws of a segment that was erased and has not been drawn since.
+
+        A certificate need not cover a customer who has left. The answers that these model versions
+        were given stay, so that erasing a segment undoes no revocation.
+        """
+        latest = {segment: item.time for item in draws for segment in item.segments.items()}
+        departed = {key for key, moment in self.segments.items() if latest.get(key, 0) <= moment}
+        return [
+            item
+            for item in draws
+            if departed.isdisjoint(item.segments.items())
+            or (item.reference and item.was_served_by(models))
+        ]
 
 
 def erased_item(
@@ -18,8 +84,13 @@ def erased_item(
     *,
     was_accepted: bool,
     was_right: bool | None,
+    served_by: str,
+    models: tuple[str, ...] | None,
 ) -> LabelledItem:
-    """Return the item for an erased draw. `was_right` is None if nobody had answered."""
+    """Return the item for an erased draw.
+
+    `was_right` is None if nobody had answered, and `models` is None if another variant served it.
+    """
     return LabelledItem(
         item_id,
         item_id,
@@ -28,9 +99,11 @@ def erased_item(
         draw,
         # The label is gone. This one only says that there was an answer.
         None if was_right is None else Reference(NONE_OF_THESE),
+        [] if models is None else [Reading(models, RuleScores(), is_served=True)],
         was_accepted=was_accepted,
         was_right=bool(was_right),
         served_probability=probability,
+        served_by=served_by,
         has_input=False,
         is_erased=True,
     )
@@ -40,24 +113,67 @@ def with_erased(
     items: Sequence[LabelledItem], erased: Sequence[LabelledItem], now: float
 ) -> list[LabelledItem]:
     """Return both kinds of item, oldest first, with the turns that they have had together."""
-    # A decision that is erased between the two reads is in both.
-    merged = sorted({item.id: item for item in (*items, *erased)}.values(), key=attrgetter("time"))
+    merged = _merged(items, erased)
     return with_turns(merged, new_turns(merged, now))
 
 
-def erased_mistakes(
-    items: Sequence[LabelledItem], erased: Sequence[LabelledItem], models: Sequence[str], now: float
-) -> list[LabelledItem]:
-    """Return the erased mistakes that still count against the model that made them.
+def _merged(items: Sequence[LabelledItem], erased: Sequence[LabelledItem]) -> list[LabelledItem]:
+    # A decision that is erased between the two reads is in both.
+    return sorted({item.id: item for item in (*items, *erased)}.values(), key=attrgetter("time"))
 
-    As with examples, mistakes are forgotten only at the rate at which right decisions are.
+
+def _with_gaps_counted(draws: Sequence[LabelledItem], policies: PolicySet) -> list[LabelledItem]:
+    """Return the draws, where those that were erased too soon to count have been given a turn.
+
+    Such a draw takes its turn with the next stored draw of its kind, so that no sample holds the
+    draws around a gap without the gap.
     """
-    counted = [
-        item
-        for item in (with_erased(items, erased, now) if erased else ())
-        if item.draw and item.draw.is_uniform and item.has_had_turn and item.reference
-    ]
-    gone = [item for item in counted if item.is_erased]
-    kept = [item.was_right for item in counted if item.was_served_by(models)]
-    excess = excess_mistakes([item.was_right for item in gone], kept)
-    return [item for item in reversed(gone) if not item.was_right][:excess]
+    promises = [policy.max_error for policy in policies if policy.max_error]
+    longest_run = ceil(log(_MISTAKES_MISSED, max(promises, default=_USUAL_ERROR)))
+    counted = []
+    # By the reason for which they were drawn: the draws that were erased since the last stored one.
+    gaps: dict[str, list[tuple[LabelledItem, Draw]]] = {}
+    for item in draws:
+        assert item.draw
+        if not item.is_erased:
+            counted.append(item)
+            counted += [
+                replace(erased, draw=structs.replace(draw, turn=draw.turn or item.draw.turn))
+                for erased, draw in gaps.get(item.draw.reason, [])[:longest_run]
+            ]
+            gaps[item.draw.reason] = []
+        elif item.reference and item.has_had_turn:
+            counted.append(item)
+        elif item.draw.reason in gaps:
+            gaps[item.draw.reason].append((item, item.draw))
+    return sorted(counted, key=attrgetter("time"))
+
+
+def _excess_mistakes(draws: Sequence[LabelledItem], policies: PolicySet) -> set[str]:
+    """Return the ids of the erased mistakes beyond those that chance would have erased."""
+    strata = defaultdict(list)
+    for item in draws:
+        if item.reference:
+            policy = policies.for_segments(item.segments)
+            strata[item.served_by, policy.number, policy.group_of(item.segments)].append(item)
+    mistake_ids: list[str] = []
+    for stratum in strata.values():
+        erased = [item for item in stratum if item.is_erased]
+        stored = [item.was_right for item in stratum if not item.is_erased]
+        excess = excess_mistakes([item.was_right for item in erased], stored)
+        mistake_ids += [item.id for item in reversed(erased) if not item.was_right][:excess]
+    return set(mistake_ids)
+
+
+def _in_sample_of(draws: Sequence[LabelledItem], models: Sequence[str]) -> Iterator[LabelledItem]:
+    """Yield the erased draws that would be testing these model versions, were they still stored.
+
+    A replay leaves out some draws, such as those that a model was trained on. An erased draw shares
+    the fate of the labelled draw before it.
+    """
+    is_beside_a_test = False
+    for item in draws:
+        if item.is_erased and (is_beside_a_test or item.was_served_by(models)):
+            yield item
+        elif not item.is_erased and item.reference:
+            is_beside_a_test = not item.is_seen and item.reading(models) is not None

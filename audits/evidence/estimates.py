@@ -83,7 +83,7 @@ def estimate(
     """Return a variant's accuracy, with the observations and the counts of labels behind it.
 
     `policies` are the policies in force, and `traffic` counts the variant's decisions by band.
-    `erased` are mistakes that were erased, and count towards the accuracy alone.
+    `erased` are the erased draws that still count, and they do so towards the accuracy alone.
     """
     items = [item for item in items if item.source == "traffic"]
     assumed_wrong = mistakes_made_examples(items, models)
@@ -103,13 +103,17 @@ def estimate(
     draws = [point for point in counted if Role.ESTIMATES in point.roles]
     quality = Quality(len(counted), None, None, None, LEAST_OBSERVATIONS - len(draws))
     if draws and len(draws) >= min(LEAST_OBSERVATIONS, len(counted)):
-        gone = [_observe(item, subject, policies, models, is_assumed_wrong=True) for item in erased]
+        gone = [
+            _observe(item, subject, policies, models, is_assumed_wrong=True)
+            for item in erased
+            if item.reference
+        ]
         sample = sorted([*counted, *filter(None, gone)], key=lambda point: point.item.time)
         since = _last_change([point for point in sample if Role.ESTIMATES in point.roles])
         recent = [point for point in sample if point.item.time >= since]
         drawn = [
             item
-            for item in items
+            for item in (*items, *(item for item in erased if not item.reference))
             if item.time >= since and Role.ESTIMATES in roles_of(item, policies)
         ]
         # A chain's probability is that of whichever step answers, so it makes no steady bands.
@@ -119,7 +123,7 @@ def estimate(
         )
         shares = {} if is_unsteady else traffic
         used = _weigh(recent, drawn, _bands_all_queued(items, policies, models), shares, models)
-        quality = _quality(used, drawn, is_recent=since > 0)
+        quality = _quality(used, drawn, models, is_recent=since > 0)
     labels = _count_labels(items, counted, volunteered, len(assumed_wrong))
     labels.chosen = sum(
         item.taught is not None
@@ -272,16 +276,22 @@ def _join_bands(bands: Sequence[int], labels: Counter[int]) -> list[set[int]]:
     return groups if any(labels[band] for band in bands) else []
 
 
-def _quality(used: Sequence[_Point], drawn: Sequence[LabelledItem], *, is_recent: bool) -> Quality:
+def _quality(
+    used: Sequence[_Point], drawn: Sequence[LabelledItem], models: Sequence[str], *, is_recent: bool
+) -> Quality:
     """Return the accuracy and calibration of the weighted points.
 
     The accuracy's interval allows for the draws whose label is unknown to be all right, or all
-    wrong.
+    wrong. It also allows for this model to be right on the erased mistakes of another.
     """
     quality = slices.quality([point.observation for point in used])
     assert quality.accuracy
     unknown = fmean([item.gold is None for item, _ in in_turn(drawn)] or [0])
-    low, high = quality.accuracy.low, quality.accuracy.high
+    untested = fmean(
+        [point.item.is_erased and not point.item.was_served_by(models) for point in used],
+        [point.observation.weight for point in used],
+    )
+    low, high = quality.accuracy.low, min(quality.accuracy.high + untested, 1)
     times = [point.item.time for point in used]
     return replace(
         quality,

@@ -119,6 +119,8 @@ class LabelledItem:
     was_certified: bool = False
     was_right: bool = False
     served_probability: float = 0
+    # Names the variant and the model versions that served it.
+    served_by: str = ""
     # Further slices to report on, such as the input's length.
     slices: Mapping[str, str] = field(default_factory=dict)
     # Whether the input is stored, so that the variant can be asked about it.

@@ -47,14 +47,14 @@ def in_turn(
     """Yield the items in the order of their turns, each with whether all before it are settled.
 
     An item that a reviewer may still be working on is left out. An item that has been passed over
-    stays in without a label, since it is the hard items that get skipped.
+    stays in without a label, since it is the hard items that get skipped. So does an erased item.
     """
     turns = [(item.draw.turn, item) for item in items if item.draw and item.draw.turn is not None]
     answered_later, is_settled = sum(item.reference is not None for _, item in turns), True
     for _, item in sorted(turns, key=itemgetter(0)):
         if item.reference:
             answered_later -= 1
-        elif answered_later < answers_to_pass_over:
+        elif answered_later < answers_to_pass_over and not item.is_erased:
             is_settled = False
             continue
         yield item, is_settled

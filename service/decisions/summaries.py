@@ -27,7 +27,7 @@ from service.domain.summaries import (
 )
 from service.store.base import Store
 from service.store.documents import Collection, Transaction, transact
-from service.store.layout import ERASED_DRAWS, FAILURES, HEARTBEATS, SPEND, SUMMARIES
+from service.store.layout import ERASED_DRAWS, FAILURES, HEARTBEATS, LABELS, SPEND, SUMMARIES
 
 
 class _Totals(msgspec.Struct):
@@ -140,8 +140,13 @@ async def trim_summaries(store: Store, before: float) -> None:
     """Delete what reports know of every hour that had ended by `before`."""
     kinds = {kind.name for kind in (SUMMARIES, SPEND, FAILURES, ERASED_DRAWS)}
     for name in await store.collections():
-        if name.partition("/")[0] in kinds:
-            await Collection(name, msgspec.Raw).trim(store, key_at(hour_of(before)), 2**31)
+        kind, _, classifier = name.partition("/")
+        end = key_at(hour_of(before))
+        # Labels outlast summaries, and would look too good without the draws erased beside them.
+        if kind == ERASED_DRAWS.name and (oldest := await LABELS.under(classifier).first(store)):
+            end = min(end, oldest[0])
+        if kind in kinds:
+            await Collection(name, msgspec.Raw).trim(store, end, 2**31)
 
 
 def unpack(stored: StoredSummary) -> Span:

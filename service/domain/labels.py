@@ -46,7 +46,7 @@ class Label(Struct):
 class ErasedDraw(Struct):
     """What stays of a random draw that was erased, for certificates and reports to count.
 
-    It has no input, label, reference or segment.
+    It has no input, label or reference, and no segment's name.
     """
 
     versions: Versions
@@ -54,10 +54,10 @@ class ErasedDraw(Struct):
     draw: Draw
     probability: float
     was_accepted: bool
-    # A digest of the override that applied, or None for the default policy.
-    override: str | None
     # It is None if nobody had answered.
     was_right: bool | None
+    # By dimension: the hash of its segment, which is also the key of that segment's erasure.
+    segment_marks: dict[str, str] = {}
 
 
 class StoredPrediction(Struct, omit_defaults=True):

@@ -15,13 +15,10 @@ from policies.policy import PolicySet
 from service.engine.predictor import Predictor
 from service.evaluation.configs import Group, difference
 from service.evaluation.period import trend_step, utc
-from service.learning.erased_draws import read_erased
 from service.learning.evidence import StoredItems
-from service.store.base import Store
 
 
-async def read_served(
-    store: Store,
+def served_period(
     stored: StoredItems,
     policies: PolicySet,
     groups: Sequence[Group],
@@ -29,11 +26,10 @@ async def read_served(
     until: float,
 ) -> ServedPeriod:
     """Return the period's items, stored or erased, and how many decisions were accepted."""
-    erased = await read_erased(store, stored.predictor)
     versions = {key: record.decision.versions for key, record in stored.records.items()}
-    versions |= {item.id: kept.versions for item, kept in erased}
+    versions |= stored.erased_versions
     traffic = [item for item in stored.items if item.source == "traffic"]
-    items = with_erased(traffic, [item for item, _ in erased], until)
+    items = with_erased(traffic, stored.erasures.draws, until)
     accepted = Counter[str]()
     for group in groups:
         accepted[group.versions.edition] += group.traffic.span.summary.whole.accepted

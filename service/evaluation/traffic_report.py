@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 from audits import report_builder
-from audits.evidence.erased import erased_mistakes
 from audits.evidence.estimates import estimate
 from audits.evidence.state import PolicyState
 from audits.evidence.turns import new_turns, with_turns
@@ -37,7 +36,7 @@ from service.engine.snapshot import Snapshot
 from service.evaluation.configs import Group, describe, group_by_config
 from service.evaluation.file_report import add_verdict
 from service.evaluation.period import read_period, utc
-from service.evaluation.period_summary import read_served, summarize
+from service.evaluation.period_summary import served_period, summarize
 from service.evaluation.stored_reports import reports_of
 from service.learning.evidence import read_items, subject_of
 from service.learning.observing import observation_of
@@ -106,11 +105,11 @@ async def traffic_report(
     report.topics = await topics_for_report(store, snapshot, predictor)
     completed = await _completed(store, predictor, since, until, models)
     previous = await _previous(store, predictor, since)
-    served = await read_served(store, stored_items, policies, groups, since, until)
+    served = served_period(stored_items, policies, groups, since, until)
 
     def compute() -> tuple[Report, str]:
         cover = partial(_cover, report, versions)
-        erased = erased_mistakes(items, evidence.erased, versions, until)
+        erased = evidence.erasures.missing_from(items, policies, versions)
         estimates = estimate(items, subject, policies, versions, evidence.traffic, erased)
         labelled, report.labels = estimates.counted, estimates.labels
         report_builder.add_traffic(report, traffic, stored, labelled, subject.dimensions, estimates)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from audits.evidence.conclude import Evidence
+from audits.evidence.erased import Erasures
 from audits.evidence.items import LabelledItem, Reading, Reference
 from audits.evidence.state import Standing
 from audits.evidence.subject import Subject
@@ -21,9 +22,10 @@ from service.decisions.summaries import count_bands, read_summaries
 from service.domain.decisions import WAITING, Decision
 from service.domain.labels import Feedback, Record, StoredPrediction
 from service.domain.review import AdoptedFile
+from service.domain.versions import Versions
 from service.engine.classifier_costs import ClassifierCosts
 from service.engine.predictor import Predictor
-from service.learning.erased_draws import read_erased
+from service.learning.erased_draws import erasures_of, read_erased_draws, served_by
 from service.learning.observing import slices_of
 from service.migrations.former_versions import KnownVersions, read_adopted
 from service.store import index
@@ -45,6 +47,9 @@ class StoredItems:
     items: list[LabelledItem]
     # The records are keyed by id. Their inputs and answers have been dropped.
     records: Mapping[str, Record]
+    erasures: Erasures
+    # By id: what served each erased draw.
+    erased_versions: Mapping[str, Versions]
 
     def models(self, heard: Sequence[str] = ()) -> tuple[str, ...]:
         """Return the model versions that are answering now.
@@ -68,7 +73,7 @@ class StoredItems:
         return max(tuple(dict.fromkeys(heard)), fullest, key=len)
 
     async def evidence(self, store: Store, heard: Sequence[str] = ()) -> Evidence:
-        """Return the items with the last week's traffic, the standing and the erased draws."""
+        """Return the items with the last week's traffic and the standing."""
         name, models, now = self.predictor.name, self.models(heard), time.time()
         summaries = (
             summary
@@ -77,12 +82,7 @@ class StoredItems:
             and all(set(versions) <= set(models) for _, versions in summary.source.models)
         )
         standing = await STANDINGS.get(store, name) or Standing()
-        erased = [
-            item
-            for item, kept in await read_erased(store, self.predictor)
-            if self.known.is_this_variant(kept.versions) and set(kept.models) <= set(models)
-        ]
-        return Evidence(self.items, models, await count_bands(summaries), standing, erased)
+        return Evidence(self.items, models, await count_bands(summaries), standing, self.erasures)
 
 
 async def read_items(
@@ -110,7 +110,16 @@ async def read_items(
                 records[record.id] = record
     items.sort(key=lambda item: item.id)
     adopted = await read_adopted(store, predictor, known)
-    return StoredItems(predictor, known, [*(_rows_of(adopted) if adopted else ()), *items], records)
+    # Erased draws are read last, so that a draw which is erased meanwhile is not missed.
+    erased = await read_erased_draws(store, predictor.name)
+    return StoredItems(
+        predictor,
+        known,
+        [*(_rows_of(adopted) if adopted else ()), *items],
+        records,
+        await erasures_of(store, erased, items, predictor, known),
+        {key: kept.versions for key, kept in erased.items()},
+    )
 
 
 def subject_of(predictor: Predictor, config: Config, *, is_proposal: bool = False) -> Subject:
@@ -200,6 +209,7 @@ async def _item(
         was_certified=decision.certified,
         was_right=feedback is not None and await maps.was_right(decision, feedback),
         served_probability=decision.probability or 0,
+        served_by=served_by(decision.versions, decision.models.values()),
         slices=slices_of(decision),
         has_input=has_input,
         is_expired=decision.expired,

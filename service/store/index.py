@@ -63,6 +63,10 @@ def segment_tag(name: str, value: str) -> str:
     return tag("segment", f"{name}:{value}")
 
 
+def segment_mark(name: str, value: str) -> str:
+    return mark_of(segment_tag(name, value))
+
+
 def pool(classifier: str, kind: str) -> str:
     return f"{classifier}/{kind}"
 

@@ -155,16 +155,3 @@ def test_a_fixed_rule_is_certified_with_no_question_and_reports_get_a_ration(ser
         eventually(lambda: sum(e["questions"] for e in service.events("job_done")) >= 4 * 3)
     status_when(service, lambda status: status["labels"]["spot_checks"] == 40)
     assert len(upstream.questions()) - service.metric("upstream_questions_total") == 4 * 3
-
-
-def test_erasing_the_mistakes_earns_no_certificate(serve):
-    service = serve("--jobs", policy=POLICY)
-    ids = send(service, 120)
-    for number, decision in enumerate(ids):
-        service.label(decision, "refund" if number % 3 else "late")
-    assert counted(service)["threshold"] is None
-    for decision in ids[::3]:
-        service.http.delete(f"/decisions/{decision}").raise_for_status()
-    certificate = counted(service)["certificate"]
-    assert certificate["threshold"] is None
-    assert "40 earlier mistakes that were erased still count as wrong" in certificate["reason"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 from audits.evidence.conclude import Evidence, conclude
-from audits.evidence.erased import erased_item
+from audits.evidence.erased import Erasures, erased_item
 from audits.evidence.items import Draw, LabelledItem, Reading, Reference
 from audits.evidence.state import Standing
 from audits.evidence.subject import Scoring, Subject
@@ -55,9 +55,14 @@ def answered_by(labelled, right, **fields):
 
 
 def erased(item):
-    was_right = item.was_right if item.reference else None
-    served = item.id, item.time, {}, item.draw, item.served_probability
-    return erased_item(*served, was_accepted=item.was_accepted, was_right=was_right)
+    is_own = bool(item.readings) and item.readings[-1].is_served
+    return erased_item(
+        *(item.id, item.time, item.segments, item.draw, item.served_probability),
+        was_accepted=item.was_accepted,
+        was_right=item.was_right if item.reference else None,
+        served_by=item.served_by,
+        models=MODELS if is_own else None,
+    )
 
 
 def subject(trained_model="", **policy):
@@ -67,10 +72,13 @@ def subject(trained_model="", **policy):
     )
 
 
-def concluded(labelled, of=None, previous=None, now=1e6, traffic=None, standing=None, **policy):
+def concluded(
+    labelled, of=None, previous=None, now=1e6, traffic=None, standing=None, left=None, **policy
+):
+    """`left` says when each segment was erased as a whole."""
     kept = [item for item in labelled if not item.is_erased]
-    gone = [item for item in labelled if item.is_erased]
-    evidence = Evidence(kept, MODELS, traffic or {}, standing or Standing(), gone)
+    erasures = Erasures([item for item in labelled if item.is_erased], left or {})
+    evidence = Evidence(kept, MODELS, traffic or {}, standing or Standing(), erasures)
     return conclude(evidence, of or subject(**policy), previous, now)
 
 

@@ -19,7 +19,6 @@ from tests.evidence.scenario import (
     answered_by,
     certificate,
     concluded,
-    erased,
     items,
     mixed,
     subject,
@@ -302,27 +301,3 @@ def test_confirming_only_the_right_decisions_earns_no_certificate():
 def test_the_backlog_beside_what_reviewers_have_answered_does_not_count_as_skipped():
     backlog = items(30, draw=Draw("spot_check", 0.01, []), reference=None)
     assert concluded([*backlog, *items(40)], max_error=0.1).turns == {}
-
-
-def test_erasing_the_mistakes_earns_no_certificate_and_undoes_no_revocation():
-    for drawn in (mixed(300, wrong_one_in=5), [*items(200), *mixed(40, wrong_one_in=2)]):
-        left = [item if item.was_right else erased(item) for item in drawn]
-        assert certificate(concluded(left, max_error=0.1)).threshold is None
-        forgotten = [item for item in drawn if item.was_right]
-        assert certificate(concluded(forgotten, max_error=0.1)).threshold
-
-
-def test_a_customer_who_was_served_like_the_others_is_forgotten_whole():
-    drawn = mixed(900, wrong_one_in=25)
-    left = [erased(item) if n % 3 == 0 else item for n, item in enumerate(drawn)]
-    kept = [item for item in left if not item.is_erased]
-    assert certificate(concluded(left, max_error=0.1)) == certificate(
-        concluded(kept, max_error=0.1)
-    )
-
-
-def test_erasing_the_mistakes_leaves_the_accuracy_as_it_was():
-    drawn = mixed(300, wrong_one_in=4)
-    left = [item if item.was_right else erased(item) for item in drawn]
-    before, after = (concluded(found).state.quality.accuracy for found in (drawn, left))
-    assert (after, after.value) == (before, 0.75)

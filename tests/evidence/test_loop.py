@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 
 from audits.evidence import roles, verdict
+from audits.evidence.erased import Erasures
 from audits.evidence.roles import Origin, Role
 from loadtest.simulations.loop import reports
 from loadtest.simulations.loop.history import History
@@ -60,3 +61,12 @@ def test_random_seeds_catch_volunteered_labels_judging_a_model(monkeypatch):
 def test_random_seeds_catch_a_report_that_forgets_erased_draws(monkeypatch):
     monkeypatch.setattr(reports, "with_erased", lambda stored, *_: stored)
     assert "erasing the mistakes met a target" in first_failure(lambda _: True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["before review", "after review"])
+def test_histories_catch_a_certificate_that_forgets_erased_draws(monkeypatch, moment):
+    history = History(0, accuracy=0.8, learn="auto", erases_mistakes=moment)
+    assert not run(history).has_invalid_certificate
+    monkeypatch.setattr(Erasures, "missing_from", lambda *_: [])
+    assert run(history).has_invalid_certificate

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from audits.evidence.erased import erased_item
+from audits.evidence.erased import Erasures, Segment, erased_item
 from audits.evidence.items import Draw, LabelledItem, Reading, Reference
 from audits.evidence.state import PolicyState, Standing
 from audits.evidence.students import StudentState
@@ -107,16 +107,18 @@ class Decision:
     def is_wrong(self) -> bool:
         return not _SCORING.is_right(self.label_served, self.text.gold)
 
-    def as_erased(self) -> LabelledItem:
+    def as_erased(self, variant: Variant) -> LabelledItem:
         was_right = self.as_item(self.served_by).was_right if self.reference else None
         return erased_item(
             self.id,
             self.time,
-            {},
+            {"customer": self.text.customer},
             self.draw,
             self.probability,
             was_accepted=self.is_accepted,
             was_right=was_right,
+            served_by=str(id(self.served_by)),
+            models=MODELS if variant is self.served_by else None,
         )
 
     def as_item(self, variant: Variant) -> LabelledItem:
@@ -133,6 +135,7 @@ class Decision:
             self.reference is not None
             and _SCORING.is_right(self.label_served, self.reference.label),
             self.probability,
+            served_by=str(id(self.served_by)),
             is_seen=self.text.key in variant.seen,
             correction=self.correction,
         )
@@ -160,8 +163,9 @@ class Store:
     # For reports: how many decisions each variant accepted, and how many of them all were wrong.
     accepted: Counter[Variant] = field(default_factory=Counter)
     accepted_wrongly: int = 0
-    # The random draws that were erased.
+    # The random draws that were erased, and when each segment was erased as a whole.
     erased: list[Decision] = field(default_factory=list)
+    erased_segments: dict[Segment, float] = field(default_factory=dict)
 
     def label(self, decision: Decision, label: str, *, was_asked_for: bool) -> None:
         for copy in (decision, *decision.repeats):
@@ -171,6 +175,9 @@ class Store:
 
     def items(self, variant: Variant) -> list[LabelledItem]:
         return [self.decisions[key].as_item(variant) for key in sorted(self.decisions)]
+
+    def erasures(self, variant: Variant) -> Erasures:
+        return Erasures([gone.as_erased(variant) for gone in self.erased], self.erased_segments)
 
 
 class Clock:

@@ -9,6 +9,7 @@ Event = Literal[
     "edit with a replica left behind",
     "new model version",
     "erasure",
+    "a customer is erased",
     "promotion",
     "rollback",
     "restart",
@@ -28,6 +29,7 @@ _EVENTS: dict[Event, float] = {
     "edit with a replica left behind": 2,
     "new model version": 1,
     "erasure": 2,
+    "a customer is erased": 0.7,
     "promotion": 2,
     "rollback": 2,
     "restart": 2,
@@ -67,6 +69,8 @@ class History:
     parents: bool = False
     always: bool = False
     until_certified: bool = False
+    # When the application erases every decision that was wrong, if it does.
+    erases_mistakes: Literal["before review", "after review"] | None = None
 
     @staticmethod
     def of(seed: int) -> "History":
@@ -93,6 +97,7 @@ class History:
             parents=rng.random() < 0.3,
             until_certified=rng.random() < 0.2,
             teaching=rng.random() < 0.5,
+            erases_mistakes=rng.choices([None, "before review", "after review"], [8, 1, 1])[0],
         )
         if not has_student:
             return replace(history, pooled=rng.random() < 0.2, always=rng.random() < 0.25)

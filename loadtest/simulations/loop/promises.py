@@ -63,6 +63,11 @@ def figures(results: Sequence[Result]) -> list[Figure]:
             at_most=0.05,
         ),
         Figure(
+            "  the same, among those that erase every mistake",
+            [r.has_invalid_certificate for r in promised if r.history.erases_mistakes],
+            at_most=0.05,
+        ),
+        Figure(
             "certifies a model that errs half as often as promised",
             [r.was_certified for r in well_within],
             0.9,

@@ -21,7 +21,8 @@ class Verdicts(NamedTuple):
 
 def verdicts_on(store: Store, now: float) -> Verdicts:
     stored = [decision.as_item(decision.served_by) for decision in store.decisions.values()]
-    items = with_erased(stored, [decision.as_erased() for decision in store.erased], now)
+    erased = [decision.as_erased(decision.served_by) for decision in store.erased]
+    items = with_erased(stored, erased, now)
     names = {variant: str(number) for number, variant in enumerate(store.accepted)}
     editions = {
         decision.id: names.get(decision.served_by, "")

@@ -108,6 +108,10 @@ class _Run:
                 self._erase(
                     self.rng.sample(sorted(self.store.decisions), len(self.store.decisions) // 20)
                 )
+            case "a customer is erased":
+                customer, decisions = self.rng.choice(CUSTOMERS), self.store.decisions
+                self._erase([key for key in decisions if decisions[key].text.customer == customer])
+                self.store.erased_segments["customer", customer] = self.clock.tick()
             case "promotion" if self.store.models.proposed:
                 self.store.models.promote("promoted on request")
             case "rollback":
@@ -135,7 +139,7 @@ class _Run:
 
     def _erase(self, ids: list[str]) -> None:
         erased = [self.store.decisions.pop(decision_id) for decision_id in ids]
-        self.store.erased += [found for found in erased if found.draw and found.draw.is_uniform]
+        self.store.erased += [found for found in erased if found.draw and found.draw.is_random]
         for decision in erased:
             if self.store.queue.pop(decision.id, None):
                 for repeat in decision.repeats:
@@ -143,10 +147,14 @@ class _Run:
                         repeat.draw = replace(repeat.draw, repeat_of=None)
                         self.store.queue[repeat.id] = repeat
         self.worker.erase(self.store, {decision.text.key for decision in erased})
+        self.worker.refit(self.store)
+
+    def _erase_mistakes(self) -> None:
+        self._erase([key for key, decision in self.store.decisions.items() if decision.is_wrong])
 
     def _report_and_erase_mistakes(self) -> None:
         before = verdicts_on(self.store, self.clock.now)
-        self._erase([key for key, decision in self.store.decisions.items() if decision.is_wrong])
+        self._erase_mistakes()
         after = verdicts_on(self.store, self.clock.now)
         self.result.verdicts = [before, after]
         for earlier, later in zip(before.results, after.results, strict=True):
@@ -163,6 +171,8 @@ class _Run:
 
     def _review(self, most: int) -> None:
         """Spot checks go first, newest first, and then the other items, oldest first."""
+        if self.history.erases_mistakes == "before review":
+            self._erase_mistakes()
         waiting = sorted(self.store.queue.values(), key=lambda decision: decision.id)
         waiting = [decision for decision in waiting if not decision.is_skipped]
         checks = [decision for decision in reversed(waiting) if decision.draw.lane == "spot_check"]
@@ -178,6 +188,8 @@ class _Run:
             decision.is_skipped = is_hard and self.rng.random() < self.history.skipping
             if not decision.is_skipped:
                 self.store.label(decision, decision.text.gold, was_asked_for=True)
+        if self.history.erases_mistakes == "after review":
+            self._erase_mistakes()
 
     def _chosen(self, waiting: list[Decision], room: int) -> list[Decision]:
         """Return the hardest unsure items, unless a certificate waits for the random draws."""

@@ -75,8 +75,8 @@ class Worker:
         subject = subject_of(self._history, variant, is_proposal=is_proposal)
         for _ in range(_ROUNDS):
             traffic = store.traffic.get(variant, {})
-            erased = [gone.as_erased() for gone in store.erased if gone.served_by is variant]
-            evidence = Evidence(store.items(variant), MODELS, traffic, store.standing, erased)
+            erasures = store.erasures(variant)
+            evidence = Evidence(store.items(variant), MODELS, traffic, store.standing, erasures)
             found = conclude(evidence, subject, store.states.get(variant), self._clock.tick())
             store.states[variant], store.standing = found.state, found.standing
             for key, draw in found.turns.items():

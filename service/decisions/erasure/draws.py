@@ -1,17 +1,19 @@
-"""Keeping whether an erased random draw was right, so that known mistakes still count."""
+"""Keeping the outcome of an erased random draw, so that erasing mistakes gains nothing."""
 
 from collections.abc import AsyncIterator, Sequence
 
-from audits.evidence.items import Draw
+from msgspec.structs import replace
+
 from policies.taxonomy import Taxonomy
 from service.domain.labels import ErasedDraw, Record
-from service.store.base import Entry, Store, digest
+from service.store.base import Entry, Store
+from service.store.index import segment_mark
 from service.store.label_maps import LabelMaps
 from service.store.layout import ERASED_DRAWS, TAXONOMIES
 
 
 async def keep_outcomes(store: Store, records: Sequence[Record]) -> AsyncIterator[Entry]:
-    """Yield the change that stores an `ErasedDraw` for each draw that is evidence."""
+    """Yield the change that stores an `ErasedDraw` for each random draw."""
     maps: dict[tuple[str, str], LabelMaps] = {}
 
     async def was_right(record: Record) -> bool | None:
@@ -26,18 +28,16 @@ async def keep_outcomes(store: Store, records: Sequence[Record]) -> AsyncIterato
 
     for record in records:
         decision, draw = record.decision, record.review
-        was_accepted, kept = decision.action == "accept", ERASED_DRAWS.under(decision.classifier)
-        if not (draw and draw.is_uniform and (was_accepted or record.testimony)):
-            continue
+        kept = ERASED_DRAWS.under(decision.classifier)
         # An import can bring the outcome first, and then erase an older copy of the decision.
-        if not await kept.get(store, decision.id):
+        if draw and draw.is_random and not await kept.get(store, decision.id):
             erased = ErasedDraw(
                 decision.versions,
                 tuple(decision.models.values()),
-                Draw(draw.reason, draw.chance, [], draw.turn, draw.in_run),
+                replace(draw, candidates=[], text_key=None, repeat_of=None),
                 decision.probability or 0,
-                was_accepted,
-                decision.override and digest(decision.override),
+                decision.action == "accept",
                 await was_right(record),
+                {name: segment_mark(name, value) for name, value in decision.segments.items()},
             )
             yield kept.put(decision.id, erased)

@@ -1,6 +1,6 @@
 """The marks that erasures leave, which stop an import or a model from keeping what was erased."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from service.domain.decisions import Decision
 from service.domain.ids import time_of
@@ -18,14 +18,22 @@ async def erased_among(store: Store, decisions: Sequence[Decision]) -> set[str]:
 
 async def erased_ids(store: Store, marks_by_id: Mapping[str, Sequence[str]]) -> set[str]:
     """Return the ids that were erased, alone or with a tag, even if they had aged out by then."""
-    keys = list({*marks_by_id, *(mark for marks in marks_by_id.values() for mark in marks)})
-    erased_at: dict[str, float | None] = {}
-    for first in range(0, len(keys), _KEYS_AT_ONCE):
-        batch = keys[first : first + _KEYS_AT_ONCE]
-        erased_at.update(zip(batch, await ERASURES.get_all(store, batch), strict=True))
+    keys = {*marks_by_id, *(mark for marks in marks_by_id.values() for mark in marks)}
+    erased_at = await erasure_times(store, keys)
     return {
         decision_id
         for decision_id, marks in marks_by_id.items()
-        if erased_at[decision_id]
-        or any(time_of(decision_id) <= (erased_at[mark] or 0) for mark in marks)
+        if decision_id in erased_at
+        or any(time_of(decision_id) <= erased_at.get(mark, 0) for mark in marks)
     }
+
+
+async def erasure_times(store: Store, keys: Iterable[str]) -> dict[str, float]:
+    """Return when each of these ids or tags' marks was erased, for those that have been."""
+    wanted = list(keys)
+    times: dict[str, float] = {}
+    for first in range(0, len(wanted), _KEYS_AT_ONCE):
+        batch = wanted[first : first + _KEYS_AT_ONCE]
+        found = zip(batch, await ERASURES.get_all(store, batch), strict=True)
+        times |= {key: moment for key, moment in found if moment}
+    return times

@@ -51,7 +51,7 @@ async def forget_segment(store: Store, dimension: str, value: str) -> None:
         await store.commit([layout.NAMES_REVISION.put("last", new_id())])
         if not await _edit_kinds(store, _FIGURES, pseudonym.apply):
             break
-    mark = index.mark_of(index.segment_tag(dimension, value))
+    mark = index.segment_mark(dimension, value)
     await transact(store, partial(drop_events, [mark]))
     await store.commit([purge_due()])
 

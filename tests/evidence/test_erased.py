@@ -1,0 +1,205 @@
+"""Erasing decisions never earns a certificate, and costs one only where it hides too much."""
+
+from dataclasses import replace
+
+import pytest
+from msgspec import structs
+
+from audits.evidence.certificates import learn_policies
+from audits.evidence.erased import Erasures
+from audits.evidence.items import Reading
+from audits.evidence.subject import Scoring
+from audits.observations import Pick, RuleScores
+from policies.taxonomy import NodeSpec, Taxonomy
+from tests.evidence.scenario import (
+    MODELS,
+    answered_by,
+    certificate,
+    concluded,
+    erased,
+    items,
+    mixed,
+    subject,
+)
+
+# The first test comes at 125 labels.
+PROMISE = {"max_error": 0.1}
+REASONS = ["spot_check", "uncertified"]
+
+
+def is_wrong(item):
+    return not item.was_right
+
+
+def without_turn(item):
+    return replace(item, draw=structs.replace(item.draw, turn=None))
+
+
+def unanswered(item):
+    return replace(without_turn(item), reference=None)
+
+
+def erasing(drawn, chosen, state=lambda item: item):
+    """`state` turns an item into what it was when it was erased."""
+    return [erased(state(item)) if chosen(item) else item for item in drawn]
+
+
+def every(drawn, step):
+    ids = {item.id for item in drawn[step - 1 :: step]}
+    return lambda item: item.id in ids
+
+
+def of_customers(drawn, *names):
+    return [
+        replace(item, segments={"customer": names[n % len(names)]}) for n, item in enumerate(drawn)
+    ]
+
+
+def replayed(drawn):
+    """The items as a new model sees them, which is as right as the old one was, and 95% sure."""
+    return answered_by(drawn, lambda item: item.was_right)
+
+
+def threshold(drawn, **settings):
+    return certificate(concluded(drawn, **PROMISE | settings)).threshold
+
+
+def test_erasing_the_mistakes_earns_no_certificate_and_undoes_no_revocation():
+    for drawn in (mixed(300, wrong_one_in=5), [*items(200), *mixed(40, wrong_one_in=2)]):
+        assert threshold(erasing(drawn, is_wrong)) is None
+        assert threshold([item for item in drawn if item.was_right])
+
+
+@pytest.mark.parametrize("reason", REASONS)
+@pytest.mark.parametrize("state", [unanswered, without_turn])
+def test_nor_does_erasing_them_before_their_turn(reason, state):
+    assert threshold(erasing(mixed(900, 4, reason=reason), is_wrong, state)) is None
+
+
+def test_drift_shows_though_its_mistakes_are_erased_unanswered():
+    drawn = [*items(200), *mixed(40, wrong_one_in=2), *items(1)]
+    found = certificate(concluded(erasing(drawn, is_wrong, unanswered), **PROMISE))
+    assert (found.threshold, found.to_review) == (None, 0)
+    assert found.reason.startswith("erasures took too many of the draws")
+
+
+def test_erased_mistakes_are_in_the_first_test_where_all_draws_had_their_turn_at_once():
+    drawn = [replace(item, draw=structs.replace(item.draw, turn=1e5)) for item in mixed(166, 4)]
+    assert threshold(erasing(drawn, is_wrong, without_turn)) is None
+
+
+def test_keeping_only_a_few_picked_draws_earns_no_certificate():
+    drawn = items(3000)
+    is_kept = every(drawn, 20)
+    assert threshold(erasing(drawn, lambda item: not is_kept(item), unanswered)) is None
+
+
+@pytest.mark.parametrize("served_probability", [0.3, 0.95, 0.99])
+@pytest.mark.parametrize("state", [unanswered, lambda item: item], ids=["waiting", "answered"])
+def test_another_model_is_not_certified_on_what_is_left(state, served_probability):
+    drawn = replayed(mixed(900, 4, served_probability=served_probability))
+    assert threshold(erasing(drawn, is_wrong, state)) is None
+    assert threshold([item for item in drawn if item.was_right])
+
+
+def test_nor_is_a_model_version_that_answered_earlier():
+    drawn = erasing(mixed(900, 4), is_wrong)
+    kept, gone = ([item for item in drawn if item.is_erased == flag] for flag in (False, True))
+    (learned,) = learn_policies(kept, subject(**PROMISE), ("newer",), erasures=Erasures(gone))
+    assert learned.certificates_for(MODELS)[""].threshold is None
+
+
+def test_a_better_model_is_certified_on_the_decisions_after_the_erased_mistakes():
+    before = erasing(replayed(mixed(2000, 4, served_by="old")), is_wrong)
+    found = certificate(concluded([*before, *items(125)], **PROMISE))
+    assert (found.threshold, found.labels) == (0.95, 125)
+    assert found.revoked_at is None
+
+
+@pytest.mark.parametrize("state", [unanswered, lambda item: item], ids=["waiting", "answered"])
+def test_a_customer_s_erased_mistakes_count_against_that_customer_alone(state):
+    drawn = erasing(of_customers(mixed(1200, 8), "sound", "poor"), is_wrong, state)
+    found = concluded(drawn, max_error_by="customer", **PROMISE).state.certificates
+    assert {group: found[0, group].threshold for _, group in found} == {"sound": 0.95, "poor": None}
+
+
+def test_erased_mistakes_count_against_a_threshold_for_parents():
+    leaves = {"a": ("pass", "near"), "b": ("fail", "far")}
+    tree = {name: NodeSpec(children=dict.fromkeys(leaves[name], NodeSpec())) for name in leaves}
+    taxonomy = Taxonomy(NodeSpec(children=tree))
+    scoring = Scoring(taxonomy, ("marginal",))
+    of = replace(subject(parents=True, **PROMISE), taxonomy=taxonomy, scoring=scoring)
+
+    def with_path(item):
+        pick = Pick("pass" if item.was_right else "fail", 0.5, path=[0.9, 0.5])
+        return replace(
+            item, readings=[Reading(MODELS, RuleScores({"marginal": pick}), False, True)]
+        )
+
+    drawn = [*map(with_path, mixed(900, 4, probability=0.5))]
+    assert certificate(concluded(erasing(drawn, is_wrong), of)).threshold is None
+
+
+def test_a_customer_who_was_served_like_the_others_is_forgotten_whole():
+    drawn = mixed(900, wrong_one_in=25)
+    for sample in (drawn, replayed(drawn)):
+        left = erasing(sample, every(drawn, 3))
+        kept = [item for item in left if not item.is_erased]
+        assert certificate(concluded(left, **PROMISE)) == certificate(concluded(kept, **PROMISE))
+
+
+def test_the_waiting_draws_of_a_customer_who_has_left_count_only_if_the_customer_returns():
+    drawn = of_customers(items(300), "stays", "leaves")
+    left = erasing(drawn, lambda item: item.segments["customer"] == "leaves", unanswered)
+    erased_at = {("customer", "leaves"): drawn[-1].time}
+    assert threshold(left, left=erased_at) == 0.95
+    assert threshold(left + of_customers(items(1), "leaves"), left=erased_at) is None
+
+
+def test_erasing_a_customer_undoes_no_revocation():
+    sound, drifted = of_customers(items(200), "stays"), of_customers(mixed(40, 2), "leaves")
+    left = {("customer", "leaves"): drifted[-1].time}
+    assert threshold([*sound, *map(erased, drifted)], left=left) is None
+
+
+@pytest.mark.parametrize("reason", REASONS)
+def test_erasing_a_whole_backlog_costs_no_certificate(reason):
+    before, backlog, after = (items(number, reason=reason) for number in (130, 500, 50))
+    gone = [erased(unanswered(item)) for item in backlog]
+    found = certificate(concluded([*before, *gone, *after], **PROMISE))
+    assert (found.threshold, "2 erased decisions count as wrong" in found.reason) == (0.95, True)
+
+
+def test_erasing_the_trials_before_the_real_traffic_costs_nothing():
+    trials, traffic = items(50), items(125)
+    found = concluded([*(erased(unanswered(item)) for item in trials), *traffic], **PROMISE)
+    assert certificate(found) == certificate(concluded(traffic, **PROMISE))
+
+
+def test_a_trickle_of_erasures_costs_no_certificate():
+    drawn = mixed(1000, wrong_one_in=40)
+    assert threshold(erasing(drawn, every(drawn, 97), unanswered)) == 0.95
+
+
+def test_erased_draws_that_reviewers_have_not_reached_do_not_count():
+    answered, backlog = items(125), [*map(unanswered, items(300))]
+    found = concluded([*answered, *erasing(backlog, every(backlog, 3))], **PROMISE)
+    assert certificate(found) == certificate(concluded(answered, **PROMISE))
+
+
+def test_erasing_the_mistakes_leaves_the_accuracy_as_it_was():
+    drawn = mixed(300, wrong_one_in=4)
+    before, after = (
+        concluded(found).state.quality.accuracy for found in (drawn, erasing(drawn, is_wrong))
+    )
+    assert (after, after.value) == (before, 0.75)
+
+
+def test_another_model_s_accuracy_counts_them_as_wrong_and_allows_for_them_to_be_right():
+    accuracy = concluded(erasing(replayed(mixed(300, 4)), is_wrong)).state.quality.accuracy
+    assert (accuracy.value, accuracy.high) == (0.75, 1)
+
+
+def test_accuracy_allows_for_draws_that_were_erased_unanswered():
+    drawn = erasing(mixed(300, 4), is_wrong, unanswered)
+    assert concluded(drawn).state.quality.accuracy.low < 0.75
