@@ -412,8 +412,15 @@ def import_(
     file: Annotated[Path, typer.Argument(help="What `export` wrote.")],
     config: ConfigFile = None,
     data_dir: DataDir = DATA_DIR,
+    restore_missing: Annotated[
+        bool,
+        typer.Option(
+            "--restore-missing",
+            help="From an export by 0.1.0, also add decisions that this store may have erased.",
+        ),
+    ] = False,
 ) -> None:
     """Add an export to the store. Nothing that is there is replaced."""
     from service.cli.transfer import import_from
 
-    asyncio.run(import_from(load_config(config), data_dir, file))
+    asyncio.run(import_from(load_config(config), data_dir, file, restore_missing=restore_missing))

@@ -23,14 +23,20 @@ async def export_to(config: Config, data_dir: Path, path: Path) -> None:
     print(f"Exported {count:,} documents. They hold inputs, so keep them private.", file=sys.stderr)
 
 
-async def import_from(config: Config, data_dir: Path, path: Path) -> None:
+async def import_from(config: Config, data_dir: Path, path: Path, *, restore_missing: bool) -> None:
     async with opened(find_store(config, data_dir)) as store:
-        imported = await import_store(store, path)
+        imported = await import_store(store, path, restore_missing=restore_missing)
     print(f"Added {imported.added:,} documents; {imported.same:,} were there already.")
     if imported.conflicting:
         print(f"{imported.conflicting:,} differ from what the store has, which was kept.")
     if imported.erased:
         print(f"{imported.erased:,} stored decisions were erased, as they had been in the export.")
+    if imported.perhaps_erased:
+        print(
+            f"Left out: {imported.perhaps_erased:,} of the export's decisions that this store "
+            "lacks. They may have been erased under 0.1.0, which kept no record of that. If they "
+            "were not, run this again with --restore-missing."
+        )
     if imported.superseded:
         print(f"{imported.superseded:,} were left out: erased, or no longer waiting for review.")
 

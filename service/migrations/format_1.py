@@ -25,7 +25,7 @@ from service.domain.retention import StoredRetention
 from service.domain.summaries import HourlySummaries, SummaryKey
 from service.store.base import Store
 from service.store.documents import Collection, Transaction
-from service.store.layout import RETENTION, SEGMENT_VALUES, SUMMARIES, TAXONOMIES
+from service.store.layout import MIGRATIONS, RETENTION, SEGMENT_VALUES, SUMMARIES, TAXONOMIES
 
 DECISIONS = Collection("decisions", Raw)
 KEPT = Collection("kept", Raw)
@@ -34,6 +34,8 @@ KEPT = Collection("kept", Raw)
 LEARNED = Collection("learned", Raw)
 
 _WRITER = "format 1"
+# A key of `MIGRATIONS` that begins with this says that the store has taken in data of format 1.
+TAKEN_IN = "from 1"
 
 
 class _Additions(Struct):
@@ -85,6 +87,20 @@ async def infer_retention(store: Store, oldest_id: str, newest_id: str) -> None:
         put_retention = RETENTION.put(KEY, StoredRetention(time_of(newest_id), days))
         # The deletion comes first, which lets a full Redis take the write.
         await store.commit([RETENTION.drop(KEY), put_retention])
+
+
+async def may_have_unmarked_erasures(store: Store) -> bool:
+    """Return whether any of the store's past was in format 1, which kept no mark of an erasure."""
+    if any([key.startswith(TAKEN_IN) async for key, _ in MIGRATIONS.stream(store)]):
+        return True
+    # Only its summaries tell of a store that 0.2.0 converted, or that has been moved since.
+    for name in await store.collections():
+        kind, _, classifier = name.partition("/")
+        if kind == SUMMARIES.name:
+            async for _, summary in SUMMARIES.under(classifier).stream(store):
+                if _WRITER in summary.batches:
+                    return True
+    return False
 
 
 class Summariser:

@@ -14,7 +14,7 @@ from service.migrations import format_1
 from service.store.base import END, Entry, Store
 from service.store.decisions import dequeue, labels_changed, put_record
 from service.store.documents import Collection, Transaction
-from service.store.layout import DECISIONS, EVICTED_BEFORE, MIGRATIONS, REPORTS
+from service.store.layout import DECISIONS, EVICTED_BEFORE, MIGRATIONS, REPORTS, TAXONOMIES
 from service.telemetry import logs
 
 _AT_ONCE = 100
@@ -24,13 +24,15 @@ _LOG_EVERY = 20_000
 
 async def convert_decisions(store: Store) -> None:
     """Convert the decisions and reports of format 1. This is cheap if there are none."""
+    has_served = await TAXONOMIES.first(store) is not None
     if not await MIGRATIONS.get(store, "2"):
         await _keep_own_retention(store)
     await _move_decisions(store)
     if not await MIGRATIONS.get(store, "2"):
         await _convert_reports(store)
         await format_1.LEARNED.trim(store, END, 0)
-        await store.commit([MIGRATIONS.put("2", True)])
+        notes = ["2", format_1.TAKEN_IN] if has_served else ["2"]
+        await store.commit([MIGRATIONS.put(key, True) for key in notes])
 
 
 async def _keep_own_retention(store: Store) -> None:

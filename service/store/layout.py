@@ -65,7 +65,8 @@ ERASURE_REVISION = Collection("erasure-revision", str)
 PURGES_DUE = Collection("purges-due", bool)
 # Keyed by classifier. Holds the key before which retention has deleted decisions.
 EVICTED_BEFORE = Collection("evicted-before", str)
-# Keyed by format. A document means that the migration to that format has finished.
+# Keyed by format. A document means that the migration to that format has finished. Other keys begin
+# with `format_1.TAKEN_IN`.
 MIGRATIONS = Collection("migrations", bool)
 # One document, under the key "own".
 RETENTION = Collection("retention", StoredRetention)

@@ -1,5 +1,6 @@
 """`export` and `import`: a whole store as JSON Lines, between a header and a count."""
 
+import hashlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
@@ -114,10 +115,14 @@ async def _lines_of(store: Store) -> AsyncIterator[_Line]:
         yield _Line(EVENTS.name, position, Raw(msgspec.json.encode(stored)))
 
 
-async def import_store(store: Store, path: Path) -> Imported:
-    """Check the whole file first, and then add what the store lacks. A rerun is harmless."""
-    restorer = Restorer(store)
+async def import_store(store: Store, path: Path, *, restore_missing: bool = False) -> Imported:
+    """Check the whole file first, and then add what the store lacks. A rerun is harmless.
+
+    Without `restore_missing`, a decision is left out if the store may lack it for an erasure that
+    left no mark.
+    """
     first = [line for line, _ in _read(path) if line.kind in _FIRST]
+    restorer = Restorer(store, adds_missing=await _is_safe_to_add(store, path) or restore_missing)
     for lines in _batches(iter(first)):
         await restorer.add_documents([_entry(line) for line in lines])
     rest = (pair for pair in _read(path) if pair[0].kind not in _FIRST)
@@ -132,6 +137,20 @@ async def import_store(store: Store, path: Path) -> Imported:
             elif kind != format_1.LEARNED.name:
                 await restorer.add_documents([_entry(line) for line, _ in batch])
     return await restorer.finish()
+
+
+async def _is_safe_to_add(store: Store, path: Path) -> bool:
+    """Return whether the export can't hold a decision that the store erased without a mark.
+
+    An export of format 1 that is safe is noted, so that its import can be run again.
+    """
+    with path.open("rb") as file:
+        if msgspec.json.decode(file.readline(), type=_Header).branchwise_format > 1:
+            return True
+        key = f"{format_1.TAKEN_IN}/{hashlib.file_digest(file, 'sha256').hexdigest()}"
+    if not await format_1.may_have_unmarked_erasures(store):
+        await store.commit([layout.MIGRATIONS.put(key, True)])
+    return bool(await layout.MIGRATIONS.get(store, key))
 
 
 def _batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:

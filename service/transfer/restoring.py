@@ -37,6 +37,8 @@ class Imported:
     # Decisions and events that have since been erased, queue items whose decision no longer waits,
     # and events that the store's feed has already passed.
     superseded: int = 0
+    # Decisions of format 1 that the store lacks, and may have erased while it had that format.
+    perhaps_erased: int = 0
     # Decisions that the import erased from this store, because they had been erased in the store
     # that was exported.
     erased: int = 0
@@ -45,11 +47,14 @@ class Imported:
 class Restorer:
     """Carries out one import. Each `add_` method makes one atomic change."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, *, adds_missing: bool) -> None:
+        """Without `adds_missing`, only the decisions that the store already has gain anything."""
+        self._store, self._adds_missing = store, adds_missing
         self._summariser = format_1.Summariser(store)
         self._fates = Counter[_Fate]()
         self._relabelled: set[str] = set()
+        # These are ids, since format 1 can have two lines for one decision.
+        self._perhaps_erased: set[str] = set()
         # The segments that the export's figures may name, though they have been erased.
         self._named: set[tuple[str, str]] = set()
         # The first and the last id of a format 1 export's traffic.
@@ -125,19 +130,23 @@ class Restorer:
         await self._store.commit([new_erasure_revision()])
         has_erasures = await ERASURES.first(self._store)
         erased = await erase_marked(self._store, self._named) if has_erasures else 0
-        return Imported(**{str(fate): count for fate, count in self._fates.items()}, erased=erased)
+        counts = {str(fate): count for fate, count in self._fates.items()}
+        return Imported(**counts, perhaps_erased=len(self._perhaps_erased), erased=erased)
 
     async def _add_records(
         self, records: Sequence[Record], count: bool, transaction: Transaction
     ) -> list[_Fate]:
         decisions = [record.decision for record in records]
-        erased = await erased_among(self._store, decisions)
+        left_out = await erased_among(self._store, decisions)
         stored = await transaction.get_all(DECISIONS, [record.id for record in records])
         fates: list[_Fate] = []
         for record, present in zip(records, stored, strict=True):
-            if record.id in erased:
+            if record.id in left_out:
                 self._named.update(record.decision.segments.items())
                 fates.append("superseded")
+            elif not (present or self._adds_missing):
+                left_out.add(record.id)
+                self._perhaps_erased.add(record.id)
             elif await self._has_news(record, present, transaction):
                 transaction.write(*put_record(record))
                 fates.append("added")
@@ -145,7 +154,7 @@ class Restorer:
                 fates.append("same")
         if count:
             await self._summariser.count(
-                [decision for decision in decisions if decision.id not in erased], transaction
+                [decision for decision in decisions if decision.id not in left_out], transaction
             )
         return fates
 

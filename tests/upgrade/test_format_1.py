@@ -7,6 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from service.errors import StoreUnavailable
+from service.migrations.opening import opened
+from service.store.sqlite import SqliteStore
+from service.transfer import exports
+from service.transfer.restoring import Restorer
 from tests.end_to_end.test_labels import status_when
 from tests.rig.files import write_config
 from tests.rig.processes import Program, RedisServer, branchwise
@@ -99,6 +104,62 @@ def test_an_export_opens_whole_and_undoes_nothing_that_came_after(serve, upstrea
     with closing(sqlite3.connect(tmp_path / ".branchwise/branchwise.db")) as db:
         queued = db.execute("SELECT key FROM documents WHERE collection LIKE 'queue/%'").fetchall()
     assert (waiting,) not in queued
+
+
+def exported_ids(old):
+    lines = map(json.loads, (old / "export.jsonl").read_text().splitlines())
+    return sorted(
+        {line["key"] for line in lines if line.get("collection") in ("decisions", "kept")}
+    )
+
+
+def erase_as_format_1_did(old, ids):
+    with closing(sqlite3.connect(old / "branchwise.db")) as db, db:
+        db.executemany("DELETE FROM documents WHERE key = ?", [(key,) for key in ids])
+
+
+@pytest.mark.parametrize("case", ["some", "all", "moved"])
+def test_an_export_brings_back_nothing_that_format_1_erased(upstream, old, tmp_path, case):
+    def run(*arguments):
+        done = branchwise(*arguments, "--config", "config.yaml", cwd=tmp_path)
+        done.check_returncode()
+        return done.stdout
+
+    def stored():
+        lines = map(json.loads, run("export", "-", "--data-dir", folder).splitlines())
+        return {line["key"] for line in lines if line.get("collection") == "records"}
+
+    write_config(tmp_path, upstream.url, **SETTINGS, **KEPT)
+    ids, folder = exported_ids(old), old
+    erased = ids if case == "all" else [ids[0], ids[9], ids[-1]]
+    erase_as_format_1_did(old, erased)
+    if case == "moved":
+        folder = tmp_path / "moved"
+        run("export", "all.jsonl", "--data-dir", old)
+        run("import", "all.jsonl", "--data-dir", folder)
+    said = run("import", old / "export.jsonl", "--data-dir", folder)
+    assert f"Left out: {len(erased)} of the export's decisions" in said
+    assert stored() == set(ids) - set(erased)
+    run("import", old / "export.jsonl", "--data-dir", folder, "--restore-missing")
+    assert stored() == set(ids)
+
+
+async def test_an_import_that_was_interrupted_adds_the_rest(old, tmp_path, monkeypatch):
+    add_records = Restorer.add_records
+
+    async def add_once(*arguments, **settings):
+        await add_records(*arguments, **settings)
+        raise StoreUnavailable("the disk is full")
+
+    monkeypatch.setattr(exports, "_AT_ONCE", 5)
+    async with opened(SqliteStore(tmp_path / "new.db")) as store:
+        monkeypatch.setattr(Restorer, "add_records", add_once)
+        with pytest.raises(StoreUnavailable):
+            await exports.import_store(store, old / "export.jsonl")
+        monkeypatch.undo()
+        assert await store.count("records") == 5
+        await exports.import_store(store, old / "export.jsonl")
+        assert await store.count("records") == len(exported_ids(old))
 
 
 @pytest.mark.process
