@@ -340,7 +340,8 @@ class _Run:
         while breaking := [replica for replica in breaking if is_breaking(replica, 1)]:
             self._require(checks < _CHECKS_TO_GIVE_UP, "a false certificate was never revoked")
             wanted = checks + _CHECKS_AT_ONCE
-            while checks < wanted:
+            # Erasing a mistake can refit the model, which accepts nothing until it is certified.
+            while checks < wanted and any(replica.is_certified("") for replica in breaking):
                 decisions = self._serve(25)
                 self._review(sum(bool(d.draw and d.draw.lane == "spot_check") for d in decisions))
                 checks += sum(
