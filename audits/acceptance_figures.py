@@ -1,5 +1,6 @@
 """What `parents` and `always` did: how often each level was accepted, and each entry fired."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from audits.observations import LEAF, UNASKED, Observation
 from audits.stats.estimate import Estimate, wilson
 from audits.summary import Summary
+from policies.acceptance import Always
 
 
 class LevelFigures(Struct):
@@ -45,11 +47,14 @@ def by_level(traffic: Summary, labelled: Sequence[Observation]) -> list[LevelFig
 
 
 def by_entry(
-    entries: Sequence[str], traffic: Summary, labelled: Sequence[Observation]
+    entries: Sequence[Always], traffic: Summary, labelled: Sequence[Observation]
 ) -> list[AlwaysFigures]:
     """Return the figures of the present entries, and of any others that fired in the traffic."""
+    counts = Counter(dict.fromkeys(map(str, entries), 0))
+    for words, fired in traffic.always_fired.items():
+        counts[next((str(entry) for entry in entries if entry.is_put_as(words)), words)] += fired
     figures = []
-    for entry, fired in (dict.fromkeys(entries, 0) | traffic.always_fired).items():
+    for entry, fired in counts.items():
         right = [
             row.right for row in labelled if row.always == entry if row.served.label != UNASKED
         ]

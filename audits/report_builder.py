@@ -63,7 +63,7 @@ def add_acceptance(
     report: Report, policies: PolicySet, traffic: Summary, labelled: Sequence[Observation]
 ) -> None:
     report.levels = by_level(traffic, labelled)
-    report.always = by_entry([*map(str, policies.default.always)], traffic, labelled)
+    report.always = by_entry(policies.default.always, traffic, labelled)
 
 
 def add_completions(report: Report, traffic: Summary, completed: Sequence[Observation]) -> None:

@@ -1,7 +1,7 @@
 """What is served once a rule has picked a leaf: that leaf, a parent, or what the business says."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -55,6 +55,20 @@ class Always:
             return False
         return self.below is None or path_probabilities[len(node.path) - 1] < self.below * TIED
 
+    def words_for(self, segments: Mapping[str, str]) -> str:
+        """Return the entry in words that name these segments alone, for a decision to store."""
+        return str(replace(self, when=narrowed(self.when, segments)))
+
+    def is_put_as(self, words: str) -> bool:
+        """Return whether `words_for` gives these words for some request."""
+        segments = {
+            name: value
+            for name, values in self.when.items()
+            for value in values
+            if any(f"{name} is {value}{end}" in words for end in (" and ", ": "))
+        }
+        return segments.keys() == self.when.keys() and self.words_for(segments) == words
+
     def __str__(self) -> str:
         conditions = [f"{name} is {' or '.join(values)}" for name, values in self.when.items()]
         if self.matching:
@@ -64,6 +78,16 @@ class Always:
         if self.below is not None:
             conditions.append(f"the probability is below {self.below:g}")
         return f"if {' and '.join(conditions)}: {self.label or 'review'}"
+
+
+def narrowed(
+    when: Mapping[str, Sequence[str]], segments: Mapping[str, str]
+) -> dict[str, Sequence[str]]:
+    """Return a condition with only the values of a request that meets it.
+
+    A decision must not name other customers, since erasing them would not reach it.
+    """
+    return {name: [segments[name]] for name in when}
 
 
 def parents_of(

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 from typing import Literal
 
-from policies.acceptance import Always, Thresholds
+from policies.acceptance import Always, Thresholds, narrowed
 from policies.inputs import Doubt
 from policies.learned import EVERYONE, LearnedPolicy
 from policies.rules import Rule
@@ -50,6 +50,10 @@ class ResolvedPolicy:
     def applies(self) -> str:
         cases = [f"{dimension} is {' or '.join(values)}" for dimension, values in self.when.items()]
         return f"when {' and '.join(cases)}" if cases else "by default"
+
+    def applies_to(self, segments: Mapping[str, str]) -> str:
+        """Return `applies` in words that name these segments alone, for a decision to store."""
+        return replace(self, when=narrowed(self.when, segments)).applies
 
     def matches(self, segments: Mapping[str, str]) -> bool:
         return all(segments.get(dimension) in values for dimension, values in self.when.items())

@@ -78,8 +78,8 @@ def build_decision(
         leaf=prediction.is_leaf,
         certified=prediction.certified,
         threshold=prediction.threshold,
-        override=policy.applies if policy.when else None,
-        always=str(prediction.fired) if prediction.fired else None,
+        override=policy.applies_to(context.segments) if policy.when else None,
+        always=prediction.fired.words_for(context.segments) if prediction.fired else None,
         matched=prediction.matched,
         model_pick=ModelPick(result.leaf.path, result.path_probabilities)
         if result and may_differ

@@ -4,6 +4,7 @@ import base64
 import json
 import resource
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,7 @@ from service.embedded.encoder import Encoder
 from service.embedded.model import Model
 from service.store.layout import SUMMARIES
 from tests.end_to_end import test_learning as learning
+from tests.end_to_end.test_labels import status_when
 from tests.end_to_end.test_records import files_holding
 from tests.rig.processes import RedisServer, branchwise
 from tests.rig.upstream import answering, favouring_first
@@ -113,6 +115,52 @@ def test_a_customer_s_name_leaves_every_figure_and_the_counts_stay(serve, upstre
         for value, counts in summary.slices["customer"].items()
     ]
     assert ({value for value, _ in counts}, sum(count for _, count in counts)) == ({"other"}, 80)
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_it_also_leaves_the_words_of_overrides_and_of_always(serve, tmp_path, is_last):
+    name, other = "Wayne & <Sons>", "Gotham Wayfarers"
+    when = {"account": "paid", "customer": [other, name] if is_last else [name, other]}
+    policy = {
+        "max_error": 0.25,
+        "overrides": [{"when": when, "max_error": 0.2, "until_certified": {"min_probability": 0}}],
+        "always": [{"when": when, "matching": "lawyer", "action": "review"}],
+    }
+    segments = {"customer": {"max_values": 5}, "account": ["paid"]}
+    service = serve("--jobs", policy=policy, segments=segments, review={"spot_checks": 1})
+    items = [
+        {"input": f"{text} {customer[0]}{n}", "segments": {"customer": customer, "account": "paid"}}
+        for customer in (name, other)
+        for text in ("refund", "lawyer")
+        for n in range(40)
+    ]
+    replies = service.classify_all(items)
+    for reply in replies:
+        service.label(reply["id"], "refund")
+    kept = service.get(f"/decisions/{replies[-1]['id']}")
+    assert kept["override"] == f"when account is paid and customer is {other}"
+
+    def report():
+        made = service.http.post("/reports", json={}).json()
+        return eventually(lambda: service.http.get(made["json"]).status_code == 200 and made)
+
+    eventually(lambda: service.get(report()["json"])["decisions"] == 160)
+    status_when(service, lambda status: status["overrides"][0]["threshold"])
+    made = report()
+    assert [row["fired"] for row in service.get(made["json"])["always"]] == [80]
+    assert "Wayne" in service.http.get(made["html"]).text
+    service.http.delete("/decisions", params={"segment": f"customer:{name}"}).raise_for_status()
+    assert files_holding(tmp_path / ".branchwise", "Wayne") == []
+    assert other in service.get(made["json"])["always"][0]["entry"]
+    fired = Counter()
+    for line in exported(tmp_path, "config.yaml"):
+        if line["collection"] == "summaries/support":
+            summary = unpack(SUMMARIES.decode(json.dumps(line["document"]).encode())).summary
+            fired.update(summary.always_fired)
+    assert {words.split(" and ")[1]: count for words, count in fired.items()} == {
+        f"customer is {other}": 40,
+        "customer is other": 40,
+    }
 
 
 @pytest.mark.process

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -96,10 +97,29 @@ async def _edit_all(store: Store, collection: Collection[Raw], edit: _Edit) -> i
 def _count_as_other(dimension: str, value: str, document: bytes) -> bytes | None:
     stored = layout.SUMMARIES.decode(document)
     summary = unpack(stored).summary
-    if value == OTHER or not (counts := summary.slices.get(dimension, {}).pop(value, None)):
+    condition, fired = _in_condition(dimension, value), Counter[str]()
+    for words, count in summary.always_fired.items():
+        fired[condition.sub(rf"\g<before>{OTHER}", words)] += count
+    counts = summary.slices.get(dimension, {}).pop(value, None)
+    if value == OTHER or not (counts or fired != Counter(summary.always_fired)):
         return None
-    summary.counts(dimension, OTHER).merge(counts)
+    summary.always_fired = dict(fired)
+    if counts:
+        summary.counts(dimension, OTHER).merge(counts)
     return msgspec.json.encode(repacked(stored, summary))
+
+
+def _in_condition(dimension: str, value: str) -> re.Pattern[str]:
+    """Return a pattern for the value in the words of an override, or of an entry of `always`.
+
+    In "when customer is acme or globex", the group `before` is all that precedes the value.
+    """
+    others = r"(?:(?:(?! and \S+ is )[^<\n])*? or )?"
+    before = rf"\b(?:when|if|and) {re.escape(dimension)} is {others}"
+    after = r" or | and |[:,] | was | can\S+t be judged|\.?(?:<|$)"
+    return re.compile(
+        rf"(?P<before>{before})(?:{re.escape(value)}|{re.escape(escape(value))})(?={after})"
+    )
 
 
 class _Pseudonym:
@@ -113,8 +133,9 @@ class _Pseudonym:
         self._dimension, self._value = dimension, value
         self._name = f"(erased {new_id()[-6:]})"
         name, plain, in_html = re.escape(dimension), re.escape(value), re.escape(escape(value))
-        # The name can appear in a finding, in the name of a certificate, and in a row of a table on
-        # a report's page.
+        self._condition = _in_condition(dimension, value)
+        # The name can also appear in a finding, in the name of a certificate, and in a row of a
+        # table on a report's page.
         self._mention = re.compile(
             rf'(?:(?<=\b{name} is ")|(?<=, for ")){plain}(?=")'
             rf"|(?:(?<=\b{name} is &#34;)|(?<=, for &#34;)){in_html}(?=&#34;)"
@@ -131,7 +152,8 @@ class _Pseudonym:
     def _in(self, node: Any) -> Any:
         """Return a copy of a JSON value with the pseudonym wherever it names the segment."""
         if isinstance(node, str):
-            return self._mention.sub(self._name, node)
+            without_mentions = self._mention.sub(self._name, node)
+            return self._condition.sub(rf"\g<before>{self._name}", without_mentions)
         if isinstance(node, list):
             return [self._in(item) for item in node]
         if not isinstance(node, dict):
