@@ -18,7 +18,11 @@ MAX_LINE_CHARACTERS = 16 * 2**20
 _CODE_PAGES = {"sloppy-windows-1252": "Windows-1252", "macroman": "Mac Roman"}
 _BYTE_ORDER_MARK = "\ufeff"
 _LINE = re.compile(r".*\n|.+")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]{1,12}")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+# Western text has no such runs of different accented letters or signs, nor those signs within a
+# word. Cyrillic, Greek, Arabic, Asian and Polish text does, when it is read in a Western code page.
+_NOT_WESTERN = re.compile(r"(?:([^\x00-\x7f])(?!\1)){4,}|(?<=[a-z])[³¹¿](?=[a-z])")
+_MOST_NOT_WESTERN = 0.2
 # A NUL on a later line may be part of somebody's message, but no text file has one in its first
 # line.
 _NUL_IN_FIRST_LINE = re.compile(r"[^\n\0]*\0")
@@ -52,7 +56,7 @@ class TextFile:
         if _NUL_IN_FIRST_LINE.match(text):
             raise _not_text(path)
         if encoding in _CODE_PAGES:
-            _warn_of_code_page(path, text, _CODE_PAGES[encoding])
+            _check_code_page(path, text, _CODE_PAGES[encoding])
         return TextFile(path, text, is_plain_utf8)
 
     def lines(self) -> Iterator[str]:
@@ -94,12 +98,19 @@ def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
         ) from None
 
 
-def _warn_of_code_page(path: Path, text: str, code_page: str) -> None:
-    if sample := _NOT_ASCII.search(text):
+def _check_code_page(path: Path, text: str, code_page: str) -> None:
+    """Refuse a text that this code page has plainly garbled, and warn of any other."""
+    not_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
+    garbled = sum(len(found[0]) for found in _NOT_WESTERN.finditer(text))
+    is_garbled = garbled > _MOST_NOT_WESTERN * not_ascii
+    if sample := (_NOT_WESTERN if is_garbled else _NOT_ASCII).search(text):
         line = text.count("\n", 0, sample.start()) + 1
+        gives = f"gives {sample[0][:12]!r} on line {line}"
+        if is_garbled:
+            raise SetupError(f"{path} is not UTF-8, and {code_page} {gives}; save it as UTF-8")
         warn(
-            f"{path} is not valid UTF-8, and was read as {code_page}, which gives {sample[0]!r} "
-            f"on line {line}. If that is wrong, save it as UTF-8."
+            f"{path} is not valid UTF-8, and was read as {code_page}, which {gives}. "
+            "If that is wrong, save it as UTF-8."
         )
 
 

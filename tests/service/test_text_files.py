@@ -51,6 +51,31 @@ def test_a_code_page_is_never_assumed_in_silence(read, caplog, content, text, do
 
 
 @pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Верните мои деньги", "cp1251"),
+        ("Θέλω επιστροφή χρημάτων", "cp1253"),
+        ("أريد استرداد أموالي", "cp1256"),
+        ("返金してください", "shift_jis"),
+        ("我要退款", "gbk"),
+        ("환불해 주세요", "euc_kr"),
+        ("Zapłaciłem dwa razy, proszę o zwrot pieniędzy", "cp1250"),
+    ],
+)
+def test_a_file_in_another_code_page_is_refused_and_not_garbled(read, text, encoding):
+    with pytest.raises(SetupError, match=r"Windows-1252 gives .* on line 2; save it as UTF-8"):
+        read(f"text\n{text}".encode(encoding))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Þetta þýðir að ég á", "Päättää, jäääär", "« Déjà payé… » 5 m³", "¿Qué? ¡Sí! Olééééé", "€€€€"],
+)
+def test_western_text_is_not_taken_for_another_code_page(read, text):
+    assert read(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize(
     "content",
     ["Café\nThé ".encode() + "it\u2019s".encode("cp1252"), "Café\nThé → ✓".encode()[:-1]],
     ids=["a pasted line", "a cut character"],
