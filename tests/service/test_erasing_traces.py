@@ -1,16 +1,19 @@
-"""What the console erases of a segment besides the decisions that it counted."""
+"""What goes and what stays of erased decisions, besides the decisions themselves."""
 
 import time
 from datetime import UTC, datetime
 
+from audits.evidence.items import Draw
 from service.decisions.erasure.inputs import erase_traces
 from service.decisions.erasure.marks import erased_among
+from service.decisions.summaries import trim_summaries
 from service.domain.decisions import Decision, Usage
 from service.domain.ids import key_at
+from service.domain.labels import ErasedDraw, Label
 from service.domain.versions import Versions
 from service.migrations.opening import opened
 from service.store import index
-from service.store.layout import DECISIONS
+from service.store.layout import DECISIONS, ERASED_DRAWS, LABELS
 from service.store.sqlite import SqliteStore
 
 
@@ -51,3 +54,13 @@ async def test_traces_from_before_the_count_go_and_nothing_else_does(tmp_path):
         assert [key async for key, _ in DECISIONS.stream(store)] == [anothers.id, later.id]
         marked = await erased_among(store, [aged_out, expired, anothers, later])
         assert marked == {aged_out.id, expired.id}
+
+
+async def test_an_erased_draw_outlasts_the_summaries_while_an_older_label_is_stored(store):
+    versions, draw = Versions("", "", "", "", ""), Draw("spot_check", 0.01, [])
+    before, label, after = (key_at(moment).ljust(32, "0") for moment in (1e6, 2e6, 3e6))
+    erased, outcome = ERASED_DRAWS.under("support"), ErasedDraw(versions, (), draw, 1, True, False)
+    labelled = LABELS.under("support").put(label, Label(None, None))
+    await store.commit([erased.put(before, outcome), labelled, erased.put(after, outcome)])
+    await trim_summaries(store, 4e6)
+    assert [key async for key, _ in erased.stream(store)] == [after]
