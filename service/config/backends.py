@@ -260,6 +260,9 @@ def _with_defaults(data: dict[str, Any], capabilities: Capabilities) -> dict[str
     server = server_at(str(given.get("url", capabilities.defaults.get("url"))))
     if server and server in SERVERS.get(kind, {}):
         given.setdefault("server", server)
+    # DeepSeek is reported to list only the logprobs 0 and -9999, which would read as certainty.
+    if given.get("server") == "deepseek" and "probabilities" in capabilities.settings:
+        given.setdefault("probabilities", "stated")
     is_stated = "probabilities" in capabilities.settings and given.get("probabilities") == "stated"
     model = str(given.get("model"))
     profile_defaults = profiles(kind, given.get("server"), model, is_stated=is_stated)

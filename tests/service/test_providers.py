@@ -322,7 +322,7 @@ async def test_a_relayed_requests_output_tokens_are_counted(upstream):
     ("url", "backend", "variant"),
     [
         ("https://api.openai.com/v1", {"model": "gpt-6-luna"}, "49c248373bc1"),
-        ("https://api.deepseek.com", {}, "6a4d8841ab91"),
+        ("https://api.deepseek.com", {"probabilities": "logprobs"}, "6a4d8841ab91"),
         ("http://127.0.0.1:4000", {"model": "openai/gpt-4o"}, "4327bdb53dff"),
         ("http://127.0.0.1:8000", {"server": "vllm", "model": "mistral-small"}, "dde5fda92fec"),
         ("http://127.0.0.1:11434", {"limits": {"options": 2}}, "717779708530"),
@@ -334,3 +334,8 @@ def test_a_logprobs_config_keeps_the_variant_that_its_certificates_belong_to(
     for setting in ({}, {"probabilities": "logprobs"}):
         config = load_config(write_config(tmp_path, url, backend=CHAT | backend | setting))
         assert load_snapshot(config).predictor("support").variant.id == variant
+
+
+def test_deepseek_is_asked_to_state_its_probabilities(tmp_path):
+    config = load_config(write_config(tmp_path, "https://api.deepseek.com", backend=CHAT))
+    assert config.backends["main"].probabilities == "stated"
