@@ -54,8 +54,9 @@ _FOOTER_TERMS = _pattern(
     r"confidential|sender|notify|disclos|unauthori[sz]ed|liab(le|ility)|virus|registered|opinions"
     r"|\b(this|the) (e-?mail|message|communication)\b",
 )
+_FIRST_PERSON = _pattern(r"\b(i|my|me)\b(?![.@-]\w)")
 # No signature or footer speaks in the first person singular, or asks a question.
-_PERSONAL = _pattern(r"\b(i|my|me)\b(?![.@-]\w)", r"\?(\s|$)", r"^p\.? ?(p\.? ?)?s\b")
+_PERSONAL = _pattern(_FIRST_PERSON.pattern, r"\?(\s|$)", r"^p\.? ?(p\.? ?)?s\b")
 # No signature contains these words.
 _VERB = _pattern(r"\b(please|need|want|is|was|has|not|cannot|keeps)\b", r"n['\u2019]t\b")
 # With these words, a sender points to something that they have pasted.
@@ -67,7 +68,11 @@ _PASSING_ON = _pattern(
     r"\b(contact form|web ?form|submission|new (\w+ )?(message|[ei]nquiry|request|ticket))\b",
     r"\b(fwd?|fyi|forward(ed|ing)|see below)\b",
 )
+# With these words, a note may hand on the message under it, or may answer that message.
+_HANDING_ON = _pattern(r"\b(this|these|it|one|him|her|them)\b")
+_REPLY_SUBJECT = _pattern(r"(re|aw|r|antw) ?:")
 _MOST_HEADERS, _SIGNATURE_WORDS, _NAME_WORDS, _FOOTER_LINES = 8, 8, 4, 6
+_PASSED_ON_LINES = 3
 # Names and titles leave short words, such as "van" and "of", in lower case.
 _PARTICLE_LETTERS = 3
 
@@ -77,8 +82,9 @@ class PresentMessage:
     """What the sender is saying now."""
 
     text: str
-    # Phrases in the signature, such as "Sales team" or "Refund required". Their form doesn't show
-    # which of them are requests, so they may raise a doubt but never choose the label.
+    # Phrases in the signature, such as "Sales team" or "Refund required", and lines of a message
+    # that may have been passed on. Their form doesn't show which of them are requests, so they may
+    # raise a doubt but never choose the label.
     asides: Sequence[str] = ()
 
 
@@ -90,12 +96,12 @@ def present_message(text: str) -> PresentMessage:
     if "\n" not in text:
         return PresentMessage(text)
     lines = [line.strip() for line in text.split("\n")]
-    for step in (_without_quotes, _without_thread, _without_footer):
-        lines = list(step(lines))
-    lines, signature = _split_signature(lines)
+    lines, thread = _split_thread(list(_without_quotes(lines)))
+    lines, signature = _split_signature(list(_without_footer(lines)))
     if not any(map(_says_something, lines)):
         return PresentMessage(text)
-    return PresentMessage("\n".join(lines).strip(), list(filter(_is_phrase, signature)))
+    message = "\n".join(lines).strip()
+    return PresentMessage(message, [*filter(_is_phrase, signature), *_passed_on(message, thread)])
 
 
 def _without_quotes(lines: Sequence[str]) -> Iterator[str]:
@@ -155,31 +161,50 @@ def _is_pasted(above: Sequence[str], below: Sequence[str]) -> bool:
     return any(map(_POINTING.search, around)) or len(" ".join(around).split()) < _NAME_WORDS
 
 
-def _without_thread(lines: Sequence[str]) -> Iterator[str]:
-    """Drop an earlier message that has no `>` marks, which runs from its headers to the end.
+def _split_thread(lines: Sequence[str]) -> tuple[list[str], Sequence[str]]:
+    """Split off an earlier message that has no `>` marks, which runs from its headers to the end.
 
-    The headers of a forwarded message or a web form go too, but its subject and text stay.
+    The headers of a forwarded message or a web form are dropped, but its subject and text stay.
     """
+    kept: list[str] = []
     note: list[str] = []
     position = 0
     while position < len(lines):
         line, headers = lines[position], _headers(lines[position : position + _MOST_HEADERS])
         if headers:
             if _is_reply(note, headers):
-                return
-            subjects = (header for header in headers if header.lastgroup == "subject")
-            yield from (subject.string[subject.end() :] for subject in subjects)
+                break
+            kept += _subjects(headers)
             note = []
         elif note and _starts_thread(lines[position : position + 2]):
             if not any(map(_PASSING_ON.search, note)):
-                return
+                break
             note = []
         elif _FORWARDED.fullmatch(line):
             note = []
         else:
             note += [line] if _says_something(line) else []
-            yield line
+            kept.append(line)
         position += len(headers) or 1
+    return kept, lines[position:]
+
+
+def _passed_on(message: str, thread: Sequence[str]) -> list[str]:
+    """Return the lines of the earlier message that may be the request which the sender hands on.
+
+    Some mail programs don't mark a forward. It then differs from a reply only in that the earlier
+    message is somebody's first, and the words above it point to it.
+    """
+    # A rule such as "Original Message" may come before the headers.
+    headers = _headers(thread[:_MOST_HEADERS]) or _headers(thread[1:][:_MOST_HEADERS])
+    subjects = _subjects(headers)
+    if not subjects or _REPLY_SUBJECT.match(subjects[0]) or not _HANDING_ON.search(message):
+        return []
+    return [line for line in thread if _FIRST_PERSON.search(line)][:_PASSED_ON_LINES]
+
+
+def _subjects(headers: Sequence[re.Match[str]]) -> list[str]:
+    return [header.string[header.end() :] for header in headers if header.lastgroup == "subject"]
 
 
 def _starts_thread(lines: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from service.config.backends import BackendConfig
+from service.embedded.emails import PresentMessage, present_message
 from service.embedded.encoder import Encoder
 from service.embedded.inputs import readable_text
 from service.embedded.message import Message
@@ -101,6 +102,21 @@ def test_other_text_is_read_whole(text):
 @pytest.mark.parametrize("request_text", ["The card was declined.", "Cannot log in"])
 def test_what_may_be_the_present_message_is_read(layout, request_text):
     assert request_text in readable_text(layout.format(request_text))
+
+
+@pytest.mark.parametrize("rule", ["", "-----Original Message-----\n"])
+@pytest.mark.parametrize(
+    ("note", "subject", "asides"),
+    [
+        ("Please open a ticket for this.", "Crash", [NEWEST]),
+        ("Please open a ticket for this.", "RE: Crash", []),
+        ("Please send the invoice for May.", "Crash", []),
+    ],
+    ids=["handed on", "part of a thread", "another matter"],
+)
+def test_a_message_that_may_be_an_unmarked_forward_can_raise_a_doubt(rule, note, subject, asides):
+    text = f"{note}\n\n{rule}From: Ann\nSent: Monday\nSubject: {subject}\n\nHello,\n{NEWEST}\nAnn"
+    assert present_message(text) == PresentMessage(note, asides)
 
 
 def test_with_quotes_kept_nothing_is_dropped():
