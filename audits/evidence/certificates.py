@@ -106,11 +106,12 @@ def last_contradiction(items: Sequence[LabelledItem], subject: Subject) -> float
     """Return the time of the latest decision at which what was served broke its promise, or 0.
 
     This covers every variant's decisions, even those of a config that no worker has any more.
+    `items` include the erased draws that count as wrong.
     """
     watches: dict[tuple[int, str], Watch] = {}
     latest = 0.0
-    for item in items:
-        if not item.was_certified or item.gold is None:
+    for item in sorted(items, key=attrgetter("time")):
+        if not item.was_certified or (item.gold is None and not item.is_erased):
             continue
         policy = subject.policies.for_segments(item.segments)
         if policy.max_error and Role.WATCHES in roles_of(item, subject.policies):

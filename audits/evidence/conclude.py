@@ -128,7 +128,7 @@ def conclude(
     )
     shares = _traffic_shares(items, subject.policies)
     state.checks = plan_checks(state, items, estimates.counted, subject.dimensions, now)
-    standing = evidence.standing.merged(_news(items, subject, state, risk, now))
+    standing = evidence.standing.merged(_news(items, erased, subject, state, risk, now))
     state.contradicted_at = standing.contradicted_at
     state.learned_policies = [
         _with_shares(replace(policy, was_revoked=bool(standing.contradicted_at)), number, shares)
@@ -163,7 +163,12 @@ def _with_shares(
 
 
 def _news(
-    items: Sequence[LabelledItem], subject: Subject, state: PolicyState, risk: float, now: float
+    items: Sequence[LabelledItem],
+    erased: Sequence[LabelledItem],
+    subject: Subject,
+    state: PolicyState,
+    risk: float,
+    now: float,
 ) -> Standing:
     """Return what the other variants must know: the risk that was spent, and any contradiction."""
     errors = [policy.max_error for policy in subject.policies if policy.max_error]
@@ -179,4 +184,4 @@ def _news(
         if subject.is_proposal
         else [certificate.revoked_at or 0 for certificate in state.certificates.values()]
     )
-    return Standing(risks, max([last_contradiction(items, subject), *revocations]))
+    return Standing(risks, max([last_contradiction([*items, *erased], subject), *revocations]))

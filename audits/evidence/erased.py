@@ -70,8 +70,7 @@ class Erasures:
         return [
             item
             for item in draws
-            if departed.isdisjoint(item.segments.items())
-            or (item.reference and item.was_served_by(models))
+            if departed.isdisjoint(item.segments.items()) or not is_untested(item, models)
         ]
 
 
@@ -83,6 +82,7 @@ def erased_item(
     probability: float,
     *,
     was_accepted: bool,
+    was_certified: bool,
     was_right: bool | None,
     served_by: str,
     models: tuple[str, ...] | None,
@@ -101,12 +101,18 @@ def erased_item(
         None if was_right is None else Reference(NONE_OF_THESE),
         [] if models is None else [Reading(models, RuleScores(), is_served=True)],
         was_accepted=was_accepted,
+        was_certified=was_certified,
         was_right=bool(was_right),
         served_probability=probability,
         served_by=served_by,
         has_input=False,
         is_erased=True,
     )
+
+
+def is_untested(item: LabelledItem, models: Sequence[str]) -> bool:
+    """Return whether the item was erased before these model versions were checked on it."""
+    return item.is_erased and not (item.reference and item.was_served_by(models))
 
 
 def with_erased(

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from scipy.special import bdtr
 
 from audits import slices
+from audits.evidence.erased import is_untested
 from audits.evidence.items import LabelledItem
 from audits.evidence.roles import Origin, Role, mistakes_made_examples, origin_of, roles_of
 from audits.evidence.subject import Subject
@@ -39,6 +40,8 @@ from policies.policy import PolicySet
 _LABELS_IN_A_GROUP = 25
 # With fewer decisions than this, the bands' shares of the traffic say less than the draws do.
 _LEAST_TRAFFIC = 100
+# Unsure items estimate nothing once the erased draws are more than this share of the mistakes.
+_FEW_ERASED = 0.1
 # The newest 25, 50, 100 and more draws are each compared with those before them, at this risk.
 _FEWEST_RECENT, _RISK_OF_A_FALSE_CHANGE = 25, 0.0005
 
@@ -83,7 +86,7 @@ def estimate(
     """Return a variant's accuracy, with the observations and the counts of labels behind it.
 
     `policies` are the policies in force, and `traffic` counts the variant's decisions by band.
-    `erased` are the erased draws that still count, and they do so towards the accuracy alone.
+    `erased` are the erased draws that count as wrong, and they do so towards the accuracy alone.
     """
     items = [item for item in items if item.source == "traffic"]
     assumed_wrong = mistakes_made_examples(items, models)
@@ -103,17 +106,13 @@ def estimate(
     draws = [point for point in counted if Role.ESTIMATES in point.roles]
     quality = Quality(len(counted), None, None, None, LEAST_OBSERVATIONS - len(draws))
     if draws and len(draws) >= min(LEAST_OBSERVATIONS, len(counted)):
-        gone = [
-            _observe(item, subject, policies, models, is_assumed_wrong=True)
-            for item in erased
-            if item.reference
-        ]
+        gone = [_observe(item, subject, policies, models, is_assumed_wrong=True) for item in erased]
         sample = sorted([*counted, *filter(None, gone)], key=lambda point: point.item.time)
         since = _last_change([point for point in sample if Role.ESTIMATES in point.roles])
         recent = [point for point in sample if point.item.time >= since]
         drawn = [
             item
-            for item in (*items, *(item for item in erased if not item.reference))
+            for item in items
             if item.time >= since and Role.ESTIMATES in roles_of(item, policies)
         ]
         # A chain's probability is that of whichever step answers, so it makes no steady bands.
@@ -122,6 +121,8 @@ def estimate(
             policy.parents for policy in policies
         )
         shares = {} if is_unsteady else traffic
+        if _are_mistakes_erased(draws, erased):
+            recent = [point for point in recent if Role.ESTIMATES in point.roles]
         used = _weigh(recent, drawn, _bands_all_queued(items, policies, models), shares, models)
         quality = _quality(used, drawn, models, is_recent=since > 0)
     labels = _count_labels(items, counted, volunteered, len(assumed_wrong))
@@ -142,7 +143,6 @@ def _observe(
     is_assumed_wrong: bool,
 ) -> _Point | None:
     """Return the item as a point of the sample, or None if the variant has not yet answered it."""
-    assert item.reference
     policy, places = policies.for_segments(item.segments), {**item.segments, **item.slices}
     if is_assumed_wrong:
         pick, scores = Pick(ASSUMED_WRONG, item.served_probability), RuleScores()
@@ -168,7 +168,7 @@ def _observe(
         scores.coherence,
         scores,
         item.gold,
-        dict(item.reference.gates),
+        dict(item.reference.gates) if item.reference else {},
         weight=0,
         uniform=origin is Origin.RANDOM,
         within=within,
@@ -176,6 +176,15 @@ def _observe(
         always=str(fired) if fired else None,
     )
     return _Point(item, observation, band_of(pick.probability, is_barred), roles_of(item, policies))
+
+
+def _are_mistakes_erased(draws: Sequence[_Point], erased: Sequence[LabelledItem]) -> bool:
+    """Return whether erasures may have taken enough mistakes to flatter the unsure items.
+
+    An erased unsure item leaves no outcome, so only the random draws can tell.
+    """
+    mistakes = sum(not point.observation.right for point in draws)
+    return len(erased) > _FEW_ERASED * mistakes
 
 
 def _last_change(draws: Sequence[_Point]) -> float:
@@ -282,13 +291,13 @@ def _quality(
     """Return the accuracy and calibration of the weighted points.
 
     The accuracy's interval allows for the draws whose label is unknown to be all right, or all
-    wrong. It also allows for this model to be right on the erased mistakes of another.
+    wrong. It also allows for the model to be right on the erased draws that never tested it.
     """
     quality = slices.quality([point.observation for point in used])
     assert quality.accuracy
     unknown = fmean([item.gold is None for item, _ in in_turn(drawn)] or [0])
     untested = fmean(
-        [point.item.is_erased and not point.item.was_served_by(models) for point in used],
+        [is_untested(point.item, models) for point in used],
         [point.observation.weight for point in used],
     )
     low, high = quality.accuracy.low, min(quality.accuracy.high + untested, 1)

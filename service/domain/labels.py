@@ -58,6 +58,7 @@ class ErasedDraw(Struct):
     was_right: bool | None
     # By dimension: the hash of its segment, which is also the key of that segment's erasure.
     segment_marks: dict[str, str] = {}
+    was_certified: bool = False
 
 
 class StoredPrediction(Struct, omit_defaults=True):

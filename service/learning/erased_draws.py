@@ -45,6 +45,7 @@ async def erasures_of(
             kept.draw,
             kept.probability,
             was_accepted=kept.was_accepted,
+            was_certified=kept.was_certified,
             was_right=kept.was_right,
             served_by=served_by(kept.versions, kept.models),
             models=kept.models if known.is_this_variant(kept.versions) else None,

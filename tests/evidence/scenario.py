@@ -59,6 +59,7 @@ def erased(item):
     return erased_item(
         *(item.id, item.time, item.segments, item.draw, item.served_probability),
         was_accepted=item.was_accepted,
+        was_certified=item.was_certified,
         was_right=item.was_right if item.reference else None,
         served_by=item.served_by,
         models=MODELS if is_own else None,

@@ -10,6 +10,7 @@ from audits.evidence.erased import Erasures
 from audits.evidence.items import Reading
 from audits.evidence.subject import Scoring
 from audits.observations import Pick, RuleScores
+from audits.summary import band_of
 from policies.taxonomy import NodeSpec, Taxonomy
 from tests.evidence.scenario import (
     MODELS,
@@ -200,6 +201,22 @@ def test_another_model_s_accuracy_counts_them_as_wrong_and_allows_for_them_to_be
     assert (accuracy.value, accuracy.high) == (0.75, 1)
 
 
-def test_accuracy_allows_for_draws_that_were_erased_unanswered():
-    drawn = erasing(mixed(300, 4), is_wrong, unanswered)
-    assert concluded(drawn).state.quality.accuracy.low < 0.75
+def test_so_does_accuracy_with_draws_that_were_erased_unanswered():
+    drawn = erasing([*mixed(299, 4), *items(1, False), *items(1)], is_wrong, unanswered)
+    accuracy = concluded(drawn).state.quality.accuracy
+    assert (accuracy.value, accuracy.high) == (pytest.approx(226 / 301), 1)
+
+
+def test_unsure_items_whose_mistakes_were_erased_do_not_flatter_the_accuracy():
+    low = {"probability": 0.5, "was_accepted": False}
+    draws = [item for _ in range(50) for item in (*items(2), *mixed(2, 2, **low))]
+    sample = [*erasing(draws, is_wrong), *items(1000, reason="unsure", **low)]
+    traffic = {band_of(0.5, False): 5000, band_of(0.95, False): 5000}
+    found = concluded(sample, traffic=traffic, min_probability=0.8)
+    assert found.state.quality.accuracy.value == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("state", [unanswered, lambda item: item], ids=["waiting", "answered"])
+def test_erased_drift_suspends_the_certificate_of_a_replica_that_was_left_behind(state):
+    drifted = replayed([*items(1), *mixed(40, wrong_one_in=2), *items(1)])
+    assert concluded(erasing(drifted, is_wrong, state), **PROMISE).standing.contradicted_at

@@ -116,6 +116,7 @@ class Decision:
             self.draw,
             self.probability,
             was_accepted=self.is_accepted,
+            was_certified=self.is_certified,
             was_right=was_right,
             served_by=str(id(self.served_by)),
             models=MODELS if variant is self.served_by else None,

@@ -39,5 +39,6 @@ async def keep_outcomes(store: Store, records: Sequence[Record]) -> AsyncIterato
                 decision.action == "accept",
                 await was_right(record),
                 {name: segment_mark(name, value) for name, value in decision.segments.items()},
+                decision.certified,
             )
             yield kept.put(decision.id, erased)
