@@ -5,24 +5,20 @@ therefore takes effect everywhere, and any worker reaches the same result.
 """
 
 import zlib
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
 
 from audits.evidence.erased import Erasures
 from audits.evidence.fitting import fit_pooling
 from audits.evidence.items import LabelledItem
-from audits.evidence.roles import Role, mistakes_made_examples, roles_of
+from audits.evidence.roles import Role, roles_of
+from audits.evidence.samples import Entry, check_of, file_sample, reviewed_sample, with_stand_ins
 from audits.evidence.subject import Subject
-from audits.evidence.turns import in_turn
-from audits.observations import RuleScores
 from policies.auto import choose
 from policies.certification import certify
-from policies.checks import RISK, Check, Unknown
+from policies.checks import RISK
 from policies.drift import Watch
 from policies.learned import EVERYONE, Certificate, LearnedPolicy, RuleChoice
 from policies.models import name_models
@@ -33,32 +29,6 @@ from policies.rules import Rule
 # certified.
 _OTHER_MODELS_CERTIFIED = 3
 _REPLAYING = "the stored labels are being replayed"
-
-
-class _Entry(NamedTuple):
-    """An item in the sample of one model version."""
-
-    item: LabelledItem
-    model: str
-    scores: RuleScores
-    certifies: bool
-    # Whether no earlier item is still with a reviewer.
-    is_settled: bool = True
-    # Whether the item can't be asked about, and so counts as wrong at the probability that was
-    # served.
-    is_assumed_wrong: bool = False
-    # Whether the item was erased, and another variant or model version had served it.
-    is_erased_elsewhere: bool = False
-    # Whether the item's label is among those that fitted the weights of the rule `pooled`.
-    has_fitted: bool = False
-
-    @property
-    def can_choose_rule(self) -> bool:
-        """Whether the item may help to choose a rule, as only spot checks and a file's rows may.
-
-        Uncertified traffic is all reviewed, so its items would outweigh the certified groups.
-        """
-        return self.certifies and (self.item.is_spot_check or self.item.source == "file")
 
 
 def learn_policies(
@@ -81,11 +51,11 @@ def learn_policies(
     fitted = LearnedPolicy(models=models, pool_weights=weights)
     if not any(policy.auto or policy.max_error for policy in subject.policies):
         return [fitted for _ in subject.policies]
-    entries = list(_file_sample(items))
+    entries = list(file_sample(items))
     for versions in all_versions:
         if name_models(versions) not in replaying:
             erased = erasures.missing_from(items, subject.policies, versions) if erasures else []
-            entries += _reviewed_sample(items, erased, subject, versions)
+            entries += reviewed_sample(items, erased, subject, versions)
     by_policy = defaultdict(list)
     for entry in entries:
         has_fitted = entry.model in fits and entry.item.key in fits[entry.model].keys
@@ -124,39 +94,6 @@ def last_contradiction(items: Sequence[LabelledItem], subject: Subject) -> float
     return latest
 
 
-def _file_sample(items: Sequence[LabelledItem]) -> Iterator[_Entry]:
-    for item in items:
-        if item.source == "file":
-            (reading,) = item.readings
-            yield _Entry(item, name_models(reading.models), reading.scores, certifies=True)
-
-
-def _reviewed_sample(
-    items: Sequence[LabelledItem],
-    erased: Sequence[LabelledItem],
-    subject: Subject,
-    models: tuple[str, ...],
-) -> Iterator[_Entry]:
-    roles = {item.id: roles_of(item, subject.policies) for item in items}
-    draws = [item for item in items if Role.WATCHES in roles[item.id]]
-    mistakes, name, is_replay = mistakes_made_examples(draws, models), name_models(models), False
-    for item, is_settled in in_turn(sorted([*draws, *erased], key=attrgetter("time"))):
-        reading = item.reading(models)
-        was_served = item.was_served_by(models)
-        is_replay |= reading is not None and not was_served
-        if item.is_erased:
-            yield _Entry(item, name, RuleScores(), True, is_settled, True, not was_served)
-        # An item with no reading is assumed wrong only from the first replayed item on. Before
-        # that, it would count while the items around it did not.
-        elif not reading and is_replay and (item.id in mistakes or item.is_expired):
-            yield _Entry(item, name, RuleScores(), True, is_settled, is_assumed_wrong=True)
-        elif not reading and item.is_seen:
-            yield _Entry(item, name, RuleScores(), False, is_settled)
-        # An input that is cut short is never accepted, unless a chain's next step reads it whole.
-        elif reading and (not reading.truncated or reading.scores.steps):
-            yield _Entry(item, name, reading.scores, Role.CERTIFIES in roles[item.id], is_settled)
-
-
 def _other_models(items: Sequence[LabelledItem], models: Sequence[str]) -> list[tuple[str, ...]]:
     """Return the other versions that have readings, the latest last."""
     latest: dict[tuple[str, ...], float] = {}
@@ -168,7 +105,7 @@ def _other_models(items: Sequence[LabelledItem], models: Sequence[str]) -> list[
 
 
 def _learn(
-    entries: list[_Entry],
+    entries: list[Entry],
     subject: Subject,
     policy: ResolvedPolicy,
     risk: float,
@@ -194,12 +131,12 @@ def _learn(
     return replace(learned, certificates=certificates, passed_over=passed_over)
 
 
-def _has_shaped_rule(entry: _Entry, policy: ResolvedPolicy) -> bool:
+def _has_shaped_rule(entry: Entry, policy: ResolvedPolicy) -> bool:
     has_fitted = entry.has_fitted and policy.rule == "pooled"
     return has_fitted or (policy.auto and _chooses_rule(entry, policy))
 
 
-def _chooses_rule(entry: _Entry, policy: ResolvedPolicy) -> bool:
+def _chooses_rule(entry: Entry, policy: ResolvedPolicy) -> bool:
     """Return whether the entry is used to choose the rule.
 
     Where labels both choose a rule and certify its threshold, each label does only one of the two.
@@ -208,7 +145,7 @@ def _chooses_rule(entry: _Entry, policy: ResolvedPolicy) -> bool:
     return entry.can_choose_rule and (is_in_first_half or not policy.max_error)
 
 
-def _choose_rule(entries: list[_Entry], subject: Subject, policy: ResolvedPolicy) -> RuleChoice:
+def _choose_rule(entries: list[Entry], subject: Subject, policy: ResolvedPolicy) -> RuleChoice:
     """Choose the rule for `auto`. Each model version starts from the previous version's choice."""
     costs = subject.rule_costs[policy.number]
     by_model: dict[str, dict[str, dict[Rule, bool]]] = defaultdict(dict)
@@ -231,20 +168,20 @@ def _choose_rule(entries: list[_Entry], subject: Subject, policy: ResolvedPolicy
 
 
 def _certify(
-    entries: list[_Entry], subject: Subject, policy: ResolvedPolicy, risk: float
+    entries: list[Entry], subject: Subject, policy: ResolvedPolicy, risk: float
 ) -> dict[str, dict[str, Certificate]]:
     """Return the certificates by model version, and then by segment value."""
     assert policy.max_error
     samples = defaultdict(list)
     for entry in entries:
-        if check := _check(entry, subject, policy):
+        if check := check_of(entry, subject, policy):
             samples[entry.model, policy.group_of(entry.item.segments)].append((entry, check))
     certificates: dict[str, dict[str, Certificate]] = defaultdict(dict)
     for (model, group), found in samples.items():
         # A segment of which only erased draws are left has no name to show.
         if all(entry.item.is_erased for entry, _ in found) and group != EVERYONE:
             continue
-        sample = _with_stand_ins(found)
+        sample = with_stand_ins(found)
         from_file = [check for entry, check in sample if entry.item.source == "file"]
         reviewed = [(entry, check) for entry, check in sample if entry.item.source != "file"]
         certificate = certify(
@@ -268,45 +205,3 @@ def _certify(
             )
         certificates[model][group] = replace(certificate, reason=reason)
     return dict(certificates)
-
-
-def _check(entry: _Entry, subject: Subject, policy: ResolvedPolicy) -> Check | None:
-    """Return the entry as a check, or None if the policy's rule has not been scored on the item."""
-    item = entry.item
-    if outcome := subject.scoring.outcome(entry.scores, policy, item.segments, [entry.model]):
-        is_right = partial(subject.scoring.is_right, gold=item.gold)
-        check = outcome.check(is_right, item.key, item.time)
-    elif entry.is_assumed_wrong or (entry.certifies and not item.reference):
-        check = Check(item.served_probability, False, item.key, item.time)
-    else:
-        return None
-    return check._replace(unknown=_why_unknown(entry), is_seen=not entry.certifies)
-
-
-def _why_unknown(entry: _Entry) -> Unknown | None:
-    """Return why nobody knows whether the model is right on the entry, or None if that is known."""
-    item = entry.item
-    if item.is_erased:
-        return "erased" if entry.is_erased_elsewhere or not item.reference else None
-    return "orphaned" if item.is_orphan else None if item.reference else "skipped"
-
-
-def _with_stand_ins(sample: list[tuple[_Entry, Check]]) -> list[tuple[_Entry, Check]]:
-    """Give each item that is assumed wrong the probabilities of an item that was served like it.
-
-    Without them it could not count against a threshold for parents, nor against a model whose
-    probabilities are higher than those that were served. No item stands in twice, unless too few
-    are left.
-    """
-    by_probability = sorted(sample, key=lambda pair: pair[0].item.served_probability)
-    known = [pair for pair in by_probability if not pair[0].is_assumed_wrong]
-    served = [entry.item.served_probability for entry, _ in known]
-    assumed, position = {}, -1
-    for entry, check in by_probability:
-        if entry.is_assumed_wrong and known:
-            position = max(position + 1, bisect_left(served, check.probability))
-            _, stand_in = known[min(position, len(known) - 1)]
-            probability = (stand_in if entry.is_erased_elsewhere else check).probability
-            parents = tuple((max(sure, probability), False) for sure, _ in stand_in.parents)
-            assumed[entry.item.id] = check._replace(probability=probability, parents=parents)
-    return [(entry, assumed.get(entry.item.id, check)) for entry, check in sample]
