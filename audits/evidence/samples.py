@@ -25,11 +25,10 @@ class Entry(NamedTuple):
     certifies: bool
     # Whether no earlier item is still with a reviewer.
     is_settled: bool = True
-    # Whether the item can't be asked about, and so counts as wrong at the probability that was
-    # served.
+    # Whether the item can't be asked about, and so counts as wrong.
     is_assumed_wrong: bool = False
-    # Whether the item was erased, and another variant or model version had served it.
-    is_erased_elsewhere: bool = False
+    # For an erased item: whether this model version served it.
+    was_served: bool = False
     # Whether the item's label is among those that fitted the weights of the rule `pooled`.
     has_fitted: bool = False
 
@@ -62,12 +61,13 @@ def reviewed_sample(
         reading = item.reading(models)
         was_served = item.was_served_by(models)
         is_replay |= reading is not None and not was_served
+        assumed_wrong = Entry(item, name, RuleScores(), True, is_settled, is_assumed_wrong=True)
         if item.is_erased:
-            yield Entry(item, name, RuleScores(), True, is_settled, True, not was_served)
+            yield assumed_wrong._replace(was_served=was_served)
         # An item with no reading is assumed wrong only from the first replayed item on. Before
         # that, it would count while the items around it did not.
         elif not reading and is_replay and (item.id in mistakes or item.is_expired):
-            yield Entry(item, name, RuleScores(), True, is_settled, is_assumed_wrong=True)
+            yield assumed_wrong
         elif not reading and item.is_seen:
             yield Entry(item, name, RuleScores(), False, is_settled)
         # An input that is cut short is never accepted, unless a chain's next step reads it whole.
@@ -92,7 +92,7 @@ def _why_unknown(entry: Entry) -> Unknown | None:
     """Return why nobody knows whether the model is right on the entry, or None if that is known."""
     item = entry.item
     if item.is_erased:
-        return "erased" if entry.is_erased_elsewhere or not item.reference else None
+        return None if entry.was_served and item.reference else "erased"
     return "orphaned" if item.is_orphan else None if item.reference else "skipped"
 
 
@@ -110,8 +110,11 @@ def with_stand_ins(sample: list[tuple[Entry, Check]]) -> list[tuple[Entry, Check
     for entry, check in by_probability:
         if entry.is_assumed_wrong and known:
             position = max(position + 1, bisect_left(served, check.probability))
-            _, stand_in = known[min(position, len(known) - 1)]
-            probability = (stand_in if entry.is_erased_elsewhere else check).probability
+            other, stand_in = known[min(position, len(known) - 1)]
+            # A config with a few more examples, on the same model, keeps the served probabilities.
+            is_surer = stand_in.probability > other.item.served_probability
+            is_unknown = not entry.was_served and (entry.item.is_erased or is_surer)
+            probability = stand_in.probability if is_unknown else check.probability
             parents = tuple((max(sure, probability), False) for sure, _ in stand_in.parents)
             assumed[entry.item.id] = check._replace(probability=probability, parents=parents)
     return [(entry, assumed.get(entry.item.id, check)) for entry, check in sample]

@@ -42,6 +42,20 @@ def test_a_frequent_seen_text_that_is_wrong_keeps_a_certificate_from_being_grant
     assert certificate(concluded(sample[50:], **PROMISE)).threshold == 0.95
 
 
+def test_mistakes_that_became_examples_count_against_a_model_that_is_surer_than_the_last():
+    drawn = answered_by(mixed(900, 4, served_probability=0.6), lambda _: True)
+    example = {"readings": [], "is_example": True, "is_seen": True}
+    left = [item if item.was_right else replace(item, **example) for item in drawn]
+    assert certificate(concluded(left, **PROMISE)).threshold is None
+
+
+def test_they_stay_below_the_threshold_where_the_model_is_as_sure_as_it_was():
+    drawn = answered_by(mixed(900, 4), lambda _: True)
+    example = {"readings": [], "is_example": True, "is_seen": True, "served_probability": 0.6}
+    left = [item if item.was_right else replace(item, **example) for item in drawn]
+    assert certificate(concluded(left, **PROMISE)).threshold == 0.95
+
+
 def test_seen_texts_that_are_right_certify_nothing():
     waiting = certificate(concluded(items(500, is_seen=True) + items(5), **PROMISE))
     assert (waiting.threshold, waiting.labels_missing) == (None, 120)
