@@ -83,9 +83,13 @@ def certify(
     notes = " and ".join(
         _UNKNOWN[cause][count > 1].format(count) for cause, count in unknown.items()
     )
-    if certificate.threshold is None and at_best.threshold is not None and not unknown["erased"]:
+    if certificate.threshold is None and at_best.threshold is not None:
         where = "at /review" + ", under a name that has not skipped them" * ("skipped" in unknown)
-        reason = f"{notes}; if the model was right, that gives a certificate, so label them {where}"
+        remedy = f"label them {where}"
+        if unknown["erased"]:
+            remedy = "have waiting decisions reviewed before they are erased"
+            notes = f"{certificate.reason}; {notes}"
+        reason = f"{notes}; if the model was right, that gives a certificate, so {remedy}"
     else:
         reason = f"{certificate.reason}; {notes}"
     to_review = unknown.total() - unknown["erased"]

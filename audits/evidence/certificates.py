@@ -16,6 +16,7 @@ from audits.evidence.items import LabelledItem
 from audits.evidence.roles import Role, roles_of
 from audits.evidence.samples import Entry, check_of, file_sample, reviewed_sample, with_stand_ins
 from audits.evidence.subject import Subject
+from audits.report.words import plural
 from policies.auto import choose
 from policies.certification import certify
 from policies.checks import RISK
@@ -68,8 +69,19 @@ def learn_policies(
         if is_waiting and not learned.certificates_for(models):
             waiting = Certificate(None, 0, 0, 0.0, _REPLAYING)
             learned.certificates[name_models(models)] = {EVERYONE: waiting}
+        if erasures and erasures.labels:
+            _note_erased_labels(learned, erasures.labels)
         learned_policies.append(learned)
     return learned_policies
+
+
+def _note_erased_labels(learned: LearnedPolicy, labels: int) -> None:
+    """Add to the reason of each certificate that is withheld, since an erasure may be the cause."""
+    for by_group in learned.certificates.values():
+        for group, certificate in by_group.items():
+            if certificate.threshold is None:
+                reason = f"{certificate.reason}; erasures have taken {plural(labels, 'label')}"
+                by_group[group] = replace(certificate, reason=reason)
 
 
 def last_contradiction(items: Sequence[LabelledItem], subject: Subject) -> float:
@@ -193,12 +205,12 @@ def _certify(
         )
         reason = certificate.reason
         mistakes = Counter(
-            "were erased" if entry.item.is_erased else "are examples now"
+            "an erasure took" if entry.item.is_erased else "became examples"
             for entry, check in reviewed
             if entry.is_assumed_wrong and not check.unknown
         )
         for fate, count in mistakes.items():
-            reason += f"; {count:,} earlier mistakes that {fate} still count as wrong"
+            reason += f"; it still counts {plural(count, 'earlier mistake')} that {fate}"
         if risk < RISK and not from_file:
             reason += (
                 f"; a trained model's tests are stricter, and this one has a risk of {risk:.2%}"

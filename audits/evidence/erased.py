@@ -1,9 +1,9 @@
 """Random draws that were erased. They still count, or erasing mistakes would pay."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import ceil, log
+from math import ceil, inf, log
 from operator import attrgetter
 
 from msgspec import structs
@@ -15,9 +15,13 @@ from audits.evidence.turns import new_turns, with_turns
 from audits.observations import NONE_OF_THESE, RuleScores
 from policies.policy import PolicySet
 
-# Only the first few draws of an erased run count, so that erasing a whole stretch costs little. At
-# the promised error, that misses at most this share of the mistakes.
+# Draws that had waited this long were a backlog, which reviewers were not going to answer.
+_BACKLOG_SECONDS = 3 * 86400
+# Only the first few draws of an erased backlog count. At the promised error, that misses at most
+# this share of the mistakes.
 _MISTAKES_MISSED = 0.02
+# A segment with fewer draws may have been erased for its mistakes, as one decision may be.
+_DRAWS_IN_LARGE_SEGMENT = 20
 # This stands in for `max_error` where no policy has one.
 _USUAL_ERROR = 0.1
 
@@ -33,6 +37,10 @@ class Erasures:
     # When each segment was last erased as a whole, for those that have been.
     segments: Mapping[Segment, float] = field(default_factory=dict)
 
+    @property
+    def labels(self) -> int:
+        return sum(item.reference is not None for item in self.draws)
+
     def missing_from(
         self, items: Sequence[LabelledItem], policies: PolicySet, models: Sequence[str]
     ) -> list[LabelledItem]:
@@ -44,7 +52,7 @@ class Erasures:
         if not self.draws:
             return []
         stored = [item for item in items if item.draw and item.draw.is_random]
-        draws = self._without_departed(_merged(stored, self.draws), models)
+        draws = _merged(stored, self._without_departed())
         counted = [
             item
             for item in _with_gaps_counted(draws, policies)
@@ -57,20 +65,23 @@ class Erasures:
             if item.id in mistakes or not item.reference
         ]
 
-    def _without_departed(
-        self, draws: Sequence[LabelledItem], models: Sequence[str]
-    ) -> list[LabelledItem]:
-        """Leave out the draws of a segment that was erased and has not been drawn since.
+    def _without_departed(self) -> list[LabelledItem]:
+        """Return the draws, less the waiting ones that went with a large segment's last erasure.
 
-        A certificate need not cover a customer who has left. The answers that these model versions
-        were given stay, so that erasing a segment undoes no revocation.
+        A certificate need not cover a customer who has left. One who is erased again and again has
+        not left, so the earlier erasures count.
         """
-        latest = {segment: item.time for item in draws for segment in item.segments.items()}
-        departed = {key for key, moment in self.segments.items() if latest.get(key, 0) <= moment}
+
+        def erased_with(item: LabelledItem) -> list[Segment]:
+            segments = item.segments.items()
+            return [key for key in segments if self.segments.get(key, inf) <= item.erased_at]
+
+        sizes = Counter(key for item in self.draws for key in erased_with(item))
         return [
             item
-            for item in draws
-            if departed.isdisjoint(item.segments.items()) or not is_untested(item, models)
+            for item in self.draws
+            if item.reference
+            or all(sizes[key] < _DRAWS_IN_LARGE_SEGMENT for key in erased_with(item))
         ]
 
 
@@ -86,6 +97,7 @@ def erased_item(
     was_right: bool | None,
     served_by: str,
     models: tuple[str, ...] | None,
+    erased_at: float,
 ) -> LabelledItem:
     """Return the item for an erased draw.
 
@@ -106,7 +118,7 @@ def erased_item(
         served_probability=probability,
         served_by=served_by,
         has_input=False,
-        is_erased=True,
+        erased_at=erased_at,
     )
 
 
@@ -131,27 +143,35 @@ def _merged(items: Sequence[LabelledItem], erased: Sequence[LabelledItem]) -> li
 def _with_gaps_counted(draws: Sequence[LabelledItem], policies: PolicySet) -> list[LabelledItem]:
     """Return the draws, where those that were erased too soon to count have been given a turn.
 
-    Such a draw takes its turn with the next stored draw of its kind, so that no sample holds the
-    draws around a gap without the gap.
+    Such a draw takes its turn with the next stored draw of its kind, or else with the last, so that
+    no sample holds the draws around a gap without the gap. Those before the first stored draw are
+    left out, since nothing was picked from among them.
     """
     promises = [policy.max_error for policy in policies if policy.max_error]
-    longest_run = ceil(log(_MISTAKES_MISSED, max(promises, default=_USUAL_ERROR)))
+    backlog_counted = ceil(log(_MISTAKES_MISSED, max(promises, default=_USUAL_ERROR)))
+
+    def with_turn(gap: Sequence[LabelledItem], turn: float | None) -> Iterator[LabelledItem]:
+        backlog = 0
+        for item in gap:
+            is_backlog = item.erased_at - item.time > _BACKLOG_SECONDS
+            backlog += is_backlog
+            if item.draw and (not is_backlog or backlog <= backlog_counted):
+                yield replace(item, draw=structs.replace(item.draw, turn=item.draw.turn or turn))
+
     counted = []
-    # By the reason for which they were drawn: the draws that were erased since the last stored one.
-    gaps: dict[str, list[tuple[LabelledItem, Draw]]] = {}
+    # By the reason for a draw: the last stored draw's turn, and the draws erased since that one.
+    gaps: dict[str, tuple[float | None, list[LabelledItem]]] = {}
     for item in draws:
         assert item.draw
+        _, gap = gaps.get(item.draw.reason, (None, []))
         if not item.is_erased:
-            counted.append(item)
-            counted += [
-                replace(erased, draw=structs.replace(draw, turn=draw.turn or item.draw.turn))
-                for erased, draw in gaps.get(item.draw.reason, [])[:longest_run]
-            ]
-            gaps[item.draw.reason] = []
+            counted += [item, *with_turn(gap, item.draw.turn)]
+            gaps[item.draw.reason] = item.draw.turn, []
         elif item.reference and item.has_had_turn:
             counted.append(item)
-        elif item.draw.reason in gaps:
-            gaps[item.draw.reason].append((item, item.draw))
+        else:
+            gap.append(item)
+    counted += [item for turn, gap in gaps.values() for item in with_turn(gap, turn)]
     return sorted(counted, key=attrgetter("time"))
 
 

@@ -136,8 +136,12 @@ class LabelledItem:
     source: Literal["traffic", "file", "borrowed"] = "traffic"
     # A later label that only trains: a disputed label's correction, or a whole group's label.
     correction: str | None = None
-    # Whether the decision was erased, so that only its outcome is known.
-    is_erased: bool = False
+    # When the decision was erased, leaving only its outcome. It is 0 for a stored decision.
+    erased_at: float = 0
+
+    @property
+    def is_erased(self) -> bool:
+        return self.erased_at > 0
 
     @property
     def taught(self) -> str | None:

@@ -59,6 +59,8 @@ class ErasedDraw(Struct):
     # By dimension: the hash of its segment, which is also the key of that segment's erasure.
     segment_marks: dict[str, str] = {}
     was_certified: bool = False
+    # When it was erased, in seconds since 1970.
+    erased_at: float = 0
 
 
 class StoredPrediction(Struct, omit_defaults=True):

@@ -49,6 +49,7 @@ async def erasures_of(
             was_right=kept.was_right,
             served_by=served_by(kept.versions, kept.models),
             models=kept.models if known.is_this_variant(kept.versions) else None,
+            erased_at=kept.erased_at or time_of(key),
         )
         for key, kept in erased.items()
     ]

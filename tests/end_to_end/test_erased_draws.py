@@ -36,7 +36,7 @@ def test_erasing_the_mistakes_certifies_neither_the_model_nor_the_next(serve, up
     erase(service, ids[::3])
     certificate = counted(service)["certificate"]
     assert certificate["threshold"] is None
-    assert "40 earlier mistakes that were erased still count as wrong" in certificate["reason"]
+    assert "it still counts 40 earlier mistakes that an erasure took" in certificate["reason"]
 
     upstream.respond = answering(version="fake-2")
     service.classify("refund please", store=False)

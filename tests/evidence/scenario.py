@@ -54,7 +54,7 @@ def answered_by(labelled, right, **fields):
     ]
 
 
-def erased(item):
+def erased(item, after=1):
     is_own = bool(item.readings) and item.readings[-1].is_served
     return erased_item(
         *(item.id, item.time, item.segments, item.draw, item.served_probability),
@@ -63,6 +63,7 @@ def erased(item):
         was_right=item.was_right if item.reference else None,
         served_by=item.served_by,
         models=MODELS if is_own else None,
+        erased_at=item.time + after,
     )
 
 

@@ -92,7 +92,8 @@ def test_erased_mistakes_are_in_the_first_test_where_all_draws_had_their_turn_at
 def test_keeping_only_a_few_picked_draws_earns_no_certificate():
     drawn = items(3000)
     is_kept = every(drawn, 20)
-    assert threshold(erasing(drawn, lambda item: not is_kept(item), unanswered)) is None
+    left = [item if is_kept(item) else erased(unanswered(item), 7 * 86400) for item in drawn]
+    assert threshold(left) is None
 
 
 @pytest.mark.parametrize("served_probability", [0.3, 0.95, 0.99])
@@ -149,12 +150,36 @@ def test_a_customer_who_was_served_like_the_others_is_forgotten_whole():
         assert certificate(concluded(left, **PROMISE)) == certificate(concluded(kept, **PROMISE))
 
 
-def test_the_waiting_draws_of_a_customer_who_has_left_count_only_if_the_customer_returns():
-    drawn = of_customers(items(300), "stays", "leaves")
-    left = erasing(drawn, lambda item: item.segments["customer"] == "leaves", unanswered)
-    erased_at = {("customer", "leaves"): drawn[-1].time}
-    assert threshold(left, left=erased_at) == 0.95
-    assert threshold(left + of_customers(items(1), "leaves"), left=erased_at) is None
+def leaving(drawn, state=unanswered):
+    """The items once all but the customer "stays" are erased, and when each of those was."""
+    moment = drawn[-1].time + 1
+    left = {("customer", item.segments["customer"]): moment for item in drawn}
+    del left["customer", "stays"]
+    return [
+        item if item.segments["customer"] == "stays" else erased(state(item), moment - item.time)
+        for item in drawn
+    ], left
+
+
+def test_a_customer_s_waiting_draws_count_only_once_the_customer_is_erased_again():
+    drawn, left = leaving(of_customers(items(300), "stays", "leaves"))
+    returned = of_customers(items(1), "leaves")
+    assert threshold(drawn, left=left) == threshold(drawn + returned, left=left) == 0.95
+    again, left = leaving(of_customers(items(2), "leaves", "stays"))
+    assert threshold(drawn + again, left=left) is None
+
+
+@pytest.mark.parametrize("state", [unanswered, lambda item: item], ids=["waiting", "answered"])
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_small_customers_who_leave_after_a_mistake_still_count(state, is_replayed):
+    drawn = [
+        replace(item, segments={"customer": "stays" if item.was_right else item.id})
+        for item in mixed(400, 5)
+    ]
+    drawn, left = leaving(replayed(drawn) if is_replayed else drawn, state)
+    found = concluded(drawn, left=left, **PROMISE)
+    assert certificate(found).threshold is None
+    assert found.state.quality.accuracy.value == pytest.approx(0.8)
 
 
 def test_erasing_a_customer_undoes_no_revocation():
@@ -166,9 +191,21 @@ def test_erasing_a_customer_undoes_no_revocation():
 @pytest.mark.parametrize("reason", REASONS)
 def test_erasing_a_whole_backlog_costs_no_certificate(reason):
     before, backlog, after = (items(number, reason=reason) for number in (130, 500, 50))
-    gone = [erased(unanswered(item)) for item in backlog]
+    gone = [erased(unanswered(item), after=7 * 86400) for item in backlog]
     found = certificate(concluded([*before, *gone, *after], **PROMISE))
     assert (found.threshold, "2 erased decisions count as wrong" in found.reason) == (0.95, True)
+
+
+@pytest.mark.parametrize("later", [0, 10])
+def test_erasing_an_incident_before_review_costs_the_certificate_as_review_would(later):
+    before, incident, after = items(150), items(50, right=False), items(later)
+    assert threshold([*before, *(erased(unanswered(item)) for item in incident), *after]) is None
+
+
+def test_a_certificate_that_lapses_for_lack_of_labels_names_the_erasure():
+    drawn = items(130)
+    reason = certificate(concluded(erasing(drawn, every(drawn, 10)), **PROMISE)).reason
+    assert reason.endswith("needs 8 more labels; erasures have taken 13 labels")
 
 
 def test_erasing_the_trials_before_the_real_traffic_costs_nothing():

@@ -101,6 +101,7 @@ class Decision:
     reference: Reference | None = None
     correction: str | None = None
     is_skipped: bool = False
+    erased_at: float = 0
     repeats: list["Decision"] = field(default_factory=list)
 
     @property
@@ -120,6 +121,7 @@ class Decision:
             was_right=was_right,
             served_by=str(id(self.served_by)),
             models=MODELS if variant is self.served_by else None,
+            erased_at=self.erased_at,
         )
 
     def as_item(self, variant: Variant) -> LabelledItem:

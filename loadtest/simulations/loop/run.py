@@ -110,8 +110,8 @@ class _Run:
                 )
             case "a customer is erased":
                 customer, decisions = self.rng.choice(CUSTOMERS), self.store.decisions
-                self._erase([key for key in decisions if decisions[key].text.customer == customer])
                 self.store.erased_segments["customer", customer] = self.clock.tick()
+                self._erase([key for key in decisions if decisions[key].text.customer == customer])
             case "promotion" if self.store.models.proposed:
                 self.store.models.promote("promoted on request")
             case "rollback":
@@ -141,6 +141,7 @@ class _Run:
         erased = [self.store.decisions.pop(decision_id) for decision_id in ids]
         self.store.erased += [found for found in erased if found.draw and found.draw.is_random]
         for decision in erased:
+            decision.erased_at = self.clock.now
             if self.store.queue.pop(decision.id, None):
                 for repeat in decision.repeats:
                     if repeat.id in self.store.decisions:

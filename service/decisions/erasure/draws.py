@@ -1,5 +1,6 @@
 """Keeping the outcome of an erased random draw, so that erasing mistakes gains nothing."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import replace
@@ -40,5 +41,6 @@ async def keep_outcomes(store: Store, records: Sequence[Record]) -> AsyncIterato
                 await was_right(record),
                 {name: segment_mark(name, value) for name, value in decision.segments.items()},
                 decision.certified,
+                time.time(),
             )
             yield kept.put(decision.id, erased)
