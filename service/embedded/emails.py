@@ -8,7 +8,7 @@ the request. Every pattern is bounded, so the time is linear in the length of th
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import dropwhile, groupby, takewhile
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:
@@ -71,8 +71,18 @@ _PASSING_ON = _pattern(
 # With these words, a note may hand on the message under it, or may answer that message.
 _HANDING_ON = _pattern(r"\b(this|these|it|one|him|her|them)\b")
 _REPLY_SUBJECT = _pattern(r"(re|aw|r|antw) ?:")
+# A customer speaks of their own matter, and an agent of the customer's.
+_OWN_MATTER = _pattern(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
+# A mail program gives an address or a time of day, and a person who quotes by hand does not.
+_BY_PROGRAM = _pattern(r"@|\d:\d\d")
+# These words make a line in title case a job or a firm.
+_JOB_OR_FIRM = _pattern(
+    r"\b(manager|director|head|lead|officer|engineer|developer|analyst|assistant|specialist|agent"
+    r"|administrator|coordinator|executive|owner|founder|team|department|desk|office|support"
+    r"|services?|accounts|group|ltd|limited|inc|llc|gmbh)\b"
+)
 _MOST_HEADERS, _SIGNATURE_WORDS, _NAME_WORDS, _FOOTER_LINES = 8, 8, 4, 6
-_PASSED_ON_LINES = 3
+_ASIDES_IN_THREAD = 3
 # Names and titles leave short words, such as "van" and "of", in lower case.
 _PARTICLE_LETTERS = 3
 
@@ -82,8 +92,8 @@ class PresentMessage:
     """What the sender is saying now."""
 
     text: str
-    # Phrases in the signature, such as "Sales team" or "Refund required", and lines of a message
-    # that may have been passed on. Their form doesn't show which of them are requests, so they may
+    # Phrases in the signature, such as "Sales team" or "Refund required", and lines of the thread
+    # that may not be old. Their form doesn't show which of them are requests, so they may
     # raise a doubt but never choose the label.
     asides: Sequence[str] = ()
 
@@ -101,7 +111,8 @@ def present_message(text: str) -> PresentMessage:
     if not any(map(_says_something, lines)):
         return PresentMessage(text)
     message = "\n".join(lines).strip()
-    return PresentMessage(message, [*filter(_is_phrase, signature), *_passed_on(message, thread)])
+    in_thread = _passed_on(message, thread) or _after_quote_by_hand(thread)
+    return PresentMessage(message, [*_phrases(signature), *in_thread[:_ASIDES_IN_THREAD]])
 
 
 def _without_quotes(lines: Sequence[str]) -> Iterator[str]:
@@ -192,15 +203,38 @@ def _split_thread(lines: Sequence[str]) -> tuple[list[str], Sequence[str]]:
 def _passed_on(message: str, thread: Sequence[str]) -> list[str]:
     """Return the lines of the earlier message that may be the request which the sender hands on.
 
-    Some mail programs don't mark a forward. It then differs from a reply only in that the earlier
-    message is somebody's first, and the words above it point to it.
+    Some mail programs don't mark a forward. It then differs from a reply only in its words: the
+    earlier message is a customer's, and the note above it points to it or is impersonal.
     """
     # A rule such as "Original Message" may come before the headers.
     headers = _headers(thread[:_MOST_HEADERS]) or _headers(thread[1:][:_MOST_HEADERS])
-    subjects = _subjects(headers)
-    if not subjects or _REPLY_SUBJECT.match(subjects[0]) or not _HANDING_ON.search(message):
+    if not (subjects := _subjects(headers)):
         return []
-    return [line for line in thread if _FIRST_PERSON.search(line)][:_PASSED_ON_LINES]
+    signs = bool(_HANDING_ON.search(message)), not _FIRST_PERSON.search(message)
+    is_reply = _REPLY_SUBJECT.match(subjects[0])
+    if not (all(signs) if is_reply else any(signs)):
+        return []
+    # Further down in a thread are the sender's own earlier messages.
+    body = thread[len(headers) :]
+    return list(filter(_OWN_MATTER.search, _first_message(body) if is_reply else body))
+
+
+def _after_quote_by_hand(thread: Sequence[str]) -> list[str]:
+    """Return what follows the first paragraph of a quote that the sender may have typed in."""
+    if not thread or not _is_attribution(thread[0]):
+        return []
+    lines = _first_message(thread[1:])
+    if not lines or _GREETING.fullmatch(lines[0]):
+        return []
+    if lines[0][0] in '"\u201c' and lines[0][-1] in '"\u201d':
+        return list(filter(None, lines[1:]))
+    return [] if _BY_PROGRAM.search(thread[0]) else list(filter(None, dropwhile(bool, lines)))
+
+
+def _first_message(thread: Sequence[str]) -> list[str]:
+    """Return the lines of a thread from the end of one message's headers to the next headers."""
+    lines = dropwhile(lambda line: not line or _HEADER.match(line), thread)
+    return list(takewhile(lambda line: not (_HEADER.match(line) or _is_attribution(line)), lines))
 
 
 def _subjects(headers: Sequence[re.Match[str]]) -> list[str]:
@@ -280,12 +314,28 @@ def _split_signature(lines: Sequence[str]) -> tuple[list[str], list[str]]:
     return message, signature
 
 
+def _phrases(signature: Sequence[str]) -> list[str]:
+    """Return the lines of a signature that are not surely a name, a job, a firm or an address."""
+    lines = list(filter(None, signature))
+    return [
+        line
+        for position, line in enumerate(lines)
+        if not _DEVICE.fullmatch(line) and (_is_phrase(line) or (position and _is_heading(line)))
+    ]
+
+
+def _is_heading(line: str) -> bool:
+    """Tell whether a line in title case may be a request, as "Refund Required" is."""
+    words = line.rstrip(".!").split()
+    return len(words) > 1 and all(map(str.isalpha, words)) and not _JOB_OR_FIRM.search(line)
+
+
 def _is_phrase(line: str) -> bool:
     """Tell a phrase from a name or a title, whose longer words each begin with a capital."""
     words = [word for word in re.split(r"[\s,:;!]+", line.rstrip(".")) if word.isalpha()]
     is_shouted = len(words) > 1 and line.isupper()
     has_lowercase = any(word.islower() and len(word) > _PARTICLE_LETTERS for word in words)
-    return (is_shouted or has_lowercase) and not _DEVICE.fullmatch(line)
+    return is_shouted or has_lowercase
 
 
 def _is_name(line: str) -> bool:

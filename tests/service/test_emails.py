@@ -109,14 +109,42 @@ def test_what_may_be_the_present_message_is_read(layout, request_text):
     ("note", "subject", "asides"),
     [
         ("Please open a ticket for this.", "Crash", [NEWEST]),
-        ("Please open a ticket for this.", "RE: Crash", []),
-        ("Please send the invoice for May.", "Crash", []),
+        ("Enterprise customer, priority please.", "FW: Crash", [NEWEST]),
+        ("Can you take this one?", "RE: Crash", [NEWEST]),
+        ("I want a refund for this.", "RE: Crash", []),
+        ("Please send my invoice for May.", "Crash", []),
     ],
-    ids=["handed on", "part of a thread", "another matter"],
+    ids=["handed on", "impersonal", "from a thread", "a reply", "another matter"],
 )
 def test_a_message_that_may_be_an_unmarked_forward_can_raise_a_doubt(rule, note, subject, asides):
     text = f"{note}\n\n{rule}From: Ann\nSent: Monday\nSubject: {subject}\n\nHello,\n{NEWEST}\nAnn"
     assert present_message(text) == PresentMessage(note, asides)
+
+
+def test_neither_an_agent_s_answer_nor_the_messages_before_it_raise_a_doubt():
+    headers = "From: {}\nSent: Monday\nSubject: RE: Crash\n\n"
+    thread = f"{headers.format('Help')}I have reset your app.\n\n{headers.format('Ann')}{NEWEST}"
+    assert present_message(f"Please refund it.\n\n{thread}").asides == []
+
+
+@pytest.mark.parametrize(
+    ("quote", "asides"),
+    [
+        ('On 3 May, Bob wrote:\n"Try again."\n', [NEWEST]),
+        ("On 3 May, Bob wrote:\nTry again.\n\n", [NEWEST]),
+        ("On 3 May, Bob wrote:\nDear Ann,\n\n", []),
+        ("On 3 May at 9:12, Bob <bob@example.com> wrote:\nTry again.\n\n", []),
+    ],
+    ids=["in quotation marks", "one paragraph", "a letter", "by a mail program"],
+)
+def test_what_follows_a_quote_that_was_typed_by_hand_can_raise_a_doubt(quote, asides):
+    note = "I got the invoice."
+    assert present_message(f"{note}\n\n{quote}{NEWEST}") == PresentMessage(note, asides)
+
+
+def test_a_line_in_title_case_can_raise_a_doubt_unless_it_is_a_name_a_job_or_an_address():
+    signature = "Tom Hardy\nBilling Manager\n12 High Street\nRefund Required"
+    assert present_message(f"{NEWEST}\n\nThanks,\n{signature}").asides == ["Refund Required"]
 
 
 def test_with_quotes_kept_nothing_is_dropped():
@@ -126,7 +154,7 @@ def test_with_quotes_kept_nothing_is_dropped():
 
 @pytest.mark.parametrize(
     "piece",
-    ["on ", "-", "a", " ", "<p", "> a\nb\n", "From: a\n", "On 1 May, A wrote:\n", "Thanks\n"],
+    ["on ", "-", "a", " ", "<p", "> a\nb\n", "From: a\n", "On 1 May, A wrote:\n", "Thanks\n", "i "],
 )
 def test_the_time_to_read_is_linear(piece):
     def seconds(repeats):
