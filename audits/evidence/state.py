@@ -112,7 +112,8 @@ class PolicyState(Struct):
         for (number, group), certificate in self.certificates.items():
             other = successor_certificates.get((number, group))
             if certificate.threshold is not None and (not other or other.threshold is None):
-                whose = "" if group == EVERYONE else f' for "{group}"'
+                # The words are stored where an erasure can't reach, so they name no segment.
+                whose = "" if group == EVERYONE else " for a segment"
                 why = other.reason if other else "no label tests it"
                 return f"would lose its certificate{whose}: {why}"
             if (

@@ -125,6 +125,13 @@ def test_a_customer_s_erased_mistakes_count_against_that_customer_alone(state):
     assert {group: found[0, group].threshold for _, group in found} == {"sound": 0.95, "poor": None}
 
 
+def test_a_forecast_names_no_customer_since_it_would_outlast_their_erasure():
+    drawn = of_customers(items(125), "acme")
+    served, coming = (concluded(found, max_error_by="customer", **PROMISE) for found in (drawn, []))
+    lost = served.state.lost_to(coming.state)
+    assert lost == "would lose its certificate for a segment: no label tests it"
+
+
 def test_erased_mistakes_count_against_a_threshold_for_parents():
     leaves = {"a": ("pass", "near"), "b": ("fail", "far")}
     tree = {name: NodeSpec(children=dict.fromkeys(leaves[name], NodeSpec())) for name in leaves}
