@@ -416,7 +416,7 @@ def import_(
         bool,
         typer.Option(
             "--restore-missing",
-            help="From an export by 0.1.0, also add decisions that this store may have erased.",
+            help="Also add decisions by version 0.1.0 that this store lacks, and may have erased.",
         ),
     ] = False,
 ) -> None:

@@ -28,7 +28,7 @@ async def import_from(config: Config, data_dir: Path, path: Path, *, restore_mis
         imported = await import_store(store, path, restore_missing=restore_missing)
     print(f"Added {imported.added:,} documents; {imported.same:,} were there already.")
     if imported.conflicting:
-        print(f"{imported.conflicting:,} differ from what the store has, which was kept.")
+        print(f"Documents that differ from the store's, which were kept: {imported.conflicting:,}.")
     if imported.erased:
         print(f"{imported.erased:,} stored decisions were erased, as they had been in the export.")
     if imported.perhaps_erased:
@@ -38,7 +38,7 @@ async def import_from(config: Config, data_dir: Path, path: Path, *, restore_mis
             "were not, run this again with --restore-missing."
         )
     if imported.superseded:
-        print(f"{imported.superseded:,} were left out: erased, or no longer waiting for review.")
+        print(f"Documents left out as erased, or as no longer waiting: {imported.superseded:,}.")
 
 
 def _create_private(path: Path) -> Path:

@@ -89,6 +89,11 @@ async def infer_retention(store: Store, oldest_id: str, newest_id: str) -> None:
         await store.commit([RETENTION.drop(KEY), put_retention])
 
 
+def made(decision: Decision) -> bool:
+    """Return whether a decision was first stored in format 1, which named no variant."""
+    return not decision.versions.variant
+
+
 async def may_have_unmarked_erasures(store: Store) -> bool:
     """Return whether any of the store's past was in format 1, which kept no mark of an erasure."""
     if any([key.startswith(TAKEN_IN) async for key, _ in MIGRATIONS.stream(store)]):

@@ -121,8 +121,12 @@ async def import_store(store: Store, path: Path, *, restore_missing: bool = Fals
     Without `restore_missing`, a decision is left out if the store may lack it for an erasure that
     left no mark.
     """
-    first = [line for line, _ in _read(path) if line.kind in _FIRST]
-    restorer = Restorer(store, adds_missing=await _is_safe_to_add(store, path) or restore_missing)
+    first, has_format_1 = [], False
+    for line, record in _read(path):
+        first += [line] if line.kind in _FIRST else []
+        has_format_1 |= bool(record and format_1.made(record.decision))
+    is_safe = not has_format_1 or await _may_add_format_1(store, path)
+    restorer = Restorer(store, adds_format_1=is_safe or restore_missing)
     for lines in _batches(iter(first)):
         await restorer.add_documents([_entry(line) for line in lines])
     rest = (pair for pair in _read(path) if pair[0].kind not in _FIRST)
@@ -139,14 +143,12 @@ async def import_store(store: Store, path: Path, *, restore_missing: bool = Fals
     return await restorer.finish()
 
 
-async def _is_safe_to_add(store: Store, path: Path) -> bool:
-    """Return whether the export can't hold a decision that the store erased without a mark.
+async def _may_add_format_1(store: Store, path: Path) -> bool:
+    """Return whether none of the export's decisions can have been erased here without a mark.
 
-    An export of format 1 that is safe is noted, so that its import can be run again.
+    If so, the export is noted, so that its import can be run again.
     """
     with path.open("rb") as file:
-        if msgspec.json.decode(file.readline(), type=_Header).branchwise_format > 1:
-            return True
         key = f"{format_1.TAKEN_IN}/{hashlib.file_digest(file, 'sha256').hexdigest()}"
     if not await format_1.may_have_unmarked_erasures(store):
         await store.commit([layout.MIGRATIONS.put(key, True)])

@@ -47,9 +47,9 @@ class Imported:
 class Restorer:
     """Carries out one import. Each `add_` method makes one atomic change."""
 
-    def __init__(self, store: Store, *, adds_missing: bool) -> None:
-        """Without `adds_missing`, only the decisions that the store already has gain anything."""
-        self._store, self._adds_missing = store, adds_missing
+    def __init__(self, store: Store, *, adds_format_1: bool) -> None:
+        """Without `adds_format_1`, a decision of that format is left out if the store lacks it."""
+        self._store, self._adds_format_1 = store, adds_format_1
         self._summariser = format_1.Summariser(store)
         self._fates = Counter[_Fate]()
         self._relabelled: set[str] = set()
@@ -144,7 +144,7 @@ class Restorer:
             if record.id in left_out:
                 self._named.update(record.decision.segments.items())
                 fates.append("superseded")
-            elif not (present or self._adds_missing):
+            elif format_1.made(record.decision) and not (present or self._adds_format_1):
                 left_out.add(record.id)
                 self._perhaps_erased.add(record.id)
             elif await self._has_news(record, present, transaction):

@@ -118,7 +118,7 @@ def erase_as_format_1_did(old, ids):
         db.executemany("DELETE FROM documents WHERE key = ?", [(key,) for key in ids])
 
 
-@pytest.mark.parametrize("case", ["some", "all", "moved"])
+@pytest.mark.parametrize("case", ["some", "all", "moved", "converted"])
 def test_an_export_brings_back_nothing_that_format_1_erased(upstream, old, tmp_path, case):
     def run(*arguments):
         done = branchwise(*arguments, "--config", "config.yaml", cwd=tmp_path)
@@ -137,10 +137,14 @@ def test_an_export_brings_back_nothing_that_format_1_erased(upstream, old, tmp_p
         folder = tmp_path / "moved"
         run("export", "all.jsonl", "--data-dir", old)
         run("import", "all.jsonl", "--data-dir", folder)
-    said = run("import", old / "export.jsonl", "--data-dir", folder)
+    export = old / "export.jsonl"
+    if case == "converted":
+        run("import", export, "--data-dir", "other")
+        run("export", export := "converted.jsonl", "--data-dir", "other")
+    said = run("import", export, "--data-dir", folder)
     assert f"Left out: {len(erased)} of the export's decisions" in said
     assert stored() == set(ids) - set(erased)
-    run("import", old / "export.jsonl", "--data-dir", folder, "--restore-missing")
+    run("import", export, "--data-dir", folder, "--restore-missing")
     assert stored() == set(ids)
 
 
