@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import ftfy
@@ -18,10 +19,11 @@ MAX_LINE_CHARACTERS = 16 * 2**20
 _CODE_PAGES = {"sloppy-windows-1252": "Windows-1252", "macroman": "Mac Roman"}
 _BYTE_ORDER_MARK = "\ufeff"
 _LINE = re.compile(r".*\n|.+")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ACCENTED_WORD = re.compile(r"[A-Za-z]{0,12}([^\x00-\x7f])\w{0,12}")
+_WORDS_READ, _WORDS_SHOWN = 1000, 10
 # Western text has no such runs of different accented letters or signs, nor those signs within a
 # word. Cyrillic, Greek, Arabic, Asian and Polish text does, when it is read in a Western code page.
-_NOT_WESTERN = re.compile(r"(?:([^\x00-\x7f])(?!\1)){4,}|(?<=[a-z])[³¹¿](?=[a-z])")
+_NOT_WESTERN = re.compile(r"(?:([^\x00-\x7f])(?!\1)){4,}|(?<=[a-z])[³¹](?=[a-z])")
 _MOST_NOT_WESTERN = 0.2
 # A NUL on a later line may be part of somebody's message, but no text file has one in its first
 # line.
@@ -102,16 +104,19 @@ def _check_code_page(path: Path, text: str, code_page: str) -> None:
     """Refuse a text that this code page has plainly garbled, and warn of any other."""
     not_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
     garbled = sum(len(found[0]) for found in _NOT_WESTERN.finditer(text))
-    is_garbled = garbled > _MOST_NOT_WESTERN * not_ascii
-    if sample := (_NOT_WESTERN if is_garbled else _NOT_ASCII).search(text):
+    if garbled > _MOST_NOT_WESTERN * not_ascii and (sample := _NOT_WESTERN.search(text)):
         line = text.count("\n", 0, sample.start()) + 1
-        gives = f"gives {sample[0][:12]!r} on line {line}"
-        if is_garbled:
-            raise SetupError(f"{path} is not UTF-8, and {code_page} {gives}; save it as UTF-8")
-        warn(
-            f"{path} is not valid UTF-8, and was read as {code_page}, which {gives}. "
-            "If that is wrong, save it as UTF-8."
+        raise SetupError(
+            f"{path} is not UTF-8, and {code_page} gives {sample[0][:12]!r} on line {line}; "
+            "save it as UTF-8"
         )
+    # Code pages share many letters, so the warning shows a word for each different one.
+    words = {found[1]: found[0] for found in islice(_ACCENTED_WORD.finditer(text), _WORDS_READ)}
+    shown = ", ".join(map(repr, islice(dict.fromkeys(words.values()), _WORDS_SHOWN)))
+    warn(
+        f"{path} is not valid UTF-8, and was read as {code_page}, which gives {shown}. "
+        "If that is wrong, save it as UTF-8."
+    )
 
 
 def _not_text(path: Path) -> SetupError:

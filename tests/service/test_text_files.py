@@ -36,12 +36,12 @@ def test_any_valid_utf8_under_a_first_line_is_unchanged(tmp_path_factory, text):
 @pytest.mark.parametrize(
     ("content", "text", "doubt"),
     [
-        ("a\r\nCrème".encode("cp1252"), "a\nCrème", "Windows-1252, which gives 'è' on line 2"),
-        ("a\rCrème".encode("mac_roman"), "a\nCrème", "Mac Roman, which gives 'è' on line 2"),
+        ("a\r\nCrème".encode("cp1252"), "a\nCrème", "Windows-1252, which gives 'Crème'"),
+        ("a\rCrème".encode("mac_roman"), "a\nCrème", "Mac Roman, which gives 'Crème'"),
         (
-            "мир".encode("cp1251"),
-            "ìèð",
-            "gives 'ìèð' on line 1. If that is wrong, save it as UTF-8",
+            "Mám, mám řadu".encode("cp1250"),
+            "Mám, mám øadu",
+            "gives 'mám', 'øadu'. If that is wrong, save it as UTF-8",
         ),
     ],
 )
@@ -69,7 +69,7 @@ def test_a_file_in_another_code_page_is_refused_and_not_garbled(read, text, enco
 
 @pytest.mark.parametrize(
     "text",
-    ["Þetta þýðir að ég á", "Päättää, jäääär", "« Déjà payé… » 5 m³", "¿Qué? ¡Sí! Olééééé", "€€€€"],
+    ["Þetta þýðir að ég á", "Päättää, jäääär", "« Déjà payé… » 5 m³", "Hola¿qué? Olééééé", "€€€€"],
 )
 def test_western_text_is_not_taken_for_another_code_page(read, text):
     assert read(text.encode("cp1252")) == text
