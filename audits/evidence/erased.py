@@ -1,9 +1,9 @@
 """Random draws that were erased. They still count, or erasing mistakes would pay."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import ceil, inf, log
+from math import ceil, log
 from operator import attrgetter
 
 from msgspec import structs
@@ -22,6 +22,8 @@ _BACKLOG_SECONDS = 3 * 86400
 _MISTAKES_MISSED = 0.02
 # A segment with fewer draws may have been erased for its mistakes, as one decision may be.
 _DRAWS_IN_LARGE_SEGMENT = 20
+# Draws were erased in one batch if no longer pause came between them.
+_PAUSE_SECONDS = 60
 # This stands in for `max_error` where no policy has one.
 _USUAL_ERROR = 0.1
 
@@ -66,23 +68,24 @@ class Erasures:
         ]
 
     def _without_departed(self) -> list[LabelledItem]:
-        """Return the draws, less the waiting ones that went with a large segment's last erasure.
+        """Return the draws, less the waiting ones of each large segment that was erased.
 
         A certificate need not cover a customer who has left. One who is erased again and again has
-        not left, so the earlier erasures count.
+        not left, so only the largest batch of a segment's draws is left out.
         """
-
-        def erased_with(item: LabelledItem) -> list[Segment]:
-            segments = item.segments.items()
-            return [key for key in segments if self.segments.get(key, inf) <= item.erased_at]
-
-        sizes = Counter(key for item in self.draws for key in erased_with(item))
-        return [
-            item
-            for item in self.draws
-            if item.reference
-            or all(sizes[key] < _DRAWS_IN_LARGE_SEGMENT for key in erased_with(item))
-        ]
+        batches = defaultdict[Segment, list[list[LabelledItem]]](list)
+        for item in sorted(self.draws, key=attrgetter("erased_at")):
+            for segment in item.segments.items():
+                if item.time <= self.segments.get(segment, 0):
+                    earlier = batches[segment]
+                    if not earlier or item.erased_at - earlier[-1][-1].erased_at > _PAUSE_SECONDS:
+                        earlier.append([])
+                    earlier[-1].append(item)
+        largest = [max(found, key=len) for found in batches.values()]
+        departed = {
+            item.id for batch in largest if len(batch) >= _DRAWS_IN_LARGE_SEGMENT for item in batch
+        }
+        return [item for item in self.draws if item.reference or item.id not in departed]
 
 
 def erased_item(

@@ -109,6 +109,10 @@ def estimate(
         gone = [_observe(item, subject, policies, models, is_assumed_wrong=True) for item in erased]
         sample = sorted([*counted, *filter(None, gone)], key=lambda point: point.item.time)
         since = _last_change([point for point in sample if Role.ESTIMATES in point.roles])
+        # Draws that are only assumed to be wrong can't show that the model has got worse.
+        if any(is_untested(item, models) and item.time >= since for item in erased):
+            tested = [point for point in sample if not is_untested(point.item, models)]
+            since = _last_change([point for point in tested if Role.ESTIMATES in point.roles])
         recent = [point for point in sample if point.item.time >= since]
         drawn = [
             item

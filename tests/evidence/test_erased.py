@@ -168,12 +168,17 @@ def leaving(drawn, state=unanswered):
     ], left
 
 
-def test_a_customer_s_waiting_draws_count_only_once_the_customer_is_erased_again():
+def test_a_customer_s_waiting_draws_cost_nothing_though_the_erasure_is_repeated():
     drawn, left = leaving(of_customers(items(300), "stays", "leaves"))
-    returned = of_customers(items(1), "leaves")
-    assert threshold(drawn, left=left) == threshold(drawn + returned, left=left) == 0.95
-    again, left = leaving(of_customers(items(2), "leaves", "stays"))
-    assert threshold(drawn + again, left=left) is None
+    later = items(100)
+    assert threshold(drawn + of_customers(later, "leaves"), left=left) == 0.95
+    assert threshold(drawn, left=dict.fromkeys(left, later[-1].time)) == 0.95
+    assert threshold(drawn) is None
+
+
+def test_a_customer_who_is_erased_again_and_again_has_not_left():
+    days = [leaving(of_customers(items(100), "leaves", "stays")) for _ in range(4)]
+    assert threshold([item for drawn, _ in days for item in drawn], left=days[-1][1]) is None
 
 
 @pytest.mark.parametrize("state", [unanswered, lambda item: item], ids=["waiting", "answered"])
@@ -249,6 +254,12 @@ def test_so_does_accuracy_with_draws_that_were_erased_unanswered():
     drawn = erasing([*mixed(299, 4), *items(1, False), *items(1)], is_wrong, unanswered)
     accuracy = concluded(drawn).state.quality.accuracy
     assert (accuracy.value, accuracy.high) == (pytest.approx(226 / 301), 1)
+
+
+def test_erasing_the_latest_draws_is_not_taken_for_a_change_in_the_model():
+    drawn = [*items(450), *(erased(unanswered(item)) for item in items(50))]
+    quality = concluded(drawn).state.quality
+    assert (quality.accuracy.value, quality.is_recent) == (0.9, False)
 
 
 def test_unsure_items_whose_mistakes_were_erased_do_not_flatter_the_accuracy():
