@@ -176,6 +176,12 @@ def test_a_customer_s_waiting_draws_cost_nothing_though_the_erasure_is_repeated(
     assert threshold(drawn) is None
 
 
+def test_a_segment_s_erasure_excuses_none_of_its_later_draws():
+    drawn = of_customers(mixed(900, 4), "acme")
+    left = {("customer", "acme"): drawn[0].time - 1}
+    assert threshold(erasing(drawn, is_wrong, unanswered), left=left) is None
+
+
 def test_a_customer_who_is_erased_again_and_again_has_not_left():
     days = [leaving(of_customers(items(100), "leaves", "stays")) for _ in range(4)]
     assert threshold([item for drawn, _ in days for item in drawn], left=days[-1][1]) is None
