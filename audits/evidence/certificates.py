@@ -45,6 +45,7 @@ def learn_policies(
     `models` are the versions that are answering. Versions named in `replaying` get neither a rule
     nor a certificate, since a test on some labels and then on all of them would be two tries.
     """
+    erasures = erasures or Erasures()
     # The present versions go last, so that their evidence has the last word on the rule.
     all_versions = [*_other_models(items, models)[-_OTHER_MODELS_CERTIFIED:], models]
     fits = {name_models(found): fit_pooling(items, subject, found) for found in all_versions}
@@ -55,8 +56,8 @@ def learn_policies(
     entries = list(file_sample(items))
     for versions in all_versions:
         if name_models(versions) not in replaying:
-            erased = erasures.missing_from(items, subject.policies, versions) if erasures else []
-            entries += reviewed_sample(items, erased, subject, versions)
+            erased = erasures.missing_from(items, subject.policies, versions)
+            entries += reviewed_sample(items, erased.wrong, subject, versions)
     by_policy = defaultdict(list)
     for entry in entries:
         has_fitted = entry.model in fits and entry.item.key in fits[entry.model].keys
@@ -69,7 +70,7 @@ def learn_policies(
         if is_waiting and not learned.certificates_for(models):
             waiting = Certificate(None, 0, 0, 0.0, _REPLAYING)
             learned.certificates[name_models(models)] = {EVERYONE: waiting}
-        if erasures and erasures.labels:
+        if erasures.labels:
             _note_erased_labels(learned, erasures.labels)
         learned_policies.append(learned)
     return learned_policies
@@ -80,7 +81,9 @@ def _note_erased_labels(learned: LearnedPolicy, labels: int) -> None:
     for by_group in learned.certificates.values():
         for group, certificate in by_group.items():
             if certificate.threshold is None:
-                reason = f"{certificate.reason}; erasures have taken {plural(labels, 'label')}"
+                reason = (
+                    f"{certificate.reason}; erasures have taken {plural(labels, 'label')} in all"
+                )
                 by_group[group] = replace(certificate, reason=reason)
 
 

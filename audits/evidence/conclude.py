@@ -128,7 +128,7 @@ def conclude(
     )
     shares = _traffic_shares(items, subject.policies)
     state.checks = plan_checks(state, items, estimates.counted, subject.dimensions, now)
-    standing = evidence.standing.merged(_news(items, erased, subject, state, risk, now))
+    standing = evidence.standing.merged(_news(items, erased.wrong, subject, state, risk, now))
     state.contradicted_at = standing.contradicted_at
     state.learned_policies = [
         _with_shares(replace(policy, was_revoked=bool(standing.contradicted_at)), number, shares)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, log
 from operator import attrgetter
+from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -21,7 +23,7 @@ _BACKLOG_SECONDS = 3 * 86400
 # this share of the mistakes.
 _MISTAKES_MISSED = 0.02
 # A segment with fewer draws may have been erased for its mistakes, as one decision may be.
-_DRAWS_IN_LARGE_SEGMENT = 20
+_LARGE_SEGMENT = 20
 # Draws were erased in one batch if no longer pause came between them.
 _PAUSE_SECONDS = 60
 # This stands in for `max_error` where no policy has one.
@@ -29,6 +31,17 @@ _USUAL_ERROR = 0.1
 
 # A dimension, and one of its values.
 Segment = tuple[str, str]
+
+
+class Missing(NamedTuple):
+    """The erased draws that still count for one model, oldest first."""
+
+    # The draws that nobody had answered, and the known mistakes. As with examples, mistakes are
+    # forgotten only at the rate at which right decisions are.
+    wrong: Sequence[LabelledItem] = ()
+    # Those, and every other draw on which this model had been checked. The right ones can't
+    # certify, since it is no longer known which of them repeat an input.
+    for_accuracy: Sequence[LabelledItem] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,33 +58,34 @@ class Erasures:
 
     def missing_from(
         self, items: Sequence[LabelledItem], policies: PolicySet, models: Sequence[str]
-    ) -> list[LabelledItem]:
-        """Return the erased draws that count as wrong for these model versions, oldest first.
-
-        Those are the draws that nobody had answered, and the known mistakes. As with examples,
-        mistakes are forgotten only at the rate at which right decisions are.
-        """
+    ) -> Missing:
+        """Return the erased draws that still count for these model versions."""
         if not self.draws:
-            return []
+            return Missing()
         stored = [item for item in items if item.draw and item.draw.is_random]
-        draws = _merged(stored, self._without_departed())
+        excused = {
+            item.id
+            for segment, batch in self._large_segments().items()
+            for item in _excused(batch, segment, stored)
+        }
+        draws = _merged(stored, [item for item in self.draws if item.id not in excused])
         counted = [
             item
             for item in _with_gaps_counted(draws, policies)
             if Role.WATCHES in roles_of(item, policies)
         ]
-        mistakes = _excess_mistakes(counted, policies)
-        return [
-            item
-            for item in _in_sample_of(counted, models)
-            if item.id in mistakes or not item.reference
-        ]
+        sample = list(_in_sample_of(counted, models))
+        wrong = _excess_mistakes(counted, policies)
+        wrong.update(item.id for item in sample if not item.reference)
+        return Missing(
+            [item for item in sample if item.id in wrong],
+            [item for item in sample if item.id in wrong or not is_untested(item, models)],
+        )
 
-    def _without_departed(self) -> list[LabelledItem]:
-        """Return the draws, less the waiting ones of each large segment that was erased.
+    def _large_segments(self) -> dict[Segment, list[LabelledItem]]:
+        """Return the draws that went with each large segment, such as a customer who has left.
 
-        A certificate need not cover a customer who has left. One who is erased again and again has
-        not left, so only the largest batch of a segment's draws is left out.
+        A customer who is erased again and again has not left, so only the largest batch is taken.
         """
         batches = defaultdict[Segment, list[list[LabelledItem]]](list)
         for item in sorted(self.draws, key=attrgetter("erased_at")):
@@ -81,11 +95,8 @@ class Erasures:
                     if not earlier or item.erased_at - earlier[-1][-1].erased_at > _PAUSE_SECONDS:
                         earlier.append([])
                     earlier[-1].append(item)
-        largest = [max(found, key=len) for found in batches.values()]
-        departed = {
-            item.id for batch in largest if len(batch) >= _DRAWS_IN_LARGE_SEGMENT for item in batch
-        }
-        return [item for item in self.draws if item.reference or item.id not in departed]
+        largest = {segment: max(found, key=len) for segment, found in batches.items()}
+        return {key: batch for key, batch in largest.items() if len(batch) >= _LARGE_SEGMENT}
 
 
 def erased_item(
@@ -141,6 +152,24 @@ def with_erased(
 def _merged(items: Sequence[LabelledItem], erased: Sequence[LabelledItem]) -> list[LabelledItem]:
     # A decision that is erased between the two reads is in both.
     return sorted({item.id: item for item in (*items, *erased)}.values(), key=attrgetter("time"))
+
+
+def _excused(
+    batch: Sequence[LabelledItem], segment: Segment, stored: Sequence[LabelledItem]
+) -> list[LabelledItem]:
+    """Return the waiting draws of an erased segment that do not count as wrong.
+
+    A certificate need not cover a customer who has left. If the customer writes again, the draws
+    count as wrong until new labels show that customer's error, and then at that rate.
+    """
+    waiting = sorted((item for item in batch if not item.reference), key=attrgetter("time"))
+    newest = max(item.time for item in batch)
+    since = [item for item in stored if item.time > newest and segment in item.segments.items()]
+    if not since:
+        return waiting
+    mistakes = [not item.was_right for item in since if item.reference and item.has_had_turn]
+    error = fmean(mistakes) if len(mistakes) >= _LARGE_SEGMENT else 1
+    return [item for n, item in enumerate(waiting) if int(n * error) == int((n + 1) * error)]
 
 
 def _with_gaps_counted(draws: Sequence[LabelledItem], policies: PolicySet) -> list[LabelledItem]:

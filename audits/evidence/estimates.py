@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from scipy.special import bdtr
 
 from audits import slices
-from audits.evidence.erased import is_untested
+from audits.evidence.erased import Missing, is_untested
 from audits.evidence.items import LabelledItem
 from audits.evidence.roles import Origin, Role, mistakes_made_examples, origin_of, roles_of
 from audits.evidence.subject import Subject
@@ -40,7 +40,8 @@ from policies.policy import PolicySet
 _LABELS_IN_A_GROUP = 25
 # With fewer decisions than this, the bands' shares of the traffic say less than the draws do.
 _LEAST_TRAFFIC = 100
-# Unsure items estimate nothing once the erased draws are more than this share of the mistakes.
+# Unsure items estimate nothing once the erased draws are more than this share of the stored
+# ones, among the mistakes or among all.
 _FEW_ERASED = 0.1
 # The newest 25, 50, 100 and more draws are each compared with those before them, at this risk.
 _FEWEST_RECENT, _RISK_OF_A_FALSE_CHANGE = 25, 0.0005
@@ -81,12 +82,12 @@ def estimate(
     policies: PolicySet,
     models: Sequence[str],
     traffic: Mapping[int, int],
-    erased: Sequence[LabelledItem] = (),
+    erased: Missing,
 ) -> Estimates:
     """Return a variant's accuracy, with the observations and the counts of labels behind it.
 
     `policies` are the policies in force, and `traffic` counts the variant's decisions by band.
-    `erased` are the erased draws that count as wrong, and they do so towards the accuracy alone.
+    `erased` draws count towards the accuracy alone.
     """
     items = [item for item in items if item.source == "traffic"]
     assumed_wrong = mistakes_made_examples(items, models)
@@ -106,11 +107,14 @@ def estimate(
     draws = [point for point in counted if Role.ESTIMATES in point.roles]
     quality = Quality(len(counted), None, None, None, LEAST_OBSERVATIONS - len(draws))
     if draws and len(draws) >= min(LEAST_OBSERVATIONS, len(counted)):
-        gone = [_observe(item, subject, policies, models, is_assumed_wrong=True) for item in erased]
+        gone = [
+            _observe(item, subject, policies, models, not item.was_right)
+            for item in erased.for_accuracy
+        ]
         sample = sorted([*counted, *filter(None, gone)], key=lambda point: point.item.time)
         since = _last_change([point for point in sample if Role.ESTIMATES in point.roles])
         # Draws that are only assumed to be wrong can't show that the model has got worse.
-        if any(is_untested(item, models) and item.time >= since for item in erased):
+        if any(is_untested(item, models) and item.time >= since for item in erased.wrong):
             tested = [point for point in sample if not is_untested(point.item, models)]
             since = _last_change([point for point in tested if Role.ESTIMATES in point.roles])
         recent = [point for point in sample if point.item.time >= since]
@@ -125,7 +129,7 @@ def estimate(
             policy.parents for policy in policies
         )
         shares = {} if is_unsteady else traffic
-        if _are_mistakes_erased(draws, erased):
+        if _are_many_erased(draws, erased):
             recent = [point for point in recent if Role.ESTIMATES in point.roles]
         used = _weigh(recent, drawn, _bands_all_queued(items, policies, models), shares, models)
         quality = _quality(used, drawn, models, is_recent=since > 0)
@@ -148,8 +152,9 @@ def _observe(
 ) -> _Point | None:
     """Return the item as a point of the sample, or None if the variant has not yet answered it."""
     policy, places = policies.for_segments(item.segments), {**item.segments, **item.slices}
-    if is_assumed_wrong:
-        pick, scores = Pick(ASSUMED_WRONG, item.served_probability), RuleScores()
+    if is_assumed_wrong or item.is_erased:
+        label = item.gold if item.gold is not None and not is_assumed_wrong else ASSUMED_WRONG
+        pick, scores = Pick(label, item.served_probability), RuleScores()
         is_barred, fired = False, None
     else:
         reading = item.reading(models)
@@ -182,13 +187,14 @@ def _observe(
     return _Point(item, observation, band_of(pick.probability, is_barred), roles_of(item, policies))
 
 
-def _are_mistakes_erased(draws: Sequence[_Point], erased: Sequence[LabelledItem]) -> bool:
-    """Return whether erasures may have taken enough mistakes to flatter the unsure items.
+def _are_many_erased(draws: Sequence[_Point], erased: Missing) -> bool:
+    """Return whether erasures may have taken enough to skew the unsure items.
 
     An erased unsure item leaves no outcome, so only the random draws can tell.
     """
     mistakes = sum(not point.observation.right for point in draws)
-    return len(erased) > _FEW_ERASED * mistakes
+    pairs = (erased.wrong, mistakes), (erased.for_accuracy, len(draws))
+    return any(len(gone) > _FEW_ERASED * stored for gone, stored in pairs)
 
 
 def _last_change(draws: Sequence[_Point]) -> float:

@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 from audits import coherence, pipelines
 from audits.evidence import estimates
+from audits.evidence.erased import Missing
 from audits.evidence.items import Draw, LabelledItem, Reading, Reference
 from audits.evidence.subject import Scoring, Subject
 from audits.observations import Observation, Pick, RuleScores
@@ -220,7 +221,7 @@ def interval_coverage(runs, decisions=10_000, spot_checks=0.02, answered=0.5, mo
         policies = PolicySet(ResolvedPolicy(min_probability=scores[~unsure].min()), ())
         subject = Subject(PASS_OR_FAIL, policies, Scoring(PASS_OR_FAIL, ("marginal",)))
         traffic = Counter(band_of(score, False) for score in scores.tolist())
-        quality = estimates.estimate(items, subject, policies, (), traffic).quality
+        quality = estimates.estimate(items, subject, policies, (), traffic, Missing()).quality
         coverage.add(
             {"weighted accuracy": quality.accuracy, "calibration gap": quality.calibration_gap},
             {"weighted accuracy": right.mean(), "calibration gap": scores.mean() - right.mean()},

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from audits import report_builder
+from audits.evidence.erased import Missing
 from audits.evidence.estimates import estimate
 from audits.evidence.state import PolicyState
 from audits.evidence.turns import new_turns, with_turns
@@ -116,7 +117,9 @@ async def traffic_report(
         report_builder.add_acceptance(report, policies, whole_period.summary, labelled)
         report_builder.add_completions(report, traffic, completed)
         in_period = [item for item in items if since <= item.time < until]
-        erased = [item for item in erased if since <= item.time < until]
+        erased = Missing(
+            *([item for item in part if since <= item.time < until] for part in erased)
+        )
         of_period = estimate(in_period, subject, policies, versions, traffic.bands, erased)
         report.period_accuracy = of_period.quality.accuracy
         if state and (state.revision, state.models) == (revision, versions):

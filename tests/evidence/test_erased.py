@@ -170,10 +170,18 @@ def leaving(drawn, state=unanswered):
 
 def test_a_customer_s_waiting_draws_cost_nothing_though_the_erasure_is_repeated():
     drawn, left = leaving(of_customers(items(300), "stays", "leaves"))
-    later = items(100)
-    assert threshold(drawn + of_customers(later, "leaves"), left=left) == 0.95
-    assert threshold(drawn, left=dict.fromkeys(left, later[-1].time)) == 0.95
+    assert threshold(drawn, left=left) == 0.95
+    assert threshold(drawn, left=dict.fromkeys(left, drawn[-1].time + 1000)) == 0.95
     assert threshold(drawn) is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "wrong_one_in", "expected"), [(1, 99, None), (20, 99, 0.95), (20, 4, None)]
+)
+def test_they_count_at_the_error_of_a_customer_who_returns(labels, wrong_one_in, expected):
+    drawn, left = leaving(of_customers(items(300), "stays", "leaves"))
+    returned = of_customers(mixed(labels, wrong_one_in), "leaves")
+    assert threshold(drawn + returned, left=left) == expected
 
 
 def test_a_segment_s_erasure_excuses_none_of_its_later_draws():
@@ -223,7 +231,7 @@ def test_erasing_an_incident_before_review_costs_the_certificate_as_review_would
 def test_a_certificate_that_lapses_for_lack_of_labels_names_the_erasure():
     drawn = items(130)
     reason = certificate(concluded(erasing(drawn, every(drawn, 10)), **PROMISE)).reason
-    assert reason.endswith("needs 8 more labels; erasures have taken 13 labels")
+    assert reason.endswith("needs 8 more labels; erasures have taken 13 labels in all")
 
 
 def test_erasing_the_trials_before_the_real_traffic_costs_nothing():
@@ -243,10 +251,11 @@ def test_erased_draws_that_reviewers_have_not_reached_do_not_count():
     assert certificate(found) == certificate(concluded(answered, **PROMISE))
 
 
-def test_erasing_the_mistakes_leaves_the_accuracy_as_it_was():
+@pytest.mark.parametrize("chosen", [is_wrong, lambda item: item.was_right and item.time % 5 > 0])
+def test_erasing_answered_draws_leaves_the_accuracy_as_it_was(chosen):
     drawn = mixed(300, wrong_one_in=4)
     before, after = (
-        concluded(found).state.quality.accuracy for found in (drawn, erasing(drawn, is_wrong))
+        concluded(found).state.quality.accuracy for found in (drawn, erasing(drawn, chosen))
     )
     assert (after, after.value) == (before, 0.75)
 

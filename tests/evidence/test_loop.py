@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from audits.evidence import roles, verdict
-from audits.evidence.erased import Erasures
+from audits.evidence.erased import Erasures, Missing
 from audits.evidence.roles import Origin, Role
 from loadtest.simulations.loop import reports
 from loadtest.simulations.loop.history import History
@@ -68,5 +68,5 @@ def test_random_seeds_catch_a_report_that_forgets_erased_draws(monkeypatch):
 def test_histories_catch_a_certificate_that_forgets_erased_draws(monkeypatch, moment):
     history = History(0, accuracy=0.8, learn="auto", erases_mistakes=moment)
     assert not run(history).has_invalid_certificate
-    monkeypatch.setattr(Erasures, "missing_from", lambda *_: [])
+    monkeypatch.setattr(Erasures, "missing_from", lambda *_: Missing())
     assert run(history).has_invalid_certificate
