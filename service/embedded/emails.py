@@ -70,6 +70,8 @@ _PASSING_ON = _pattern(
 )
 # With these words, a note may hand on the message under it, or may answer that message.
 _HANDING_ON = _pattern(r"\b(this|these|it|one|him|her|them)\b")
+# With these words, a note follows up a request that only the earlier messages may state.
+_FOLLOWING_UP = _pattern(r"\b(still|same|updates?|news|so long|following up|chasing|reminder)\b")
 _REPLY_SUBJECT = _pattern(r"(re|aw|r|antw) ?:")
 # A customer speaks of their own matter, and an agent of the customer's.
 _OWN_MATTER = _pattern(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
@@ -106,13 +108,30 @@ def present_message(text: str) -> PresentMessage:
     if "\n" not in text:
         return PresentMessage(text)
     lines = [line.strip() for line in text.split("\n")]
+    lines = list(_with_forwards_unquoted(lines))
+    quoted = [line.lstrip("> ") for line in lines if line.startswith(">")]
     lines, thread = _split_thread(list(_without_quotes(lines)))
     lines, signature = _split_signature(list(_without_footer(lines)))
     if not any(map(_says_something, lines)):
         return PresentMessage(text)
     message = "\n".join(lines).strip()
-    in_thread = _passed_on(message, thread) or _after_quote_by_hand(thread)
+    in_thread = (
+        _passed_on(message, thread)
+        or _after_quote_by_hand(thread)
+        or _followed_up(message, [*quoted, *thread])
+    )
     return PresentMessage(message, [*_phrases(signature), *in_thread[:_ASIDES_IN_THREAD]])
+
+
+def _with_forwards_unquoted(lines: Sequence[str]) -> Iterator[str]:
+    """Take one `>` off each line of a forwarded message, which Apple Mail writes as a quote."""
+    is_forward = False
+    for above, line in zip(["", *lines], lines, strict=False):
+        unquoted = line.removeprefix(">").strip()
+        is_forward = is_forward and (not line or line.startswith(">"))
+        # A forward in the middle of a quote belongs to that earlier message.
+        is_forward |= bool(_FORWARDED.fullmatch(unquoted)) and not above.startswith(">")
+        yield unquoted if is_forward else line
 
 
 def _without_quotes(lines: Sequence[str]) -> Iterator[str]:
@@ -229,6 +248,11 @@ def _after_quote_by_hand(thread: Sequence[str]) -> list[str]:
     if lines[0][0] in '"\u201c' and lines[0][-1] in '"\u201d':
         return list(filter(None, lines[1:]))
     return [] if _BY_PROGRAM.search(thread[0]) else list(filter(None, dropwhile(bool, lines)))
+
+
+def _followed_up(message: str, earlier: Sequence[str]) -> list[str]:
+    """Return the earlier lines that may hold the request, if the message only follows it up."""
+    return list(filter(_OWN_MATTER.search, earlier)) if _FOLLOWING_UP.search(message) else []
 
 
 def _first_message(thread: Sequence[str]) -> list[str]:

@@ -142,6 +142,21 @@ def test_what_follows_a_quote_that_was_typed_by_hand_can_raise_a_doubt(quote, as
     assert present_message(f"{note}\n\n{quote}{NEWEST}") == PresentMessage(note, asides)
 
 
+@pytest.mark.parametrize("mark", ["", "> "])
+def test_a_forward_that_is_written_as_a_quote_is_read(mark):
+    forward = f"> From: Jo <jo@example.com>\n> Subject: Help\n> Date: 3 May\n>\n> {NEWEST}"
+    text = f"Please check this order.\n\n{mark}Begin forwarded message:\n\n{forward}"
+    assert readable_text(text).split() == f"Please check this order. Help {NEWEST}".split()
+
+
+@pytest.mark.parametrize(
+    ("note", "asides"), [("Still not working.", [NEWEST]), ("Send me the invoice.", [])]
+)
+def test_a_follow_up_can_be_doubted_by_the_sender_s_earlier_request(note, asides):
+    text = f"{note}\n\nOn 3 May, Help wrote:\n> I have reset your app.\n> > {NEWEST}"
+    assert present_message(text) == PresentMessage(note, asides)
+
+
 def test_a_line_in_title_case_can_raise_a_doubt_unless_it_is_a_name_a_job_or_an_address():
     signature = "Tom Hardy\nBilling Manager\n12 High Street\nRefund Required"
     assert present_message(f"{NEWEST}\n\nThanks,\n{signature}").asides == ["Refund Required"]
