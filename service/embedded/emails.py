@@ -8,7 +8,7 @@ the request. Every pattern is bounded, so the time is linear in the length of th
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, groupby, takewhile
+from itertools import dropwhile, filterfalse, groupby, takewhile
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:
@@ -38,6 +38,11 @@ _DEVICE = _pattern(r"(sent from my|get outlook for|von meinem|envoyé de mon) \w
 
 # People write these lines.
 _GREETING = _pattern(r"(hi|hello|hey|dear|good \w+)( \w+){0,2}[,!]?")
+# Any other word in a greeting may be the request, as in "Hi refund please".
+_BARE_GREETING = _pattern(
+    r"(hi|hello|hey|dear|good (morning|afternoon|evening))"
+    r"( (all|there|team|support( team)?|sir( or madam)?|madam))?[,.!]?"
+)
 _SIGN_OFF = _pattern(
     r"((with )?(kind|best|warm|many) )?(regards|wishes|thanks)( in advance| and regards)?[,.!]?",
     r"(thank you|cheers|(all the )?best|(yours )?(sincerely|faithfully)|yours truly)[,.!]?",
@@ -114,7 +119,8 @@ def present_message(text: str) -> PresentMessage:
     lines, signature = _split_signature(list(_without_footer(lines)))
     if not any(map(_says_something, lines)):
         return PresentMessage(text)
-    message = "\n".join(lines).strip()
+    # A greeting tells nothing, and makes a short request look like small talk.
+    message = "\n".join(filterfalse(_BARE_GREETING.fullmatch, lines)).strip()
     in_thread = (
         _passed_on(message, thread)
         or _after_quote_by_hand(thread)

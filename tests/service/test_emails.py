@@ -64,7 +64,7 @@ def test_only_the_newest_message_is_read(rest):
 @pytest.mark.parametrize(
     "text",
     [
-        "Hello\nThanks for the reply, but my parcel is still missing",
+        "Hello Sam\nThanks for the reply, but my parcel is still missing",
         "Two things:\n- a refund\n- an invoice",
         "> only a quote\n> and no more",
         "The page shows <div> and </div> as text",
@@ -155,6 +155,11 @@ def test_a_forward_that_is_written_as_a_quote_is_read(mark):
 def test_a_follow_up_can_be_doubted_by_the_sender_s_earlier_request(note, asides):
     text = f"{note}\n\nOn 3 May, Help wrote:\n> I have reset your app.\n> > {NEWEST}"
     assert present_message(text) == PresentMessage(note, asides)
+
+
+def test_a_greeting_is_skipped_unless_it_may_say_more():
+    assert readable_text(f"Hello team,\n\n{NEWEST}") == NEWEST
+    assert readable_text("Hi refund please\nOrder 12") == "Hi refund please\nOrder 12"
 
 
 def test_a_line_in_title_case_can_raise_a_doubt_unless_it_is_a_name_a_job_or_an_address():
