@@ -89,7 +89,7 @@ _JOB_OR_FIRM = _pattern(
     r"|services?|accounts|group|ltd|limited|inc|llc|gmbh)\b"
 )
 _MOST_HEADERS, _SIGNATURE_WORDS, _NAME_WORDS, _FOOTER_LINES = 8, 8, 4, 6
-_ASIDES_IN_THREAD = 3
+_ASIDES_IN_THREAD, _FOLLOW_UP_WORDS = 3, 8
 # Names and titles leave short words, such as "van" and "of", in lower case.
 _PARTICLE_LETTERS = 3
 
@@ -258,7 +258,10 @@ def _after_quote_by_hand(thread: Sequence[str]) -> list[str]:
 
 def _followed_up(message: str, earlier: Sequence[str]) -> list[str]:
     """Return the earlier lines that may hold the request, if the message only follows it up."""
-    return list(filter(_OWN_MATTER.search, earlier)) if _FOLLOWING_UP.search(message) else []
+    sentences = [part for part in re.split(r"[.!?\n]", message) if _says_something(part)]
+    is_short = len(message.split()) <= _FOLLOW_UP_WORDS
+    is_bare = is_short and all(map(_FOLLOWING_UP.search, sentences))
+    return list(filter(_OWN_MATTER.search, earlier)) if is_bare else []
 
 
 def _first_message(thread: Sequence[str]) -> list[str]:
