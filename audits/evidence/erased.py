@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from audits.comparison import excess_mistakes
 from audits.evidence.items import Draw, LabelledItem, Reading, Reference
-from audits.evidence.roles import Role, roles_of
+from audits.evidence.roles import Role, excess_removed, roles_of
 from audits.evidence.turns import new_turns, with_turns
 from audits.observations import NONE_OF_THESE, RuleScores
 from policies.policy import PolicySet
@@ -214,13 +213,7 @@ def _excess_mistakes(draws: Sequence[LabelledItem], policies: PolicySet) -> set[
         if item.reference:
             policy = policies.for_segments(item.segments)
             strata[item.served_by, policy.number, policy.group_of(item.segments)].append(item)
-    mistake_ids: list[str] = []
-    for stratum in strata.values():
-        erased = [item for item in stratum if item.is_erased]
-        stored = [item.was_right for item in stratum if not item.is_erased]
-        excess = excess_mistakes([item.was_right for item in erased], stored)
-        mistake_ids += [item.id for item in reversed(erased) if not item.was_right][:excess]
-    return set(mistake_ids)
+    return excess_removed(strata.values(), attrgetter("is_erased"))
 
 
 def _in_sample_of(draws: Sequence[LabelledItem], models: Sequence[str]) -> Iterator[LabelledItem]:

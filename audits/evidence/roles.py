@@ -1,7 +1,8 @@
 """Which labels may certify, watch, estimate, train, fit and judge. This is decided here alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, Flag, auto
+from operator import attrgetter
 
 from audits.comparison import excess_mistakes
 from audits.evidence.items import LabelledItem
@@ -106,10 +107,17 @@ def mistakes_made_examples(items: Sequence[LabelledItem], models: Sequence[str])
         is_counted = item.has_had_turn and item.gold is not None
         if item.draw and is_counted and not item.was_served_by(models):
             strata[item.draw.reason == "unsure"].append(item)
+    return excess_removed(strata.values(), attrgetter("is_example"))
+
+
+def excess_removed(
+    strata: Iterable[Sequence[LabelledItem]], is_removed: Callable[[LabelledItem], bool]
+) -> set[str]:
+    """Return the ids of the newest removed mistakes, as many as chance does not explain."""
     mistake_ids: list[str] = []
-    for stratum in strata.values():
-        examples = [item for item in stratum if item.is_example]
-        others = [item.was_right for item in stratum if not item.is_example]
-        excess = excess_mistakes([item.was_right for item in examples], others)
-        mistake_ids += [item.id for item in reversed(examples) if not item.was_right][:excess]
+    for stratum in strata:
+        removed = [item for item in stratum if is_removed(item)]
+        others = [item.was_right for item in stratum if not is_removed(item)]
+        excess = excess_mistakes([item.was_right for item in removed], others)
+        mistake_ids += [item.id for item in reversed(removed) if not item.was_right][:excess]
     return set(mistake_ids)
