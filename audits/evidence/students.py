@@ -66,13 +66,18 @@ class StudentState(Struct):
         self.standing = Standing({student: (now, risk)} | recent, self.standing.contradicted_at)
         return risk
 
-    def watch(self, draws: Iterable[tuple[float, bool]], max_disagreement: float) -> bool:
+    def watch(
+        self, draws: Iterable[tuple[float, bool]], max_disagreement: float, coverage: float = 1
+    ) -> bool:
         """Take in each draw's time and whether the student differed. Return whether to revoke.
+
+        `coverage` is the share that the student answers. A change in the teacher shows only there,
+        so a student that answers little is watched more closely.
 
         After a revocation the earlier answers are of no use, since the teacher or the traffic has
         changed. `standing.contradicted_at` says from when answers count again.
         """
-        watch = Watch(_WATCHED_SHARE * max_disagreement)
+        watch = Watch(min(_WATCHED_SHARE, coverage) * max_disagreement)
         watch.log_odds = self.drift or watch.log_odds
         for time, differs in draws:
             if watch.add(not differs):

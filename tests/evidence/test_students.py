@@ -61,6 +61,12 @@ def test_a_changed_teacher_is_caught_though_the_student_answers_little():
     assert StudentState().watch([(moment, moment % 25 == 0) for moment in range(1, 300)], 0.02)
 
 
+def test_a_student_that_answers_little_is_watched_more_closely():
+    draws = [(moment, moment % 16 == 0) for moment in range(1, 100)]
+    assert StudentState().watch(draws, 0.05, coverage=0.3)
+    assert not StudentState().watch(draws, 0.05, coverage=0.9)
+
+
 def test_a_revocation_voids_the_attempts_and_says_from_when_answers_count():
     state = StudentState(attempts={"config": students.Attempt("", 1, 0, "")})
     assert not state.watch([(moment, moment % 100 == 0) for moment in range(1, 2000)], 0.02)

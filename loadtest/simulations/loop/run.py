@@ -228,7 +228,7 @@ class _Run:
     def _teach(self, served: Conclusions) -> Conclusions:
         store, config, rule = self.store, self.worker.config, served.policies.default.rule
         before = self.worker.variant(store, config)
-        self.tutor.watch(store)
+        self.tutor.watch(store, config)
         if self.worker.variant(store, config) is before:
             try_out = partial(self.worker.update_policy, store, is_proposal=True)
             self.tutor.train(store, config, self.worker.teacher(store, config), served, try_out)
@@ -260,7 +260,7 @@ class _Run:
                 self._require(not is_tripled, "a tripled disagreement was never noticed")
                 break
             self._serve(50)
-            self.tutor.watch(self.store)
+            self.tutor.watch(self.store, self.worker.config)
             self._sync()
             answers = self.store.answers[start:]
             draws = [answer.differs for answer in answers if answer.differs is not None]

@@ -24,12 +24,14 @@ class Tutor:
         self._history, self._clock = history, clock
         self._rng = np.random.default_rng([history.seed, 1])
 
-    def watch(self, store: Store) -> None:
+    def watch(self, store: Store, config: str) -> None:
         state = store.student_state
         new = [answer for answer in store.answers if answer.id > state.watched]
         draws = [(answer.time, answer.differs) for answer in new if answer.differs is not None]
         state.watched = new[-1].id if new else state.watched
-        if state.watch(draws, self._history.max_disagreement):
+        pair = store.students.get(config)
+        coverage = pair.student.certificate.coverage if pair else 1
+        if state.watch(draws, self._history.max_disagreement, coverage):
             store.students.clear()
 
     def train(

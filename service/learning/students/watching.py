@@ -39,6 +39,8 @@ async def watch(store: Store, pair: StudentAndTeacher) -> None:
         if decision.student and decision.student.differs is not None
         if decision.time.timestamp() > history.student.standing.contradicted_at
     ]
+    terms = pair.trained.terms if pair.trained else None
+    promise, coverage = pair.settings.max_disagreement, terms.certificate.coverage if terms else 1
     is_revoked = False
     detail = "random draws show that it differs from the teacher too often"
 
@@ -46,7 +48,7 @@ async def watch(store: Store, pair: StudentAndTeacher) -> None:
         nonlocal is_revoked
         # Another worker may have taken in the same draws.
         is_unwatched = history.student.watched == after
-        is_revoked = is_unwatched and history.student.watch(draws, pair.settings.max_disagreement)
+        is_revoked = is_unwatched and history.student.watch(draws, promise, coverage)
         history.student.watched = max(history.student.watched, ids[0])
         if is_revoked:
             history.served, history.earlier = None, []
