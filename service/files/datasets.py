@@ -18,6 +18,7 @@ from service.files import json_rows, rasa
 from service.files.columns import first_of, levels_in_data, split_path
 from service.files.documents import read_yaml
 from service.files.label_cells import ARROW, WRITE_PATHS, parse_collection, plain_name
+from service.files.parent_labels import leaf_or_parent
 from service.files.tables import Table, column_name, listed, read_table
 from service.files.text import TextFile, check_size
 
@@ -269,7 +270,7 @@ def read_labelled_or_none(
 ) -> list[tuple[Example, Node | None]]:
     """Return each row with the node that its label names, or None if it fits no label."""
     pairs = []
-    lookup = partial(_leaf_or_parent if allow_parents else leaf_by_any_name, taxonomy)
+    lookup = partial(leaf_or_parent if allow_parents else leaf_by_any_name, taxonomy)
     known: dict[tuple[str, str], Node | None] = {}
     for example in read_examples(path, labelled=True, columns=columns):
         if (key := (example.label, example.label_alone)) not in known:
@@ -279,46 +280,6 @@ def read_labelled_or_none(
                 raise SetupError(f"{path}, {example.ref}: {error}") from None
         pairs.append((example, known[key]))
     return pairs
-
-
-def _leaf_or_parent(taxonomy: Taxonomy, label: str) -> Node:
-    """Find a leaf, or else the only parent that has or had this name or path."""
-    try:
-        return leaf_by_any_name(taxonomy, label)
-    except UnknownLabel:
-        parents = _parents_called(taxonomy, label)
-        if not parents:
-            raise
-    if len(parents) > 1:
-        paths = ", ".join(f'"{parent}"' for parent in parents[:5])
-        raise UnknownLabel(f'label "{label}" is ambiguous; write its path, one of {paths}')
-    return parents[0]
-
-
-def _parents_called(taxonomy: Taxonomy, label: str) -> list[Node]:
-    """Return the parents that match best: by path, then by name, and then by a former name."""
-    wanted = loosen(label)
-    # A name that several leaves share stays ambiguous, even if a parent has it too.
-    if sum(loosen(leaf.name) == wanted for leaf in taxonomy.leaves) > 1:
-        return []
-    parents = [node for node in taxonomy.nodes if node.children]
-    return (
-        [node for node in parents if str(node) == label]
-        or [node for node in parents if loosen(str(node)) == wanted]
-        or [node for node in parents if loosen(node.name) == wanted]
-        or [node for node in parents if _was_called(taxonomy, node, wanted)]
-    )
-
-
-def _was_called(taxonomy: Taxonomy, node: Node, label: str) -> bool:
-    """Tell whether a loosened label named this node, by `was` on the node or on its ancestors."""
-    for name in map(loosen, (node.name, *node.was)):
-        if f">{name}".endswith(f">{label}"):
-            return True
-        above, parent = label.removesuffix(f">{name}"), taxonomy.at(node.path[:-1])
-        if above != label and parent and parent.path and _was_called(taxonomy, parent, above):
-            return True
-    return False
 
 
 def _all_or_none(wanted: list[str], columns: Sequence[str]) -> list[str]:
