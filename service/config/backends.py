@@ -19,7 +19,15 @@ from pydantic import (
 
 from policies.wording import Keys
 from service.config.kinds import DEFAULT_ENCODER, DEFAULT_ENCODER_REVISION, KINDS, Capabilities
-from service.config.profiles import SERVERS, Defaults, Server, base_path, profiles, server_at
+from service.config.profiles import (
+    SERVERS,
+    STATED_BY_DEFAULT,
+    Defaults,
+    Server,
+    base_path,
+    profiles,
+    server_at,
+)
 from service.config.values import Seconds, Section, Variable, beside_config
 from service.files.documents import typed
 
@@ -260,8 +268,7 @@ def _with_defaults(data: dict[str, Any], capabilities: Capabilities) -> dict[str
     server = server_at(str(given.get("url", capabilities.defaults.get("url"))))
     if server and server in SERVERS.get(kind, {}):
         given.setdefault("server", server)
-    # DeepSeek is reported to list only the logprobs 0 and -9999, which would read as certainty.
-    if given.get("server") == "deepseek" and "probabilities" in capabilities.settings:
+    if given.get("server") in STATED_BY_DEFAULT and "probabilities" in capabilities.settings:
         given.setdefault("probabilities", "stated")
     is_stated = "probabilities" in capabilities.settings and given.get("probabilities") == "stated"
     model = str(given.get("model"))

@@ -96,6 +96,10 @@ _MODELS: Mapping[str, Mapping[str, Defaults]] = {
     },
 }
 
+# These servers are asked to state their probabilities by default. DeepSeek is reported to list only
+# the logprobs 0 and -9999, which would read as certainty.
+STATED_BY_DEFAULT: tuple[Server, ...] = ("deepseek",)
+
 # The tables below replace those above under `probabilities: stated`.
 
 # A model's reasoning counts against the limit on its reply, and unused tokens cost nothing.
