@@ -62,10 +62,14 @@ class Erasures:
         if not self.draws:
             return Missing()
         stored = [item for item in items if item.draw and item.draw.is_random]
+        by_segment = defaultdict(list)
+        for item in stored:
+            for segment in item.segments.items():
+                by_segment[segment].append(item)
         excused = {
             item.id
             for segment, batch in self._large_segments().items()
-            for item in _excused(batch, segment, stored)
+            for item in _excused(batch, by_segment[segment])
         }
         draws = _merged(stored, [item for item in self.draws if item.id not in excused])
         counted = [
@@ -153,17 +157,16 @@ def _merged(items: Sequence[LabelledItem], erased: Sequence[LabelledItem]) -> li
     return sorted({item.id: item for item in (*items, *erased)}.values(), key=attrgetter("time"))
 
 
-def _excused(
-    batch: Sequence[LabelledItem], segment: Segment, stored: Sequence[LabelledItem]
-) -> list[LabelledItem]:
+def _excused(batch: Sequence[LabelledItem], stored: Sequence[LabelledItem]) -> list[LabelledItem]:
     """Return the waiting draws of an erased segment that do not count as wrong.
 
     A certificate need not cover a customer who has left. If the customer writes again, the draws
-    count as wrong until new labels show that customer's error, and then at that rate.
+    count as wrong until new labels show that customer's error, and then at that rate. `stored` are
+    the segment's stored draws.
     """
     waiting = sorted((item for item in batch if not item.reference), key=attrgetter("time"))
     newest = max(item.time for item in batch)
-    since = [item for item in stored if item.time > newest and segment in item.segments.items()]
+    since = [item for item in stored if item.time > newest]
     if not since:
         return waiting
     mistakes = [not item.was_right for item in since if item.reference and item.has_had_turn]
