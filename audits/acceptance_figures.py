@@ -52,7 +52,7 @@ def by_entry(
     """Return the figures of the present entries, and of any others that fired in the traffic."""
     counts = Counter(dict.fromkeys(map(str, entries), 0))
     for words, fired in traffic.always_fired.items():
-        counts[next((str(entry) for entry in entries if entry.is_put_as(words)), words)] += fired
+        counts[next((str(entry) for entry in entries if entry.is_worded_as(words)), words)] += fired
     figures = []
     for entry, fired in counts.items():
         right = [

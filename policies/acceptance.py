@@ -59,7 +59,7 @@ class Always:
         """Return the entry in words that name these segments alone, for a decision to store."""
         return str(replace(self, when=narrowed(self.when, segments)))
 
-    def is_put_as(self, words: str) -> bool:
+    def is_worded_as(self, words: str) -> bool:
         """Return whether `words_for` gives these words for some request."""
         segments = {
             name: value

@@ -21,8 +21,11 @@ _BACKLOG_SECONDS = 3 * 86400
 # Only the first few draws of an erased backlog count. At the promised error, that misses at most
 # this share of the mistakes.
 _MISTAKES_MISSED = 0.02
-# A segment with fewer draws may have been erased for its mistakes, as one decision may be.
+# An erased segment with fewer draws than this counts in full, since it may have been erased for its
+# mistakes.
 _LARGE_SEGMENT = 20
+# A segment that returns after its erasure needs this many new labels to show its error.
+_LABELS_AFTER_RETURN = 20
 # Draws were erased in one batch if no longer pause came between them.
 _PAUSE_SECONDS = 60
 # This stands in for `max_error` where no policy has one.
@@ -33,13 +36,13 @@ Segment = tuple[str, str]
 
 
 class Missing(NamedTuple):
-    """The erased draws that still count for one model, oldest first."""
+    """The erased draws that still count for a model. Both lists are ordered oldest first."""
 
     # The draws that nobody had answered, and the known mistakes. As with examples, mistakes are
     # forgotten only at the rate at which right decisions are.
     wrong: Sequence[LabelledItem] = ()
-    # Those, and every other draw on which this model had been checked. The right ones can't
-    # certify, since it is no longer known which of them repeat an input.
+    # The draws in `wrong`, and every other on which this model had been checked. A right draw
+    # can't certify, since it is no longer known whether it repeats an input.
     for_accuracy: Sequence[LabelledItem] = ()
 
 
@@ -170,7 +173,7 @@ def _excused(batch: Sequence[LabelledItem], stored: Sequence[LabelledItem]) -> l
     if not since:
         return waiting
     mistakes = [not item.was_right for item in since if item.reference and item.has_had_turn]
-    error = fmean(mistakes) if len(mistakes) >= _LARGE_SEGMENT else 1
+    error = fmean(mistakes) if len(mistakes) >= _LABELS_AFTER_RETURN else 1
     return [item for n, item in enumerate(waiting) if int(n * error) == int((n + 1) * error)]
 
 

@@ -89,7 +89,7 @@ async def infer_retention(store: Store, oldest_id: str, newest_id: str) -> None:
         await store.commit([RETENTION.drop(KEY), put_retention])
 
 
-def made(decision: Decision) -> bool:
+def is_old_decision(decision: Decision) -> bool:
     """Return whether a decision was first stored in format 1, which named no variant."""
     return not decision.versions.variant
 

@@ -24,6 +24,7 @@ _LOG_EVERY = 20_000
 
 async def convert_decisions(store: Store) -> None:
     """Convert the decisions and reports of format 1. This is cheap if there are none."""
+    # The taxonomies are read first, since another process may be setting up a new store.
     has_served = await TAXONOMIES.first(store) is not None
     if not await MIGRATIONS.get(store, "2"):
         await _keep_own_retention(store)

@@ -124,7 +124,7 @@ async def import_store(store: Store, path: Path, *, restore_missing: bool = Fals
     first, has_format_1 = [], False
     for line, record in _read(path):
         first += [line] if line.kind in _FIRST else []
-        has_format_1 |= bool(record and format_1.made(record.decision))
+        has_format_1 |= bool(record and format_1.is_old_decision(record.decision))
     is_safe = not has_format_1 or await _may_add_format_1(store, path)
     restorer = Restorer(store, adds_format_1=is_safe or restore_missing)
     for lines in _batches(iter(first)):

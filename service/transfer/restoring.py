@@ -53,7 +53,8 @@ class Restorer:
         self._summariser = format_1.Summariser(store)
         self._fates = Counter[_Fate]()
         self._relabelled: set[str] = set()
-        # These are ids, since format 1 can have two lines for one decision.
+        # The ids of the decisions that were left out as perhaps erased. They are kept as a set, since
+        # format 1 can have two lines for a decision.
         self._perhaps_erased: set[str] = set()
         # The segments that the export's figures may name, though they have been erased.
         self._named: set[tuple[str, str]] = set()
@@ -144,7 +145,7 @@ class Restorer:
             if record.id in left_out:
                 self._named.update(record.decision.segments.items())
                 fates.append("superseded")
-            elif format_1.made(record.decision) and not (present or self._adds_format_1):
+            elif format_1.is_old_decision(record.decision) and not (present or self._adds_format_1):
                 left_out.add(record.id)
                 self._perhaps_erased.add(record.id)
             elif await self._has_news(record, present, transaction):
