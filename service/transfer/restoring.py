@@ -53,8 +53,8 @@ class Restorer:
         self._summariser = format_1.Summariser(store)
         self._fates = Counter[_Fate]()
         self._relabelled: set[str] = set()
-        # The ids of the decisions that were left out as perhaps erased. They are kept as a set, since
-        # format 1 can have two lines for a decision.
+        # The ids of the decisions that were left out as perhaps erased. A set counts each once,
+        # though format 1 can have two lines for a decision.
         self._perhaps_erased: set[str] = set()
         # The segments that the export's figures may name, though they have been erased.
         self._named: set[tuple[str, str]] = set()
