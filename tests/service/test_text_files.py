@@ -60,11 +60,28 @@ def test_a_code_page_is_never_assumed_in_silence(read, caplog, content, text, do
         ("我要退款", "gbk"),
         ("환불해 주세요", "euc_kr"),
         ("Zapłaciłem dwa razy, proszę o zwrot pieniędzy", "cp1250"),
+        ("Prosím o vrácení peněz", "cp1250"),
+        ("Kártyámról kétszer vonták le, előre köszönöm", "cp1250"),
+        ("Nu pot să îmi schimb parola şi adresa", "cp1250"),
+        ("Ne mogu pronaći svoj račun", "cp1250"),
+        ("Siparişim gelmedi, şifremi değiştiremiyorum", "cp1254"),
+        ("Prašau grąžinti pinigus", "cp1257"),
+        ("Ich möchte mein Geld zurück", "cp850"),
+        ("Je veux être remboursé", "mac_roman"),
     ],
 )
-def test_a_file_in_another_code_page_is_refused_and_not_garbled(read, text, encoding):
-    with pytest.raises(SetupError, match=r"Windows-1252 gives .* on line 2; save it as UTF-8"):
-        read(f"text\n{text}".encode(encoding))
+@pytest.mark.parametrize("plain_lines", [1, 30_000])
+def test_a_file_in_another_code_page_is_refused_and_not_garbled(read, text, encoding, plain_lines):
+    message = r"does not look like Windows-1252, which gives .*; save it as UTF-8"
+    with pytest.raises(SetupError, match=message):
+        read(("plain letters\n" * plain_lines + text).encode(encoding))
+
+
+def test_windows_text_with_the_line_endings_of_an_old_mac_is_refused_and_not_garbled(read):
+    with pytest.raises(
+        SetupError, match="not look like Mac Roman, which gives 'Ítre', 'remboursÈ'"
+    ):
+        read("text\rJe veux être remboursé".encode("cp1252"))
 
 
 @pytest.mark.parametrize(
