@@ -16,6 +16,7 @@ from service.files.cells import unescape
 from service.files.delimited import NO_SEPARATOR, SEPARATORS, Records, read_records, split_each
 from service.files.doubts import warn
 from service.files.markdown import FENCE, outside_fence
+from service.files.number_formats import Formatting
 from service.files.text import TextFile
 
 _ROWS_ABOVE_HEADER = 30
@@ -217,13 +218,13 @@ def _layouts(path: Path, only: str | None) -> list[_Layout]:
 
 def _sheet_layout(path: Path, sheet: CalamineSheet) -> _Layout:
     # Formats are slow to read, so they are read only for the chosen sheet, and only once.
-    codes = cache(partial(workbooks.codes_in, path, sheet))
+    formatting = cache(partial(workbooks.read_formatting, path, sheet))
 
     def records_after(header_line: int) -> Records:
-        rows = islice(workbooks.rows_of(sheet, codes()), header_line, None)
+        rows = islice(workbooks.rows_of(sheet, formatting()), header_line, None)
         return ((line, cells, None) for line, cells in rows)
 
-    top = [*islice(workbooks.rows_of(sheet, {}), _ROWS_ABOVE_HEADER)]
+    top = [*islice(workbooks.rows_of(sheet, Formatting()), _ROWS_ABOVE_HEADER)]
     return _Layout(sheet.name, ",", top, records_after)
 
 

@@ -3,25 +3,17 @@
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    MergedCellsNotSupported,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from service.errors import SetupError
-from service.files.doubts import warn
-from service.files.number_formats import Codes, read_codes
+from service.files import excel, opendocument
+from service.files.number_formats import Formatting
 from service.files.text import MAX_BYTES, check_size
 
-_WITH_READABLE_FORMATS = (".xlsx", ".xlsm")
-SUFFIXES = (*_WITH_READABLE_FORMATS, ".xlsb", ".xls", ".ods")
+SUFFIXES = (*excel.SUFFIXES, ".ods")
 
 # A workbook is read whole, and takes many times its size in memory.
 _MOST_BYTES = 64 * 2**20
@@ -43,8 +35,7 @@ def read_sheets(path: Path) -> dict[str, CalamineSheet]:
                 for sheet in workbook.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
             ]
-            # Calamine can't read the merged cells of an ODS file.
-            merged = path.suffix.lower() != ".ods"
+            merged = path.suffix.lower() in excel.SUFFIXES
             sheets = {
                 name: workbook.get_sheet_by_name(name, load_merged_cells=merged) for name in names
             }
@@ -53,35 +44,34 @@ def read_sheets(path: Path) -> dict[str, CalamineSheet]:
     return {name: sheet for name, sheet in sheets.items() if sheet.height}
 
 
-def codes_in(path: Path, sheet: CalamineSheet) -> Codes:
-    """Return the numbers that a format shows as codes, or warn that the formats are unknown."""
-    cells = (cell for row in sheet.iter_rows() for cell in row)
-    if not any(type(cell) in (int, float) for cell in cells):
-        return {}
-    if path.suffix.lower() in _WITH_READABLE_FORMATS:
-        # Openpyxl is stricter than calamine, and raises errors of many kinds.
-        with suppress(Exception):
-            return read_codes(path, sheet.name)
-    warn(
-        f"{path}: its number formats can't be read, so a number shown as 00501 would be 501. "
-        "If it has such codes, save it as .xlsx or CSV."
-    )
-    return {}
+def read_formatting(path: Path, sheet: CalamineSheet) -> Formatting:
+    """Return a sheet's formatting. Without it a code would lose its zeros, so a failure raises."""
+    try:
+        if path.suffix.lower() in excel.SUFFIXES:
+            return excel.read_formatting(path, sheet)
+        return opendocument.read_formatting(path, sheet.name)
+    # The readers of formats are stricter than calamine, and raise errors of many kinds.
+    except Exception as error:
+        raise SetupError(
+            f"{path}: its number formats can't be read ({error}), so a number that shows as 00501 "
+            "would be 501; save it as CSV or as a new .xlsx file"
+        ) from None
 
 
-def rows_of(sheet: CalamineSheet, codes: Codes) -> Iterator[tuple[int, list[str]]]:
+def rows_of(sheet: CalamineSheet, formatting: Formatting) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's cells, with the row number that the spreadsheet shows.
 
     A merged cell's text is repeated in each of its rows.
     """
-    merges = _merges_down(sheet)
     _, margin = sheet.start or (0, 0)
+    merges = _merges_down(formatting, margin)
     # For each column, this holds the last row and the text of its latest merged cell.
     carried: dict[int, tuple[int, str]] = {}
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for index, row in enumerate(rows):
         cells = [
-            codes.get((index, column)) or _as_text(cell) for column, cell in enumerate(row, margin)
+            formatting.shown.get((index, column)) or _as_text(cell)
+            for column, cell in enumerate(row, margin)
         ]
         for column, (last, text) in carried.items():
             if index <= last:
@@ -92,16 +82,14 @@ def rows_of(sheet: CalamineSheet, codes: Codes) -> Iterator[tuple[int, list[str]
         yield index + 1, cells
 
 
-def _merges_down(sheet: CalamineSheet) -> dict[int, list[tuple[int, int]]]:
+def _merges_down(formatting: Formatting, margin: int) -> dict[int, list[tuple[int, int]]]:
     """Return the merged cells by their first row, each as its column and its last row.
 
-    Columns are counted from the first column that is read.
+    Columns are counted from `margin`, the first that is read.
     """
-    _, margin = sheet.start or (0, 0)
     merges = defaultdict(list)
-    with suppress(MergedCellsNotSupported):
-        for (first, column), (last, _) in sheet.merged_cell_ranges:
-            merges[first].append((column - margin, last))
+    for (first, column), (last, _) in formatting.merges:
+        merges[first].append((column - margin, last))
     return merges
 
 

@@ -2,6 +2,7 @@ import csv
 import io
 import zipfile
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,8 @@ from service.files.cells import escape, unescape
 from service.files.datasets import Columns, DataFile, read_examples
 from tests.rig.files import shared
 
+# LibreOffice saved the .ods and .xls files here, and SheetJS the .xlsb files.
+WORKBOOKS = Path(__file__).parent / "workbooks"
 ROWS = [("Ça ne démarre pas, “encore”", "crash"), ("5 € de trop", "refund")]
 
 
@@ -118,7 +121,12 @@ def test_an_odd_row_or_heading_loses_no_cell(tmp_path, text, rows):
         (1.1, "00.0", "01.1"),
         (3.14159, "0.00", "3.14159"),
         (2.5, "000", "2.5"),
-        (0.25, "0%", "0.25"),
+        (1.1, '"v"0.00', "v1.10"),
+        (42, "#0000", "0042"),
+        (123456, "00\\.00\\.00", "12.34.56"),
+        (0.07, "0%", "7%"),
+        (-0.256, "0%", "-25.6%"),
+        (5, '0"%"', "5%"),
         (1200, "#,##0", "1200"),
     ],
 )
@@ -158,19 +166,37 @@ def test_each_row_of_a_json_array_has_a_place_of_its_own(tmp_path):
     }
 
 
-def test_numbers_whose_formats_cannot_be_read_get_a_warning(tmp_path, caplog):
-    cell = '<table:table-cell office:value-type="{}"/>'.format
-    rows = [
-        cell('string" office:string-value="text') + cell('string" office:string-value="label'),
-        cell('string" office:string-value="hello') + cell('float" office:value="501'),
+@pytest.mark.parametrize("name", ["formats.xls", "formats.ods"])
+def test_other_workbooks_keep_their_codes_and_merged_cells(name):
+    rows = DataFile.open(WORKBOOKS / name, Columns(), labelled=True)
+    assert [row.typed for row in rows] == [
+        ["zip", "billing", "00501", "00501"],
+        ["zip", "billing", "00501", "00501"],
+        ["section", "billing", "1.10", "1.10"],
+        ["article", "", "SKU.007", "SKU.007"],
+        ["tax", "", "7.5%", "7.5%"],
+        ["pi", "", "3.14159", "3.14159"],
+        ["price", "", "50", "50"],
+        ["count", "", "1200", "1200"],
+        ["plain", "", "8", "8"],
     ]
-    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
-    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "")
-        archive.writestr("content.xml", f'<table:table table:name="A">{table}</table:table>')
-    assert read(tmp_path / "a.ods") == [("hello", "501")]
-    assert "save it as .xlsx or CSV" in caplog.text
+
+
+def test_a_binary_workbook_is_read_only_if_it_can_have_no_code():
+    assert read(WORKBOOKS / "plain.xlsb") == [("a", "501")]
+    with pytest.raises(SetupError, match=r"formats can't be read .*00501.*; save it as CSV"):
+        read(WORKBOOKS / "formats.xlsb")
+
+
+def test_a_workbook_whose_formats_are_damaged_is_refused(tmp_path):
+    sound = write_workbook(tmp_path / "a.xlsx", Tickets=[["text", "label"], ["a", 501]])
+    with zipfile.ZipFile(sound) as parts, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as damaged:
+        for name in parts.namelist():
+            damaged.writestr(
+                name, parts.read(name).replace(b'numFmtId="0"', b'numFmtId="2" odd="1"')
+            )
+    with pytest.raises(SetupError, match="number formats can't be read"):
+        read(tmp_path / "b.xlsx")
 
 
 def test_two_sheets_that_fit_need_a_choice(tmp_path):
