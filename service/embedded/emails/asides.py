@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
+from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     FIRST_PERSON,
     GREETING,
@@ -11,20 +12,19 @@ from service.embedded.emails.lines import (
     MOST_HEADERS,
     headers_of,
     is_attribution,
-    pattern,
     says_something,
     subjects_of,
 )
 
 # With these words, a note may hand on the message under it, or may answer that message.
-_HANDING_ON = pattern(r"\b(this|these|it|one|him|her|them)\b")
+_HANDING_ON = any_of(r"\b(this|these|it|one|him|her|them)\b")
 # With these words, a note follows up a request that only the earlier messages may state.
-_FOLLOWING_UP = pattern(r"\b(still|same|updates?|news|so long|following up|chasing|reminder)\b")
-_REPLY_SUBJECT = pattern(r"(re|aw|r|antw) ?:")
+_FOLLOWING_UP = any_of(r"\b(still|same|updates?|news|so long|following up|chasing|reminder)\b")
+_REPLY_SUBJECT = any_of(r"(re|aw|r|antw) ?:")
 # A customer speaks of their own matter, and an agent of the customer's.
-_OWN_MATTER = pattern(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
+_OWN_MATTER = any_of(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
 # A mail program gives an address or a time of day, and a person who quotes by hand does not.
-_BY_PROGRAM = pattern(r"@|\d:\d\d")
+_BY_PROGRAM = any_of(r"@|\d:\d\d")
 _FOLLOW_UP_WORDS = 8
 
 

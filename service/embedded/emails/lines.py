@@ -4,48 +4,45 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-
-def pattern(*alternatives: str) -> re.Pattern[str]:
-    return re.compile("|".join(alternatives), re.IGNORECASE)
-
+from service.domain.patterns import any_of
 
 # Mail programs write these lines, in English, German, French, Spanish, Italian or Dutch.
-ATTRIBUTION = pattern(
+ATTRIBUTION = any_of(
     r"(on|am|le|el|il|op) .{0,200}\b(wrote|schrieb|a écrit|escribió|ha scritto|schreef)\b.{0,120}:",
     r".{1,120} (wrote|schrieb|schreef)( (on|am|op) .{1,60})?:",
 )
-ORIGINAL = pattern(
+ORIGINAL = any_of(
     r"[-_ ]{2,40}(original message|ursprüngliche nachricht|message d'origine|mensaje original"
     r"|messaggio originale|oorspronkelijk bericht)[-_ ]{2,40}",
     r"[-# ]{0,40}(please )?(reply|type your reply) above this line[-#. ]{0,40}",
 )
-FORWARDED = pattern(
+FORWARDED = any_of(
     r"[- ]{0,40}((begin )?forwarded message|weitergeleitete nachricht|message transféré"
     r"|mensaje reenviado|messaggio inoltrato|doorgestuurd bericht)[-: ]{0,40}"
 )
-HEADER = pattern(
+HEADER = any_of(
     r"\*{0,2}(?:(?P<sender>from|von|de|da|van)|(?P<subject>subject|betreff|objet|asunto|oggetto"
     r"|onderwerp)|(?P<sent>sent|gesendet|envoyé|enviado(?: el)?|inviato|verzonden)"
     r"|(?P<date>date|datum|fecha|data)|to|an|à|para|a|aan|cc|reply-to) ?:\*{0,2} "
 )
-DEVICE = pattern(r"(sent from my|get outlook for|von meinem|envoyé de mon) \w+( \w+){0,2}\.?")
+DEVICE = any_of(r"(sent from my|get outlook for|von meinem|envoyé de mon) \w+( \w+){0,2}\.?")
 
 # People write these lines.
-GREETING = pattern(r"(hi|hello|hey|dear|good \w+)( \w+){0,2}[,!]?")
+GREETING = any_of(r"(hi|hello|hey|dear|good \w+)( \w+){0,2}[,!]?")
 # Any other word in a greeting may be the request, as in "Hi refund please".
-BARE_GREETING = pattern(
+BARE_GREETING = any_of(
     r"(hi|hello|hey|dear|good (morning|afternoon|evening))"
     r"( (all|there|team|support( team)?|sir( or madam)?|madam))?[,.!]?"
 )
-SIGN_OFF = pattern(
+SIGN_OFF = any_of(
     r"((with )?(kind|best|warm|many) )?(regards|wishes|thanks)( in advance| and regards)?[,.!]?",
     r"(thank you|cheers|(all the )?best|(yours )?(sincerely|faithfully)|yours truly)[,.!]?",
     r"(mit freundlichen grüßen|(viele|beste) grüße|(bien )?cordialement|saludos|atentamente"
     r"|(cordiali|distinti) saluti|met vriendelijke groet(en)?)[,.!]?",
 )
-FIRST_PERSON = pattern(r"\b(i|my|me)\b(?![.@-]\w)")
+FIRST_PERSON = any_of(r"\b(i|my|me)\b(?![.@-]\w)")
 # No signature or footer speaks in the first person singular, or asks a question.
-PERSONAL = pattern(FIRST_PERSON.pattern, r"\?(\s|$)", r"^p\.? ?(p\.? ?)?s\b")
+PERSONAL = any_of(FIRST_PERSON.pattern, r"\?(\s|$)", r"^p\.? ?(p\.? ?)?s\b")
 MOST_HEADERS = 8
 NAME_WORDS = 4
 

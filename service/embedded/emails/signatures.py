@@ -3,29 +3,29 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     DEVICE,
     NAME_WORDS,
     PERSONAL,
     SIGN_OFF,
-    pattern,
     says_something,
 )
 
-_FOOTER = pattern(
+_FOOTER = any_of(
     r"(\w+( \w+)?: )?(this|the (information|contents?) .{0,24}this) (e-?mail|message|communication)"
     r"\b.{0,100}(confidential|privileged|intended (only|solely))"
 )
-_LEGAL_TERMS = pattern(r"recipient|addresse[de]|in error|by mistake|prohibited|privileged")
-_FOOTER_TERMS = pattern(
+_LEGAL_TERMS = any_of(r"recipient|addresse[de]|in error|by mistake|prohibited|privileged")
+_FOOTER_TERMS = any_of(
     _LEGAL_TERMS.pattern,
     r"confidential|sender|notify|disclos|unauthori[sz]ed|liab(le|ility)|virus|registered|opinions"
     r"|\b(this|the) (e-?mail|message|communication)\b",
 )
 # No signature contains these words.
-_VERB = pattern(r"\b(please|need|want|is|was|has|not|cannot|keeps)\b", r"n['\u2019]t\b")
+_VERB = any_of(r"\b(please|need|want|is|was|has|not|cannot|keeps)\b", r"n['\u2019]t\b")
 # These words make a line in title case a job or a firm.
-_JOB_OR_FIRM = pattern(
+_JOB_OR_FIRM = any_of(
     r"\b(manager|director|head|lead|officer|engineer|developer|analyst|assistant|specialist|agent"
     r"|administrator|coordinator|executive|owner|founder|team|department|desk|office|support"
     r"|services?|accounts|group|ltd|limited|inc|llc|gmbh)\b"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
 
+from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     ATTRIBUTION,
     FORWARDED,
@@ -16,17 +17,16 @@ from service.embedded.emails.lines import (
     headers_of,
     is_attribution,
     is_wrapped_attribution,
-    pattern,
     says_something,
     subjects_of,
 )
 
 # With these words, a sender points to something that they have pasted.
-_POINTING = pattern(
+_POINTING = any_of(
     r":$", r"\b(this|following|below|above|error|message|says?|shows?|means?|what i (get|see))\b"
 )
 # With these words, a web form or a colleague passes on the message that follows.
-_PASSING_ON = pattern(
+_PASSING_ON = any_of(
     r"\b(contact form|web ?form|submission|new (\w+ )?(message|[ei]nquiry|request|ticket))\b",
     r"\b(fwd?|fyi|forward(ed|ing)|see below)\b",
 )
