@@ -30,11 +30,11 @@ def chat(*texts):
         "Great, thanks for looking into it! Have a lovely weekend.",
         "No, that\u2019s all. Bye",
         "Thank you Sam, you've been a lifesaver",
-        "How long will that take?",
         "That worked, cheers",
         "Thanks, the parcel has arrived. You can close this ticket.",
         "yes please, as soon as possible",
         "👍",
+        "Not at the moment",
         "Vielen Dank!",
     ],
 )
@@ -42,6 +42,31 @@ def chat(*texts):
 def test_a_turn_that_names_no_matter_keeps_the_request_before_it(reply, closing):
     conversation = chat(LOGIN, "I have sent a reset link.", PARCEL, reply, closing)
     assert text_of(conversation) == PARCEL
+
+
+@pytest.mark.parametrize(
+    "unclear",
+    [
+        "You made my day",
+        "Smashing stuff",
+        "Nah you're golden",
+        "I can't thank you enough",
+        "I really appreciate you sorting my order out so quickly",
+        "That's a weight off my mind",
+        "I need to go",
+        "Vielen Dank für Ihre schnelle Hilfe",
+        "This is ridiculous",
+        "I want to speak to a manager",
+        "Can I talk to a real person?",
+        "How long will that take?",
+        "how do i get a w2",
+        "Warranty",
+    ],
+)
+@pytest.mark.parametrize("reply", ["It arrives today.", "It is on its way. Anything else?"])
+def test_a_turn_that_may_be_a_closing_or_a_request_is_read_with_the_one_before(reply, unclear):
+    conversation = chat(LOGIN, "I have sent a reset link.", PARCEL, reply, unclear)
+    assert text_of(conversation) == f"{PARCEL}\n{unclear}"
 
 
 @pytest.mark.parametrize(
@@ -61,6 +86,11 @@ def test_a_turn_that_names_no_matter_keeps_the_request_before_it(reply, closing)
         ("Try this link.", "", "Ich möchte mein Geld zurück"),
         (None, "Never mind, found it. ", "My card was declined"),
         (None, "", PARCEL),
+        ("Try this link.", "", "Mattress cost"),
+        ("Try this link.", "", "Refund"),
+        ("Try this link.", "", "when was my car last worked on"),
+        ("Try this link.", "", "you can disconnect from my phone now"),
+        ("Try this link.", "", "I want to speak to a manager about my refund"),
     ],
 )
 def test_a_new_request_leaves_the_settled_one_out(reply, preamble, request_text):
