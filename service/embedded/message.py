@@ -13,6 +13,9 @@ _PART_END = re.compile(
     r"|\s(?:and|but|also|plus)(?= (?:also|i|we|you|my|our|the|please|can|could|how|where)\b)",
     re.IGNORECASE,
 )
+# A short text may also join two requests with no more than a comma or a conjunction.
+_FRAGMENT_END = re.compile(rf"{_PART_END.pattern}|,\s|\s(?:and|but|also|plus)\s", re.IGNORECASE)
+_LEAST_WORDS_IN_FRAGMENT = 3
 # A line that stops in the middle of a sentence was wrapped by a mail program.
 _WRAPPED = re.compile(r"\n(?<=[^\n]{50}[a-z,]\n)(?=[a-z]|I )")
 _WORD = re.compile(r"[^\W\d_]{3}")
@@ -30,6 +33,8 @@ class Message:
     windows: list[Window]
     # A window for each sentence or clause. The list is empty if the text has only one.
     parts: list[Window]
+    # A window for each piece between a part's commas and conjunctions, if the text is short.
+    fragments: list[Window]
     # The clauses that refuse something, if there are any.
     refused: "Window | None"
     # The text without its "not", if it is one sentence that has such a word.
@@ -40,12 +45,14 @@ class Message:
         """Tokenize a text and its pieces. `asides` become parts, but not part of the whole text."""
         windows, parts, refused = encoder.windows(text), _parts(text), refusals(text)
         affirmed = affirmation(text) if len(windows) == 1 and not parts else ""
+        fragments = _fragments(text) if len(windows) == 1 else []
         if asides:
             parts = _parts("\n\n".join([text, *asides]))
         return Message(
             text,
             windows,
             [encoder.windows(part)[0] for part in parts],
+            [encoder.windows(fragment)[0] for fragment in fragments],
             encoder.windows(refused)[0] if refused else None,
             encoder.windows(affirmed)[0] if affirmed else None,
         )
@@ -53,12 +60,23 @@ class Message:
     @property
     def all_windows(self) -> list[Window]:
         """All the windows, longest first, since the batcher sizes its turns by the first."""
-        return [*self.windows, *self.parts, *filter(None, [self.refused, self.affirmed])]
+        others = filter(None, [self.refused, self.affirmed])
+        return [*self.windows, *self.parts, *self.fragments, *others]
 
 
-def _parts(text: str) -> list[str]:
+def _parts(text: str, end: re.Pattern[str] = _PART_END) -> list[str]:
     """Return the different sentences and clauses of a text, or nothing if it is only one."""
-    pieces = map(str.strip, _PART_END.split(_WRAPPED.sub(" ", text)))
+    pieces = map(str.strip, end.split(_WRAPPED.sub(" ", text)))
     parts = list(dict.fromkeys(filter(_WORD.search, pieces)))
     del parts[_PARTS_AT_EACH_END:-_PARTS_AT_EACH_END]
     return parts if len(parts) > 1 else []
+
+
+def _fragments(text: str) -> list[str]:
+    """Return the fragments of a text that could be requests, and that are not among its parts."""
+    parts = _parts(text)
+    return [
+        fragment
+        for fragment in _parts(text, _FRAGMENT_END)
+        if fragment not in parts and len(fragment.split()) >= _LEAST_WORDS_IN_FRAGMENT
+    ]

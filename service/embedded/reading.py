@@ -29,6 +29,8 @@ _ALLOWANCE = 1.2
 # cosine to the whole text's label. A text of several windows touches on related labels in passing,
 # so it takes the second margin.
 _CLOSER_BY, _CLOSER_BY_IF_LONG = 0.1, 0.25
+# A fragment is often just a detail of one request, so it takes a wider margin still.
+_CLOSER_BY_IF_FRAGMENT = 0.35
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,11 +134,17 @@ class Reader:
 
     @cached_property
     def _rivals(self) -> set[int]:
-        """The other leaves that parts point to. Thanks and settled matters point to none."""
+        """The other leaves that parts or fragments point to."""
         margin = _CLOSER_BY_IF_LONG if len(self._vectors) > 1 else _CLOSER_BY
+        fragments = self._sure_parts(self._message.fragments)
+        of_fragments = self._rivals_in(fragments, _CLOSER_BY_IF_FRAGMENT)
+        return self._rivals_in(self._parts, margin) | of_fragments
+
+    def _rivals_in(self, parts: list[_Part], margin: float) -> set[int]:
+        """Return the other leaves that these point to. Thanks and settled matters point to none."""
         return {
             part.column
-            for part in self._parts
+            for part in parts
             if part.no_request_score <= _SURE_NO_REQUEST
             and part.cosines[part.column] - part.cosines[self._best]
             > margin * self._encoder.closeness
@@ -144,7 +152,9 @@ class Reader:
 
     @cached_property
     def _parts(self) -> list[_Part]:
-        windows = self._message.parts
+        return self._sure_parts(self._message.parts)
+
+    def _sure_parts(self, windows: list[Window]) -> list[_Part]:
         parts = (self._as_part(window, among=len(windows)) for window in windows)
         return [*filter(None, parts)]
 

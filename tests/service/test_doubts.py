@@ -124,6 +124,9 @@ async def test_a_text_with_two_matters_is_ambiguous_and_both_are_named(decide):
     matters = {
         TWO_REQUESTS: {"invoice", "crash"},
         "I forgot my password and my card was declined": {"login", "payment_failed"},
+        "I need a refund, the app crashes too": {"refund", "crash"},
+        "My card was declined, please delete my account": {"payment_failed", "delete_account"},
+        "I need a refund and a new password": {"refund", "login"},
         "Re: Invoice 2231\n\nI am still waiting for my package.": {"invoice", "tracking"},
         "Our webhook broke in May.\n\nToday I want my account erased.": {
             "integration",
@@ -134,6 +137,16 @@ async def test_a_text_with_two_matters_is_ambiguous_and_both_are_named(decide):
         reply = await decide(text)
         named = {reply.label, *(other.label for other in reply.alternatives)}
         assert (reply.action, reply.reason, named) == ("review", "ambiguous", labels), text
+
+
+async def test_the_details_of_one_request_are_no_second_matter(decide):
+    expected = {
+        "I forgot my password, and the reset link never comes": "login",
+        "My card was declined, but there is money on it": "payment_failed",
+        "After the update, pages take ages to load": "slow",
+        "Close my account and remove all my data": "delete_account",
+    }
+    assert await outcomes(decide, expected) == expected
 
 
 @pytest.mark.parametrize(
