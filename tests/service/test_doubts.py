@@ -152,7 +152,9 @@ async def test_the_details_of_one_request_are_no_second_matter(decide):
 @pytest.mark.parametrize(
     "layout", ["\nThanks!\n{}", "\n\nRegards,\nAnn\n\n{}", "\n--\nAnn Lee\n{}"]
 )
-@pytest.mark.parametrize("phrase", ["Full refund required", "refund asap", "REFUND NOW"])
+@pytest.mark.parametrize(
+    "phrase", ["Full refund required", "refund asap", "REFUND NOW", "Refund Required"]
+)
 async def test_a_terse_request_under_a_sign_off_reaches_a_person(decide, layout, phrase):
     reply = await decide("Where is order 18?" + layout.format(phrase))
     named = {reply.label, *(other.label for other in reply.alternatives)}

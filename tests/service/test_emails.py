@@ -162,9 +162,10 @@ def test_a_greeting_is_skipped_unless_it_may_say_more():
     assert readable_text("Hi refund please\nOrder 12") == "Hi refund please\nOrder 12"
 
 
-def test_a_line_in_title_case_can_raise_a_doubt_unless_it_is_a_name_a_job_or_an_address():
+def test_a_line_in_title_case_can_raise_a_doubt_unless_it_is_a_job_or_an_address():
     signature = "Tom Hardy\nBilling Manager\n12 High Street\nRefund Required"
-    assert present_message(f"{NEWEST}\n\nThanks,\n{signature}").asides == ["Refund Required"]
+    asides = present_message(f"{NEWEST}\n\nThanks,\n{signature}").asides
+    assert asides == ["Tom Hardy", "Refund Required"]
 
 
 def test_with_quotes_kept_nothing_is_dropped():

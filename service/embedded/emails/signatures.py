@@ -78,12 +78,14 @@ def split_signature(lines: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def phrases_of(signature: Sequence[str]) -> list[str]:
-    """Return the lines of a signature that are not surely a name, a job, a firm or an address."""
-    lines = list(filter(None, signature))
+    """Return the lines of a signature that are not surely a job, a firm or an address.
+
+    A full name is among them, since only its meaning tells it from "Refund Required".
+    """
     return [
         line
-        for position, line in enumerate(lines)
-        if not DEVICE.fullmatch(line) and (_is_phrase(line) or (position and _is_heading(line)))
+        for line in signature
+        if not DEVICE.fullmatch(line) and (_is_phrase(line) or _is_heading(line))
     ]
 
 
