@@ -150,7 +150,14 @@ def test_a_forward_that_is_written_as_a_quote_is_read(mark):
 
 
 @pytest.mark.parametrize(
-    ("note", "asides"), [("Still not working.", [NEWEST]), ("Still nothing. Refund me.", [])]
+    ("note", "asides"),
+    [
+        ("Still not working.", [NEWEST]),
+        ("Still not working.\n\nJo", [NEWEST]),
+        ("Hi Maya,\n\nIt still doesn't work. Please help!\n\nJo Park", [NEWEST]),
+        ("Still nothing. Refund me.", []),
+        ("Still nothing. Refund me.\n\nJo", []),
+    ],
 )
 def test_a_follow_up_can_be_doubted_by_the_sender_s_earlier_request(note, asides):
     text = f"{note}\n\nOn 3 May, Help wrote:\n> I have reset your app.\n> > {NEWEST}"

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, filterfalse, takewhile
 
+from service.domain.clauses import is_request
 from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     FIRST_PERSON,
@@ -12,7 +13,7 @@ from service.embedded.emails.lines import (
     MOST_HEADERS,
     headers_of,
     is_attribution,
-    says_something,
+    is_name,
     subjects_of,
 )
 
@@ -25,7 +26,8 @@ _REPLY_SUBJECT = any_of(r"(re|aw|r|antw) ?:")
 _OWN_MATTER = any_of(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
 # A mail program gives an address or a time of day, and a person who quotes by hand does not.
 _BY_PROGRAM = any_of(r"@|\d:\d\d")
-_FOLLOW_UP_WORDS = 8
+# A follow-up has few words. Its message may also greet, plead and be signed.
+_FOLLOW_UP_WORDS, _FOLLOW_UP_CHARACTERS = 8, 200
 
 
 def passed_on(message: str, thread: Sequence[str]) -> list[str]:
@@ -61,9 +63,13 @@ def after_quote_by_hand(thread: Sequence[str]) -> list[str]:
 
 def followed_up(message: str, earlier: Sequence[str]) -> list[str]:
     """Return the earlier lines that may hold the request, if the message only follows it up."""
-    sentences = [part for part in re.split(r"[.!?\n]", message) if says_something(part)]
-    is_short = len(message.split()) <= _FOLLOW_UP_WORDS
-    is_bare = is_short and all(map(_FOLLOWING_UP.search, sentences))
+    if len(message) > _FOLLOW_UP_CHARACTERS:
+        return []
+    note, _, last_line = message.rpartition("\n")
+    sentences = re.split(r"[.!?\n]", note if note and is_name(last_line) else message)
+    follow_ups = " ".join(filter(_FOLLOWING_UP.search, sentences))
+    asks_more = any(map(is_request, filterfalse(_FOLLOWING_UP.search, sentences)))
+    is_bare = 0 < len(follow_ups.split()) <= _FOLLOW_UP_WORDS and not asks_more
     return list(filter(_OWN_MATTER.search, earlier)) if is_bare else []
 
 

@@ -72,5 +72,10 @@ def headers_of(lines: Sequence[str]) -> list[re.Match[str]]:
     return headers if is_mail and headers[0].lastgroup == "sender" else []
 
 
+def is_name(line: str) -> bool:
+    words = line.split()
+    return 0 < len(words) <= NAME_WORDS and all(word.istitle() for word in words)
+
+
 def says_something(line: str) -> bool:
     return any(map(str.isalpha, line)) and not GREETING.fullmatch(line)

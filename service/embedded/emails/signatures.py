@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     DEVICE,
-    NAME_WORDS,
     PERSONAL,
     SIGN_OFF,
+    is_name,
     says_something,
 )
 
@@ -67,7 +67,7 @@ def split_signature(lines: Sequence[str]) -> tuple[list[str], list[str]]:
     has_message = in_signature = False
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         is_rule = bool(line) and not line.strip("-_")
-        if has_message and (SIGN_OFF.fullmatch(line) or (is_rule and _is_name(following))):
+        if has_message and (SIGN_OFF.fullmatch(line) or (is_rule and is_name(following))):
             in_signature = True
         elif in_signature and not _is_sentence(line):
             signature.append(line)
@@ -101,11 +101,6 @@ def _is_phrase(line: str) -> bool:
     is_shouted = len(words) > 1 and line.isupper()
     has_lowercase = any(word.islower() and len(word) > _PARTICLE_LETTERS for word in words)
     return is_shouted or has_lowercase
-
-
-def _is_name(line: str) -> bool:
-    words = line.split()
-    return 0 < len(words) <= NAME_WORDS and all(word.istitle() for word in words)
 
 
 def _is_sentence(line: str) -> bool:
