@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 # A token is text in quotes, an escaped character, or a symbol that stands for itself or a digit.
 _TOKEN = re.compile(r'"([^"]*)"|\\(.)|([-/() .0])')
 _TEXT = re.compile(r'"[^"]*"|\\.')
+# Outside fixed text, these give a cell its colour, locale or padding.
+_LAYOUT = re.compile(rf"({_TEXT.pattern})|\[[^]<=>]*]|[_*].")
 
 # A cell's row and column, both counted from 0 at A1.
 Position = tuple[int, int]
@@ -26,7 +28,7 @@ def as_shown(number: float, number_format: str) -> str | None:
 
     Return None for any other format, for a negative code, or if the format would round.
     """
-    pattern = number_format.split(";")[0].lstrip("#")
+    pattern = _LAYOUT.sub(r"\1", number_format.split(";")[0]).lstrip("#")
     symbols = _TEXT.sub("", pattern)
     if "%" in symbols:
         return f"{number * 100:.15g}%"

@@ -12,8 +12,8 @@ from service.files.number_formats import Formatting, as_shown
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
-# All but digits and the separators that follow them is fixed text.
-_FIXED_TEXT = re.compile(r"[^\d.,]\D*")
+# Many countries write an amount with points between its thousands.
+_THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}(\.\d{3})+(?![\d.])")
 
 
 def read_formatting(path: Path, sheet: str) -> Formatting:
@@ -50,12 +50,17 @@ def _following(before: range, repeats: str | None) -> range:
 
 
 def _number_as_shown(cell: Element) -> str | None:
-    """Return a percentage or a code as `as_shown` does. A code's text implies its format."""
-    kind, value = cell.get(f"{_OFFICE}value-type"), cell.get(f"{_OFFICE}value", "")
-    if kind == "percentage":
-        return as_shown(float(value), "0%")
-    if kind != "float":
+    """Return a percentage, or the text of a number that is no amount and is not rounded."""
+    kind = cell.get(f"{_OFFICE}value-type")
+    if kind not in ("float", "percentage"):
         return None
-    text = cell.findtext(f"{_TEXT}p", "")
-    number_format = _FIXED_TEXT.sub(r'"\g<0>"', re.sub(r"\d", "0", text))
-    return text if as_shown(float(value), number_format) == text else None
+    number, text = float(cell.attrib[f"{_OFFICE}value"]), cell.findtext(f"{_TEXT}p", "")
+    if kind == "percentage":
+        return as_shown(number, "0%")
+    is_amount = "," in text or (number >= 1000 and _THOUSANDS.search(text))
+    is_rounded = _significant_digits(text) != _significant_digits(f"{number:.15g}")
+    return None if is_amount or is_rounded else text
+
+
+def _significant_digits(text: str) -> str:
+    return re.sub(r"\D", "", text).strip("0")

@@ -123,6 +123,8 @@ def test_an_odd_row_or_heading_loses_no_cell(tmp_path, text, rows):
         (2.5, "000", "2.5"),
         (1.1, '"v"0.00', "v1.10"),
         (42, "#0000", "0042"),
+        (501, "[Blue]00000_)", "00501"),
+        (7, '"A_[1]"00', "A_[1]07"),
         (123456, "00\\.00\\.00", "12.34.56"),
         (0.07, "0%", "7%"),
         (-0.256, "0%", "-25.6%"),
@@ -180,6 +182,23 @@ def test_other_workbooks_keep_their_codes_and_merged_cells(name):
         ["count", "", "1200", "1200"],
         ["plain", "", "8", "8"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("value", "shown", "text"),
+    [("102", "01.02", "01.02"), ("1.1", "1.100", "1.100"), ("1200", "1.200", "1200")],
+)
+def test_a_point_in_an_ods_file_is_kept_unless_it_parts_thousands(tmp_path, value, shown, text):
+    with (
+        zipfile.ZipFile(WORKBOOKS / "formats.ods") as parts,
+        zipfile.ZipFile(tmp_path / "a.ods", "w") as edited,
+    ):
+        for name in parts.namelist():
+            part = parts.read(name).replace(
+                b'office:value="501"', f'office:value="{value}"'.encode()
+            )
+            edited.writestr(name, part.replace(b">00501<", f">{shown}<".encode()))
+    assert read(tmp_path / "a.ods")[0] == ("zip", text)
 
 
 def test_a_binary_workbook_is_read_only_if_it_can_have_no_code():
