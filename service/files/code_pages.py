@@ -49,13 +49,17 @@ def check_code_page(path: Path, lines: Iterable[str], assumed: str) -> None:
     """Refuse lines that read better in another code page than the assumed one, or else warn."""
     # Lines of plain ASCII read alike in every code page, and would drown the others.
     sample = "".join(islice((line for line in lines if not line.isascii()), _LINES_SAMPLED))
-    reading = f"{ASSUMED[assumed]}, which gives {_accented_words(sample)}"
+    name, words = ASSUMED[assumed], _accented_words(sample)
     # Chardet judges by letters, and has no opinion of signs alone, such as "€€€".
     has_letters = any(map(str.isalpha, sample))
     if has_letters and not _is_plausible(sample.encode(assumed)[:_BYTES_SAMPLED], assumed):
-        raise SetupError(f"{path} is not UTF-8, and does not look like {reading}; save it as UTF-8")
+        raise SetupError(
+            f"{path} is not UTF-8, and its code page is in doubt: {name} gives {words}, "
+            "but another may fit better; save it as UTF-8"
+        )
     warn(
-        f"{path} is not valid UTF-8, and was read as {reading}. If that is wrong, save it as UTF-8."
+        f"{path} is not valid UTF-8, and was read as {name}, which gives {words}. "
+        "If that is wrong, save it as UTF-8."
     )
 
 

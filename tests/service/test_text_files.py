@@ -72,15 +72,13 @@ def test_a_code_page_is_never_assumed_in_silence(read, caplog, content, text, do
 )
 @pytest.mark.parametrize("plain_lines", [1, 30_000])
 def test_a_file_in_another_code_page_is_refused_and_not_garbled(read, text, encoding, plain_lines):
-    message = r"does not look like Windows-1252, which gives .*; save it as UTF-8"
+    message = r"in doubt: Windows-1252 gives .*; save it as UTF-8"
     with pytest.raises(SetupError, match=message):
         read(("plain letters\n" * plain_lines + text).encode(encoding))
 
 
 def test_windows_text_with_the_line_endings_of_an_old_mac_is_refused_and_not_garbled(read):
-    with pytest.raises(
-        SetupError, match="not look like Mac Roman, which gives 'Ítre', 'remboursÈ'"
-    ):
+    with pytest.raises(SetupError, match="in doubt: Mac Roman gives 'Ítre', 'remboursÈ'"):
         read("text\rJe veux être remboursé".encode("cp1252"))
 
 
