@@ -29,6 +29,15 @@ _REFUSALS = (
     r"\b(?:never ?mind|disregard|ignore (?:the|my))\b|^(?:please )?forget (?:about|the|my)\b",
 )
 _REFUSAL = re.compile("|".join(_REFUSALS))
+# A sentence that begins in one of these ways takes back what was asked before it.
+_LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|please)\b[\s,.!]*)"
+_WITHDRAWAL = re.compile(
+    rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|forget (?:it|that)"
+    r"|(?:cancel|scratch) that)(?:[,.!]|$)"
+    rf"|{_LEAD_IN}{{1,4}}(?:stop\W*$|i(?:'ve| have)? changed my mind|i(?:'ll| will) keep it)"
+)
+_BARE_NO = re.compile(rf"{_LEAD_IN}{{0,4}}(?:no|nope)(?:,? thanks?(?: you)?)?\W*")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 # The word that denies a fact. "Can't" and "won't" always complain, so they are left out.
 _DENIAL = re.compile(
     r"(?<!\bca)(?<!\bwo)n['\u2019]t\b|\s(?:not|never|no longer)\b|\bno(?=thing\b|body\b)",
@@ -37,13 +46,33 @@ _DENIAL = re.compile(
 
 
 def refusals(text: str) -> str:
-    """Return the clauses of the text that refuse something, or "" if there are none."""
-    plain = _ASIDE.sub(" ", text.lower().replace("\u2019", "'"))
+    """Return the clauses of the text that refuse something, or "" if there are none.
+
+    A text that goes on to take its request back refuses all of itself.
+    """
+    plain = _ASIDE.sub(" ", _plain(text))
+    _, *later = _SENTENCE_END.split(plain)
+    if later and (any(map(withdraws, later)) or says_no(later[-1])):
+        return plain
     clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
     return ". ".join(filter(_REFUSAL.search, clauses))
+
+
+def withdraws(sentence: str) -> bool:
+    """Tell whether a sentence takes back what came before it, as "Actually, don't" does."""
+    return bool(_WITHDRAWAL.match(_plain(sentence)))
+
+
+def says_no(sentence: str) -> bool:
+    """Tell whether a sentence is a bare "no", which means nothing without what it answers."""
+    return bool(_BARE_NO.fullmatch(_plain(sentence)))
 
 
 def affirmation(text: str) -> str:
     """Return the text without its words of denial, or "" if it has no such words."""
     affirmed, count = _DENIAL.subn(lambda word: "some" if word[0].lower() == "no" else "", text)
     return affirmed if count else ""
+
+
+def _plain(text: str) -> str:
+    return text.strip().lower().replace("\u2019", "'")

@@ -64,14 +64,28 @@ _ASKING = any_of(
     r"^\W*(what(?! an? )|when|where|which|who|why|how)\b",
     r"^\W*(am|are|is|can|could|do|does|did|have|will|would|should) (i|we|you|my|the|there)\b",
 )
-# Besides a question, these show a request: a thing of the user's, a command, or a fault.
+# These are the plain forms of a request: a wish, an action that is often asked for, and a fault.
 _REQUEST = any_of(
-    r"\b(my|our) (?!bad\b|day\b|mind\b|\w+ (will|know)\b)\w",
-    r"^\W*(need|want|tell|show|send|give|find|check|add|remove|set|make|put|stop|book|order|play)\b",
+    r"\b(i|we)('d| would| also| just| now| really)* (need|want|like)\b",
+    r"\b(please|(can|could|would|will|may) (you|i|we)|how (do|can))\b",
+    r"^\W*(need|want|help|tell|show|send|give|find|check|add|remove|set|make|stop|book|order)\b",
+    r"\b(what|when|where|why|how|is|was|has)('s| is| are| was)? (my|our)\b",
     r"\b(cancel|change|delete|update|upgrade|reset|refund|return|exchange|invoice|money back)",
-    r"\b(error|crash|broke|damaged|fail|declined|charge|missing|lost|locked|slow|late\b)",
+    r"\b(error|crash|broke|damaged|cracked|fail|declined|charge|missing|lost|locked|hacked)",
+    r"\b(is|are)( \w+)? (slow|late|down)\b|\bcan('?t|not) \w|\bnot working\b",
     r"(?<!no )(?<!not a )\b(problem|issue)\b|\bwrong \w|\bnever \w+ed\b",
 )
+# Remarks take these forms too: a mention of the user's own things, and a bare command.
+_LIKE_A_REQUEST = any_of(r"\b(my|our) \w", r"^\W*(?!i\b)\w+ (me|an?|the)\b")
+# With these words, a clause is about the answer that was given, or about what will happen next.
+_FOLLOW_UP = any_of(
+    r"'ll\b|\b(will(?! you)|should|going to|meantime|later|if i)\b",
+    r"\b(do (i|we) (need|have) to|did you)\b",
+    r"\b(this|the|my) (chat|ticket|conversation)\b|\b(complaints?|call me|you people)\b",
+    r"\b(it|them|that|these|those)( \w+)?\W*$",
+)
+# The plainer a clause's form, the fewer words it needs for a subject.
+_SUBJECT_IF_REQUEST, _SUBJECT_IF_LIKE_ONE, _SUBJECT_OTHERWISE = 1, 2, 5
 # These words are about the conversation, or how the user feels about it. They may also be part of a
 # request, so a turn of them is read, but is no reason to leave the turn before out.
 _SMALL_TALK = frozenset(
@@ -85,7 +99,7 @@ _SMALL_TALK = frozenset(
     questions quick quite relief reply response ridiculous said say saying seeing seems service set
     some something speak star statement stuff such suppose talking team tell than them these they
     those top totally true truly truth unsure up us useless want wasn we were what whatever which
-    who with without won worried worries wow wrong ya
+    where who why with without won worried worries wow wrong ya
     """.split()  # noqa: SIM905
 )
 # These thank, take leave or ask for a person. The rest of such a clause is about the old matter.
@@ -93,9 +107,9 @@ _REMARK = any_of(
     r"\b(thank|appreciat|grateful|gratitude|obliged|glad|pleasure|enjoyed|helpful|bye|goodbye)",
     r"\b(dank|merci|gracias|grazie|bedankt)",
     r"\b(talk|chat|speak)\w* (to|with) you\W*$|\b(until|till|you) next time\b",
-    r"\b(need|have|got) to (go|run|leave)\W*$",
+    r"\b(need|have|got) to (go|run|leave|get (going|back to \w+))\W*$",
     r"\b(speak|talk|get me|put me)\b.{0,24}\b(manager|supervisor|human|person|agent|someone)\W*$",
-    r"\bescalate (this|it)\b",
+    r"\b(escalate (this|it)|transfer me|put me through)\b",
 )
 
 
@@ -117,13 +131,19 @@ def is_aside(clause: str) -> bool:
     return _is_only(_COURTESY, clause)
 
 
-def is_request(clause: str) -> bool:
-    """Tell whether a clause names a matter that could be routed with no other turn."""
-    if _is_only(_REMARK, clause):
+def is_request(clause: str, *, is_announced: bool = False) -> bool:
+    """Tell whether a clause names a matter that could be routed with no other turn.
+
+    `is_announced` means that the user has said that they are done with the matter before.
+    """
+    if _FOLLOW_UP.search(clause) or _is_only(_REMARK, clause):
         return False
-    subject = _telling_words(clause) - _SMALL_TALK
-    # One word alone may be a closing that the lists lack, such as "Smashing".
-    return len(subject) >= (1 if asks(clause) or _REQUEST.search(clause) else 2)
+    subject = len(_telling_words(clause) - _SMALL_TALK)
+    if _REQUEST.search(clause):
+        return subject >= _SUBJECT_IF_REQUEST
+    if is_announced or asks(clause) or _LIKE_A_REQUEST.search(clause):
+        return subject >= _SUBJECT_IF_LIKE_ONE
+    return subject >= _SUBJECT_OTHERWISE
 
 
 def asks(text: str) -> bool:

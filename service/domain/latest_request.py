@@ -7,6 +7,7 @@ turn before: two matters may send the input to review, but a lost request routes
 
 from collections.abc import Sequence
 
+from policies.negation import says_no, withdraws
 from service.domain.clauses import asks, clauses_of, is_aside, is_request, settles
 from service.domain.conversations import Turn
 from service.domain.patterns import any_of
@@ -18,6 +19,9 @@ _CHANGE_OF_SUBJECT = any_of(
     r"\b(also|actually|instead|by the way|btw|separately|unrelated|one (more|other|last))\b",
     r"\b(another|different|other|new) (thing|question|issue|problem|matter|topic)\b",
 )
+_YES = any_of(r"(yes|yeah|yep)\b")
+# An apology mostly explains a pause, as in "Sorry, my browser crashed".
+_APOLOGY = any_of("sorry")
 _REFERS_BACK = any_of(r"(but )?(it|that|they|still|same|i('ve| have| already)* (tried|did that))\b")
 
 # With these words, the assistant ends a matter or invites a new one.
@@ -26,6 +30,11 @@ _INVITATION = any_of(
     r"\b(how (can|may) (i|we)|what can (i|we))\b",
 )
 _CHECKING = any_of(r"\b(did|does|has) (that|this|it) (work|help|fix|solve)", r"\b(now|resolved)\?")
+# With these words, the assistant asks for leave to act.
+_CONFIRMING = any_of(
+    r"\b(you sure|confirm|go ahead|proceed|(really|still) want)\b",
+    r"\b((shall|should) i|(want|like) me to)\b",
+)
 # With these words, the assistant asks for details.
 _PROMPT = any_of(r"\?", r"\b(please|tell me|let me know|i('ll| will)? need)\b")
 
@@ -40,12 +49,16 @@ def latest_request(turns: Sequence[Turn]) -> str:
     for position in reversed(positions[-_MOST_TURNS:]):
         text = turns[position].text
         preamble, rest = _split_preamble(text)
-        if not rest:
-            continue
-        # Nothing was settled before the first turn, so it is read as a text on its own would be.
-        lines.append(text if position == positions[0] else rest)
-        if position and _starts_matter(preamble, rest, turns[position - 1]):
+        if position == positions[0]:
+            # Nothing was settled before the first turn, so it is read as a text alone would be.
+            lines += [text] if rest else []
+        elif _starts_matter(preamble, rest, turns[position - 1]):
+            lines.append(rest)
             break
+        elif _takes_back(text, turns[position - 1]):
+            lines.append(text)
+        elif rest:
+            lines.append(rest)
     if not lines and positions:
         return turns[positions[-1]].text
     return "\n".join(reversed(lines))
@@ -61,18 +74,30 @@ def _split_preamble(text: str) -> tuple[str, str]:
 
 def _starts_matter(preamble: str, rest: str, before: Turn) -> bool:
     """Tell a turn that surely starts a matter from one that may add to the matter before."""
-    preamble, rest = _beginning(preamble), _beginning(rest)
-    if not any(is_request(clause[0]) for clause in clauses_of(rest)):
+    preamble, rest, reply = _beginning(preamble), _beginning(rest), _reply_in(before)
+    is_invited = bool(_INVITATION.search(reply))
+    changes_subject = bool(_CHANGE_OF_SUBJECT.search(preamble + rest))
+    is_settled = any(settles(clause[0]) for clause in clauses_of(preamble))
+    is_announced = changes_subject or is_settled or (is_invited and bool(_YES.match(preamble)))
+    if not any(is_request(clause[0], is_announced=is_announced) for clause in clauses_of(rest)):
         return False
-    reply = "" if before.is_user else before.text[-_MOST_CHARACTERS:]
-    if _CHANGE_OF_SUBJECT.search(preamble + rest) or _INVITATION.search(reply):
+    if changes_subject or is_invited:
         return True
-    if _REFERS_BACK.match(rest) and not settles(rest):
+    if _APOLOGY.match(preamble) or (_REFERS_BACK.match(rest) and not settles(rest)):
         return False
-    if any(settles(clause[0]) for clause in clauses_of(preamble)):
-        return True
-    is_answered = bool(reply) and (_CHECKING.search(reply) or not _PROMPT.search(reply))
-    return bool(is_answered) or asks(rest)
+    is_answered = bool(reply) and bool(_CHECKING.search(reply) or not _PROMPT.search(reply))
+    return is_settled or is_answered or asks(rest)
+
+
+def _takes_back(text: str, before: Turn) -> bool:
+    """Tell whether a turn withdraws the request, which a model must then be shown."""
+    text = _beginning(text)
+    return withdraws(text) or (says_no(text) and bool(_CONFIRMING.search(_reply_in(before))))
+
+
+def _reply_in(turn: Turn) -> str:
+    """Return the end of the assistant's turn, or "" for a turn of the user's."""
+    return "" if turn.is_user else turn.text[-_MOST_CHARACTERS:]
 
 
 def _beginning(text: str) -> str:

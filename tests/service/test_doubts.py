@@ -21,6 +21,7 @@ from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from tests.rig.engine import deciding
 from tests.rig.files import ROOT, shared, write_config, write_json
+from tests.service.test_latest_request import WITHDRAWALS, chat
 
 TWO_REQUESTS = "Please send me the receipt for June. The app crashes when I open it."
 
@@ -304,3 +305,14 @@ async def test_weights_without_a_detector_still_answer(decide):
     assert await learner.load(questionnaire, replace(model, detector=None).to_bytes())
     expected = {"My order has not arrived": "tracking", TWO_REQUESTS: "ambiguous"}
     assert await outcomes(decide, expected) == expected
+
+
+@pytest.mark.parametrize("withdrawal", [*WITHDRAWALS, "No, stop", "No, I changed my mind"])
+async def test_a_request_that_is_taken_back_reaches_a_person(decide, withdrawal):
+    reply = await decide(chat("Delete my account", "Are you sure?", withdrawal))
+    assert (reply.action, reply.reason) == ("review", "negation")
+
+
+@pytest.mark.parametrize("text", ["I want a refund. I changed my mind.", "Paid? No. Refund me."])
+def test_a_reason_or_a_rhetorical_no_takes_nothing_back(text):
+    assert refusals(text) == ""

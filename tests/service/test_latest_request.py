@@ -35,6 +35,7 @@ def chat(*texts):
         "yes please, as soon as possible",
         "👍",
         "Not at the moment",
+        "No",
         "Vielen Dank!",
     ],
 )
@@ -61,6 +62,14 @@ def test_a_turn_that_names_no_matter_keeps_the_request_before_it(reply, closing)
         "How long will that take?",
         "how do i get a w2",
         "Warranty",
+        "Merry Christmas to you and the team",
+        "Hasta luego",
+        "Will I lose my data?",
+        "Which card will the payment go to?",
+        "Do I need to sign in again?",
+        "Worst app I have ever used",
+        "Fix it or I will cancel my subscription",
+        "Transfer me to technical support",
     ],
 )
 @pytest.mark.parametrize("reply", ["It arrives today.", "It is on its way. Anything else?"])
@@ -86,7 +95,8 @@ def test_a_turn_that_may_be_a_closing_or_a_request_is_read_with_the_one_before(r
         ("Try this link.", "", "Ich möchte mein Geld zurück"),
         (None, "Never mind, found it. ", "My card was declined"),
         (None, "", PARCEL),
-        ("Try this link.", "", "Mattress cost"),
+        ("Try this link.", "That worked. ", "Mattress cost"),
+        ("Done. Anything else?", "Yes, ", "pages take forever"),
         ("Try this link.", "", "Refund"),
         ("Try this link.", "", "when was my car last worked on"),
         ("Try this link.", "", "you can disconnect from my phone now"),
@@ -109,6 +119,20 @@ def test_a_new_request_leaves_the_settled_one_out(reply, preamble, request_text)
 def test_details_are_read_with_their_request(reply, detail):
     conversation = chat(PARCEL, "It arrives today.", LOGIN, reply, detail)
     assert text_of(conversation) == f"{LOGIN}\n{detail}"
+
+
+def test_an_excuse_for_a_pause_is_no_new_request():
+    conversation = chat(PARCEL, "One moment.", "Sorry, my browser crashed")
+    assert text_of(conversation) == f"{PARCEL}\nmy browser crashed"
+
+
+WITHDRAWALS = ["No", "Wait, no", "No don't!", "Never mind. Bye", "Actually don't, I'll keep it"]
+
+
+@pytest.mark.parametrize("withdrawal", WITHDRAWALS)
+def test_a_withdrawal_is_read_whole_with_its_request(withdrawal):
+    conversation = chat("Delete my account", "Are you sure?", withdrawal, "All right.", "Thanks")
+    assert text_of(conversation) == f"Delete my account\n{withdrawal}"
 
 
 def test_a_matter_that_is_only_partly_settled_stays_open():
