@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from policies.negation import affirmation, refusals
+from service.domain.clauses import is_request
 from service.embedded.encoder import Encoder, Window
 
 # A part ends with its sentence or its line, or where a new clause with its own subject starts.
@@ -13,15 +14,18 @@ _PART_END = re.compile(
     r"|\s(?:and|but|also|plus)(?= (?:also|i|we|you|my|our|the|please|can|could|how|where)\b)",
     re.IGNORECASE,
 )
-# A short text may also join two requests with no more than a comma or a conjunction.
-_FRAGMENT_END = re.compile(rf"{_PART_END.pattern}|,\s|\s(?:and|but|also|plus)\s", re.IGNORECASE)
+# A short text may also join two requests with no more than a comma, a sign or a conjunction.
+_FRAGMENT_END = re.compile(
+    rf"{_PART_END.pattern}|,\s|\s(?:and|but|also|plus|then|as well as|[-&+/\u2013\u2014])\s",
+    re.IGNORECASE,
+)
 _LEAST_WORDS_IN_FRAGMENT = 3
 # A line that stops in the middle of a sentence was wrapped by a mail program.
 _WRAPPED = re.compile(r"\n(?<=[^\n]{50}[a-z,]\n)(?=[a-z]|I )")
 _WORD = re.compile(r"[^\W\d_]{3}")
 # In a longer text, only this many parts at each end are encoded separately, which bounds the added
 # time.
-_PARTS_AT_EACH_END = 16
+_PARTS_AT_EACH_END = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,5 +82,6 @@ def _fragments(text: str) -> list[str]:
     return [
         fragment
         for fragment in _parts(text, _FRAGMENT_END)
-        if fragment not in parts and len(fragment.split()) >= _LEAST_WORDS_IN_FRAGMENT
+        if fragment not in parts
+        and (len(fragment.split()) >= _LEAST_WORDS_IN_FRAGMENT or is_request(fragment))
     ]

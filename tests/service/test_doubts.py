@@ -127,6 +127,8 @@ async def test_a_text_with_two_matters_is_ambiguous_and_both_are_named(decide):
         "I forgot my password and my card was declined": {"login", "payment_failed"},
         "I need a refund, the app crashes too": {"refund", "crash"},
         "My card was declined, please delete my account": {"payment_failed", "delete_account"},
+        "Please refund order 12 & close my account": {"refund", "delete_account"},
+        "app crashes / need refund": {"crash", "refund"},
         "I need a refund and a new password": {"refund", "login"},
         "Re: Invoice 2231\n\nI am still waiting for my package.": {"invoice", "tracking"},
         "Our webhook broke in May.\n\nToday I want my account erased.": {
