@@ -155,6 +155,7 @@ def test_a_forward_that_is_written_as_a_quote_is_read(mark):
         ("Still not working.", [NEWEST]),
         ("Still not working.\n\nJo", [NEWEST]),
         ("Hi Maya,\n\nIt still doesn't work. Please help!\n\nJo Park", [NEWEST]),
+        ("See below about order 5521", [NEWEST]),
         ("Still nothing. Refund me.", []),
         ("Still nothing. Refund me.\n\nJo", []),
     ],
@@ -197,4 +198,4 @@ def test_only_the_sentences_at_each_end_of_a_long_text_are_read_alone():
     encoder = Encoder(BackendConfig(kind="local"))
     sentences = [f"This is sentence {number}." for number in range(1000)]
     parts = Message.of(" ".join(sentences), encoder).parts
-    assert parts == [encoder.tokens(text) for text in sentences[:16] + sentences[-16:]]
+    assert parts == [encoder.tokens(text) for text in sentences[:64] + sentences[-64:]]

@@ -20,7 +20,9 @@ from service.embedded.emails.lines import (
 # With these words, a note may hand on the message under it, or may answer that message.
 _HANDING_ON = any_of(r"\b(this|these|it|one|him|her|them)\b")
 # With these words, a note follows up a request that only the earlier messages may state.
-_FOLLOWING_UP = any_of(r"\b(still|same|updates?|news|so long|following up|chasing|reminder)\b")
+_FOLLOWING_UP = any_of(
+    r"\b(still|same|updates?|news|so long|following up|chasing|reminder|below)\b"
+)
 _REPLY_SUBJECT = any_of(r"(re|aw|r|antw) ?:")
 # A customer speaks of their own matter, and an agent of the customer's.
 _OWN_MATTER = any_of(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
