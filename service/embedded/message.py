@@ -10,13 +10,13 @@ from service.embedded.encoder import Encoder, Window
 
 # A part ends with its sentence or its line, or where a new clause with its own subject starts.
 _PART_END = re.compile(
-    r"(?<=[.!?;])\s|(?<=[\u3002\uff01\uff1f])|\n"
+    r"(?<=[.!?;])\s(?:also\b,?)?|(?<=[\u3002\uff01\uff1f])|\n"
     r"|\s(?:and|but|also|plus)(?= (?:also|i|we|you|my|our|the|please|can|could|how|where)\b)",
     re.IGNORECASE,
 )
 # A short text may also join two requests with no more than a comma, a sign or a conjunction.
 _FRAGMENT_END = re.compile(
-    rf"{_PART_END.pattern}|,\s|\s(?:and|but|also|plus|then|as well as|[-&+/\u2013\u2014])\s",
+    rf"{_PART_END.pattern}|,\s|\s(?:and|but|also|plus|then|as well as|[-&+/\u2013\u2014]|\d\))\s",
     re.IGNORECASE,
 )
 _LEAST_WORDS_IN_FRAGMENT = 3
