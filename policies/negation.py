@@ -30,13 +30,16 @@ _REFUSALS = (
 )
 _REFUSAL = re.compile("|".join(_REFUSALS))
 # A sentence that begins in one of these ways takes back what was asked before it.
-_LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|please)\b[\s,.!]*)"
+_LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|hmm|please)\b[\s,.!]*)"
 _WITHDRAWAL = re.compile(
-    rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|forget (?:it|that)"
-    r"|(?:cancel|scratch) that)(?:[,.!]|$)"
-    rf"|{_LEAD_IN}{{1,4}}(?:stop\W*$|i(?:'ve| have)? changed my mind|i(?:'ll| will) keep it)"
+    rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|nvm|forget (?:it|that)"
+    r"|(?:cancel|scratch) that|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
 )
-_BARE_NO = re.compile(rf"{_LEAD_IN}{{0,4}}(?:no|nope)(?:,? thanks?(?: you)?)?\W*")
+# A line that begins in one of these ways turns down a question that the text no longer has.
+_DECLINING = re.compile(
+    rf"{_LEAD_IN}{{0,4}}(?:(?:no|nope|nah|not really|stop)(?: wait| thanks?| thank you)?(?:[,.!]|$)"
+    r"|i(?:'ve| have)? changed my mind)"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 # The word that denies a fact. "Can't" and "won't" always complain, so they are left out.
 _DENIAL = re.compile(
@@ -51,8 +54,8 @@ def refusals(text: str) -> str:
     A text that goes on to take its request back refuses all of itself.
     """
     plain = _ASIDE.sub(" ", _plain(text))
-    _, *later = _SENTENCE_END.split(plain)
-    if later and (any(map(withdraws, later)) or says_no(later[-1])):
+    later_sentences, later_lines = _SENTENCE_END.split(plain)[1:], plain.split("\n")[1:]
+    if any(map(withdraws, later_sentences)) or any(map(declines, later_lines[-1:])):
         return plain
     clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
     return ". ".join(filter(_REFUSAL.search, clauses))
@@ -63,9 +66,9 @@ def withdraws(sentence: str) -> bool:
     return bool(_WITHDRAWAL.match(_plain(sentence)))
 
 
-def says_no(sentence: str) -> bool:
-    """Tell whether a sentence is a bare "no", which means nothing without what it answers."""
-    return bool(_BARE_NO.fullmatch(_plain(sentence)))
+def declines(line: str) -> bool:
+    """Tell whether a line begins by answering no, as "No, I'll stay" does."""
+    return bool(_DECLINING.match(_plain(line)))
 
 
 def affirmation(text: str) -> str:

@@ -70,22 +70,20 @@ _REQUEST = any_of(
     r"\b(please|(can|could|would|will|may) (you|i|we)|how (do|can))\b",
     r"^\W*(need|want|help|tell|show|send|give|find|check|add|remove|set|make|stop|book|order)\b",
     r"\b(what|when|where|why|how|is|was|has)('s| is| are| was)? (my|our)\b",
-    r"\b(cancel|change|delete|update|upgrade|reset|refund|return|exchange|invoice|money back)",
-    r"\b(error|crash|broke|damaged|cracked|fail|declined|charge|missing|lost|locked|hacked)",
+    r"\b(cancel|change|delete|update|upgrade|reset|refund|return|exchange|invoice|money back)\b",
+    r"\b(error|crash|broke|damaged|cracked|fail|declined|charged|missing|lost|locked|hacked)",
+    r"\b(forgot|double charge|(has|have|did)(n't| not) (arrive|come|receive))",
     r"\b(is|are)( \w+)? (slow|late|down)\b|\bcan('?t|not) \w|\bnot working\b",
+    r"\b(my|our)( \w+){1,2} (\w+n't|never|keeps|stopped)\b|\b(forever|would be (nice|great))\b",
     r"(?<!no )(?<!not a )\b(problem|issue)\b|\bwrong \w|\bnever \w+ed\b",
 )
-# Remarks take these forms too: a mention of the user's own things, and a bare command.
-_LIKE_A_REQUEST = any_of(r"\b(my|our) \w", r"^\W*(?!i\b)\w+ (me|an?|the)\b")
 # With these words, a clause is about the answer that was given, or about what will happen next.
 _FOLLOW_UP = any_of(
-    r"'ll\b|\b(will(?! you)|should|going to|meantime|later|if i)\b",
+    r"'ll\b|\b(will(?! you)|should|going to|meantime|later|first|already|if i)\b",
     r"\b(do (i|we) (need|have) to|did you)\b",
     r"\b(this|the|my) (chat|ticket|conversation)\b|\b(complaints?|call me|you people)\b",
     r"\b(it|them|that|these|those)( \w+)?\W*$",
 )
-# The plainer a clause's form, the fewer words it needs for a subject.
-_SUBJECT_IF_REQUEST, _SUBJECT_IF_LIKE_ONE, _SUBJECT_OTHERWISE = 1, 2, 5
 # These words are about the conversation, or how the user feels about it. They may also be part of a
 # request, so a turn of them is read, but is no reason to leave the turn before out.
 _SMALL_TALK = frozenset(
@@ -107,8 +105,8 @@ _REMARK = any_of(
     r"\b(thank|appreciat|grateful|gratitude|obliged|glad|pleasure|enjoyed|helpful|bye|goodbye)",
     r"\b(dank|merci|gracias|grazie|bedankt)",
     r"\b(talk|chat|speak)\w* (to|with) you\W*$|\b(until|till|you) next time\b",
-    r"\b(need|have|got) to (go|run|leave|get (going|back to \w+))\W*$",
-    r"\b(speak|talk|get me|put me)\b.{0,24}\b(manager|supervisor|human|person|agent|someone)\W*$",
+    r"\b(need|have|got) to (run|get going|get back to|(go|leave)\W*$)",
+    r"\b(speak|talk|get me)\b.{0,24}\b(manager|supervisor|human|person|agent|someone)\b(?! about)",
     r"\b(escalate (this|it)|transfer me|put me through)\b",
 )
 
@@ -140,10 +138,9 @@ def is_request(clause: str, *, is_announced: bool = False) -> bool:
         return False
     subject = len(_telling_words(clause) - _SMALL_TALK)
     if _REQUEST.search(clause):
-        return subject >= _SUBJECT_IF_REQUEST
-    if is_announced or asks(clause) or _LIKE_A_REQUEST.search(clause):
-        return subject >= _SUBJECT_IF_LIKE_ONE
-    return subject >= _SUBJECT_OTHERWISE
+        return subject > 0
+    # Any other statement may be a detail of the matter before, as "I paid with my Visa card" is.
+    return subject > 1 and (is_announced or asks(clause))
 
 
 def asks(text: str) -> bool:

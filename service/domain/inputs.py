@@ -18,7 +18,7 @@ def part_read(value: Input, fields: Fields = ()) -> Input:
     """Return the named fields of an input, with each conversation replaced by its latest request.
 
     The fields come in the order of their names, whatever order the caller wrote them in. Reading
-    the result again changes nothing.
+    the result again, with no fields named, changes nothing.
     """
     if isinstance(value, str):
         return value

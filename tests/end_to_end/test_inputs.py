@@ -213,7 +213,8 @@ def test_a_model_trains_once_on_each_text_that_it_reads(start, tmp_path):
         label = [*test_learning.TOPICS][[*tickets.TOPICS].index(tickets.label_of(text))]
         keys.add(text_key(text))
         for plan in ("free", "paid"):
-            record = {"plan": plan, "body": chat("My card was declined", "Fixed.", text)}
+            body = chat("My card was declined", "Try now.", f"That worked. {text}")
+            record = {"plan": plan, "body": body}
             service.label(service.classify(record)["id"], label)
     eventually(lambda: test_learning.has_learned(service))
     with closing(sqlite3.connect(tmp_path / ".branchwise/branchwise.db")) as db:

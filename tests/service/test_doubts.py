@@ -128,6 +128,7 @@ async def test_a_text_with_two_matters_is_ambiguous_and_both_are_named(decide):
         "I need a refund, the app crashes too": {"refund", "crash"},
         "My card was declined, please delete my account": {"payment_failed", "delete_account"},
         "Please refund order 12 & close my account": {"refund", "delete_account"},
+        "Two things: 1) app crashes on launch 2) I need a VAT invoice": {"crash", "invoice"},
         "app crashes / need refund": {"crash", "refund"},
         "I need a refund and a new password": {"refund", "login"},
         "Re: Invoice 2231\n\nI am still waiting for my package.": {"invoice", "tracking"},
@@ -315,6 +316,9 @@ async def test_a_request_that_is_taken_back_reaches_a_person(decide, withdrawal)
     assert (reply.action, reply.reason) == ("review", "negation")
 
 
-@pytest.mark.parametrize("text", ["I want a refund. I changed my mind.", "Paid? No. Refund me."])
+@pytest.mark.parametrize(
+    "text",
+    ["I want a refund. I changed my mind.", "Paid? No. Refund me.", "Refund me.\nUrgent? No"],
+)
 def test_a_reason_or_a_rhetorical_no_takes_nothing_back(text):
     assert refusals(text) == ""

@@ -35,7 +35,6 @@ def chat(*texts):
         "yes please, as soon as possible",
         "👍",
         "Not at the moment",
-        "No",
         "Vielen Dank!",
     ],
 )
@@ -64,6 +63,11 @@ def test_a_turn_that_names_no_matter_keeps_the_request_before_it(reply, closing)
         "Warranty",
         "Merry Christmas to you and the team",
         "Hasta luego",
+        "Ich möchte mein Geld zurück",
+        "you can disconnect from my phone now",
+        "My card ends in 4421",
+        "Can I download my photos first?",
+        "Can I talk to a real person please",
         "Will I lose my data?",
         "Which card will the payment go to?",
         "Do I need to sign in again?",
@@ -92,14 +96,19 @@ def test_a_turn_that_may_be_a_closing_or_a_request_is_read_with_the_one_before(r
         ("Which address do you use?", "", "Can you cancel order 48213?"),
         ("Try this link.", "Thanks, the password reset worked. ", "Now I need the invoice for May"),
         ("Try this link.", "Thanks for the new password ", "but the app keeps crashing"),
-        ("Try this link.", "", "Ich möchte mein Geld zurück"),
+        ("Try this link.", "", "Wo ist mein Paket?"),
+        (
+            "Try this link.",
+            "",
+            "In May a firm that I had never heard of wrote to me. " * 3 + "Odd.",
+        ),
         (None, "Never mind, found it. ", "My card was declined"),
         (None, "", PARCEL),
         ("Try this link.", "That worked. ", "Mattress cost"),
-        ("Done. Anything else?", "Yes, ", "pages take forever"),
+        ("Done. Anything else?", "Yes, ", "the mug is chipped"),
+        ("Done. Anything else?", "", "yeah the mug is chipped"),
         ("Try this link.", "", "Refund"),
         ("Try this link.", "", "when was my car last worked on"),
-        ("Try this link.", "", "you can disconnect from my phone now"),
         ("Try this link.", "", "I want to speak to a manager about my refund"),
     ],
 )
@@ -113,12 +122,21 @@ def test_a_new_request_leaves_the_settled_one_out(reply, preamble, request_text)
         ("Which device are you on?", "An old Android tablet"),
         ("Please describe what you see.", "A blank page with a spinner"),
         ("Try this link.", "That link has expired"),
+        ("Let me check.", "The last error was on Monday"),
+        ("I'm looking into it.", "I have changed my address already"),
         (None, "and the backup codes are lost"),
     ],
 )
 def test_details_are_read_with_their_request(reply, detail):
     conversation = chat(PARCEL, "It arrives today.", LOGIN, reply, detail)
-    assert text_of(conversation) == f"{LOGIN}\n{detail}"
+    assert part_read(conversation) == {"earlier_messages": LOGIN, "latest_message": detail}
+
+
+@pytest.mark.parametrize(
+    "question", ["Have you tried the app?", "Anything else?", "Did that help?"]
+)
+def test_a_no_that_takes_nothing_back_is_skipped(question):
+    assert text_of(chat(LOGIN, question, "No")) == LOGIN
 
 
 def test_an_excuse_for_a_pause_is_no_new_request():
@@ -126,12 +144,23 @@ def test_an_excuse_for_a_pause_is_no_new_request():
     assert text_of(conversation) == f"{PARCEL}\nmy browser crashed"
 
 
-WITHDRAWALS = ["No", "Wait, no", "No don't!", "Never mind. Bye", "Actually don't, I'll keep it"]
+WITHDRAWALS = [
+    "No",
+    "Wait, no",
+    "No don't!",
+    "Never mind. Bye",
+    "Actually don't, I'll keep it",
+    "No wait",
+    "Not really, I'll stay",
+    "I've changed my mind",
+    "nvm",
+]
 
 
 @pytest.mark.parametrize("withdrawal", WITHDRAWALS)
-def test_a_withdrawal_is_read_whole_with_its_request(withdrawal):
-    conversation = chat("Delete my account", "Are you sure?", withdrawal, "All right.", "Thanks")
+@pytest.mark.parametrize("question", ["Are you sure?", "This is final. Continue?", "Is that OK?"])
+def test_a_withdrawal_is_read_whole_with_its_request(question, withdrawal):
+    conversation = chat("Delete my account", question, withdrawal, "All right.", "Thanks")
     assert text_of(conversation) == f"Delete my account\n{withdrawal}"
 
 
