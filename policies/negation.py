@@ -30,14 +30,15 @@ _REFUSALS = (
 )
 _REFUSAL = re.compile("|".join(_REFUSALS))
 # A sentence that begins in one of these ways takes back what was asked before it.
-_LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|hmm|please)\b[\s,.!]*)"
+_LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|hmm|please|in that case)\b[\s,.!]*)"
 _WITHDRAWAL = re.compile(
     rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|nvm|forget (?:it|that)"
-    r"|(?:cancel|scratch) that|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
+    r"|(?:cancel|scratch|ignore) that|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
 )
 # A line that begins in one of these ways turns down a question that the text no longer has.
+_NO = "no|nope|nah|not (?:really|yet|now)|maybe later|stop"
 _DECLINING = re.compile(
-    rf"{_LEAD_IN}{{0,4}}(?:(?:no|nope|nah|not really|stop)(?: wait| thanks?| thank you)?(?:[,.!]|$)"
+    rf"{_LEAD_IN}{{0,4}}(?:(?:{_NO})(?: wait| thanks?| thank you)?(?:[,.!]|$)"
     r"|i(?:'ve| have)? changed my mind)"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")

@@ -48,12 +48,12 @@ class ModelInput:
             value if isinstance(value, str) else msgspec.json.format(encoded, indent=0).decode()
         )
         # None stands for this input itself, which would otherwise outlive its request in a cycle.
-        self._parts: dict[tuple[str, ...], ModelInput | None] = {}
+        self._parts: dict[tuple[tuple[str, ...], bool], ModelInput | None] = {}
 
-    def part(self, fields: Fields) -> "ModelInput":
+    def part(self, fields: Fields, *, with_context: bool = False) -> "ModelInput":
         """Return what a classifier with this `read` is given. Raise if that is nothing."""
-        if (key := tuple(fields)) not in self._parts:
-            read = part_read(self.value, fields)
+        if (key := (tuple(fields), with_context)) not in self._parts:
+            read = part_read(self.value, fields, with_context=with_context)
             is_whole = read is self.value or (not fields and read == self.value)
             if not is_whole and _is_blank(whole_text(read)):
                 raise InvalidRequest(why_unread(self.value, fields))

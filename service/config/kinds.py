@@ -53,6 +53,9 @@ class Capabilities:
     global_model_names: bool = True
     # True if the model reads the options as a list, so that their order can matter.
     reads_order: bool = True
+    # True if the model can tell a conversation's latest request from the messages before it. A
+    # small encoder blends them, so it gets the request alone.
+    reads_context: bool = True
     # True if one question about all the leaves is more accurate than a question for each level.
     prefers_flat: bool = False
     # Whether `pooled` is the default where coherence is measured on every request.
@@ -101,6 +104,7 @@ KINDS: Mapping[str, Capabilities] = {
         default_path=_SYSTEM_ONE_PATH,
         relays=True,
         provider="laya",
+        reads_context=False,
         key_variable="LAYA_API_KEY",
         parallel_inputs=1,
     ),
@@ -171,6 +175,7 @@ KINDS: Mapping[str, Capabilities] = {
         free_questions=False,
         learns=True,
         reads_order=False,
+        reads_context=False,
         model_folder=True,
         parallel_inputs=1,
     ),

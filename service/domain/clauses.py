@@ -106,7 +106,8 @@ _REMARK = any_of(
     r"\b(dank|merci|gracias|grazie|bedankt)",
     r"\b(talk|chat|speak)\w* (to|with) you\W*$|\b(until|till|you) next time\b",
     r"\b(need|have|got) to (run|get going|get back to|(go|leave)\W*$)",
-    r"\b(speak|talk|get me)\b.{0,24}\b(manager|supervisor|human|person|agent|someone)\b(?! about)",
+    r"\b(speak|talk|(get|give) me)\b.{0,24}"
+    r"\b(manager|supervisor|human|person|agent|someone)\b(?! about)",
     r"\b(escalate (this|it)|transfer me|put me through)\b",
 )
 

@@ -1,11 +1,11 @@
 """What a model reads of an input, which may be text, a record or a conversation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from service.domain.conversations import USER_ROLES, is_conversation, spoken_turns
+from service.domain.conversations import USER_ROLES, Turn, is_conversation, spoken_turns
 from service.domain.decisions import Input
-from service.domain.latest_request import latest_request
+from service.domain.latest_request import latest_request, request_in_context
 from service.errors import TooLarge
 
 MAX_NESTING = 32
@@ -14,17 +14,18 @@ MAX_NESTING = 32
 Fields = Sequence[str]
 
 
-def part_read(value: Input, fields: Fields = ()) -> Input:
+def part_read(value: Input, fields: Fields = (), *, with_context: bool = False) -> Input:
     """Return the named fields of an input, with each conversation replaced by its latest request.
 
-    The fields come in the order of their names, whatever order the caller wrote them in. Reading
-    the result again, with no fields named, changes nothing.
+    The fields come in the order of their names, whatever order the caller wrote them in.
+    `with_context` adds what the user asked before that request. Without it, reading the result
+    again changes nothing.
     """
     if isinstance(value, str):
         return value
     if fields and not is_conversation(value):
         value = {name: found for name in fields if (found := field_of(value, name)) is not None}
-    read: Input = _with_requests(value, 1)
+    read: Input = _with_requests(value, request_in_context if with_context else latest_request, 1)
     return read
 
 
@@ -65,18 +66,20 @@ def why_unread(value: Input, fields: Fields) -> str:
     return f"input has no text{where}; of a conversation, only these roles are read: {roles}"
 
 
-def _with_requests(value: object, depth: int) -> Any:
+def _with_requests(value: object, request_of: Callable[[list[Turn]], object], depth: int) -> Any:
     if not isinstance(value, dict | list):
         return value
     _check_depth(depth)
     if is_conversation(value):
-        return latest_request(spoken_turns(value))
+        return request_of(spoken_turns(value))
     if isinstance(value, list):
-        return [_with_requests(item, depth + 1) for item in value]
+        return [_with_requests(item, request_of, depth + 1) for item in value]
     # Anthropic's API puts the system prompt beside the turns.
     skipped = "system" if "system" in value and is_conversation(value.get("messages")) else None
     return {
-        name: _with_requests(item, depth + 1) for name, item in value.items() if name != skipped
+        name: _with_requests(item, request_of, depth + 1)
+        for name, item in value.items()
+        if name != skipped
     }
 
 

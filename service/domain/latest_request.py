@@ -1,11 +1,12 @@
 """Finding the user's latest request in a conversation.
 
-No model takes part, so every backend reads the same text, and that text identifies the input to a
-certificate. Where it is unclear whether a turn starts a new matter, it is read together with the
-turn before: two matters may send the input to review, but a lost request routes it wrongly.
+No model takes part, so the request's text can identify the input to a certificate. Where it is
+unclear whether a turn starts a new matter, it is read together with the turn before: two matters
+may send the input to review, but a lost request routes it wrongly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from policies.negation import declines, withdraws
 from service.domain.clauses import asks, clauses_of, is_aside, is_request, settles
@@ -14,11 +15,13 @@ from service.domain.patterns import any_of
 
 # These bound the time that a conversation takes, whatever its size.
 _MOST_TURNS, _MOST_CHARACTERS = 50, 500
+# Earlier matters are only context, and must not make an input too long for a small model.
+_CONTEXT_CHARACTERS = 1000
 # A turn of this many words tells its own story, whatever its wording.
 _WORDS_OF_A_STORY = 40
 
 _CHANGE_OF_SUBJECT = any_of(
-    r"\b(also|actually|instead|by the way|btw|separately|unrelated|one (more|other|last))\b",
+    r"\b(also|actually|by the way|btw|separately|unrelated|one (more|other|last))\b",
     r"\b(another|different|other|new) (thing|question|issue|problem|matter|topic)\b",
 )
 _YES = any_of(r"(yes|yeah|yep)\b")
@@ -41,38 +44,72 @@ _INQUIRY = any_of(
 _PENDING = any_of(
     r"\b(let me|moment|a (sec|second|minute)|hold on|bear with|looking|checking|investigat)",
     r"\b(sorry|i see|noted|passed|escalated)\b|\b(i|we)('ll| will) (check|look|see|ask)\b",
+    r"\bi can (do|help)\b|^(ok|okay|sure|of course|got it|thanks( for that)?)\W*$",
 )
 # With these words, the assistant asks for details.
 _PROMPT = any_of(r"\?", r"\b(please|tell me|let me know|i('ll| will)? need)\b")
 
 
-def latest_request(turns: Sequence[Turn]) -> str | dict[str, str]:
-    """Return the user's latest request, or else their last words, or "" if they said nothing.
+class _Message(NamedTuple):
+    """One of the user's turns that names a matter, or adds to one."""
 
-    Where several turns are read, fields say which came last, so that a model can tell whether it
-    adds to the others or replaces them.
+    text: str
+    # The text without its opening thanks, and without what it says of a settled matter.
+    gist: str
+    starts_matter: bool
+
+
+def latest_request(turns: Sequence[Turn]) -> str:
+    """Return the user's latest request and the details that they added, a line for each turn.
+
+    If the user asked for nothing, return their last words. If they said nothing, return "".
     """
+    matter = _take_matter(_messages_backwards(turns))
+    return "\n".join(message.gist for message in matter) or _last_words(turns)
+
+
+def request_in_context(turns: Sequence[Turn]) -> str | dict[str, str]:
+    """Return the latest request with what the user asked before it, for a model to weigh.
+
+    Wording can't show whether "Where do I find the codes?" is a new request or a follow-up, but a
+    capable model can tell if it knows which message came last.
+    """
+    messages = _messages_backwards(turns)
+    *earlier, latest = [message.text for message in _take_matter(messages)] or [_last_words(turns)]
+    if context := "\n".join(reversed([message.text for message in messages])):
+        earlier.insert(0, context[-_CONTEXT_CHARACTERS:])
+    return {"earlier_messages": "\n".join(earlier), "latest_message": latest} if earlier else latest
+
+
+def _messages_backwards(turns: Sequence[Turn]) -> Iterator[_Message]:
     positions = [position for position, turn in enumerate(turns) if turn.is_user]
-    lines: list[str] = []
     for position in reversed(positions[-_MOST_TURNS:]):
         text = turns[position].text
         preamble, rest = _split_preamble(text)
         if position == positions[0]:
             # Nothing was settled before the first turn, so it is read as a text alone would be.
-            lines += [text] if rest else []
+            if rest:
+                yield _Message(text, text, starts_matter=True)
         elif _starts_matter(preamble, rest, turns[position - 1]):
-            lines.append(rest)
-            break
+            yield _Message(text, rest, starts_matter=True)
         elif _takes_back(text, turns[position - 1]):
-            lines.append(text)
+            yield _Message(text, text, starts_matter=False)
         elif rest:
-            lines.append(rest)
-    if not lines:
-        return turns[positions[-1]].text if positions else ""
-    latest, *earlier = lines
-    if not earlier:
-        return latest
-    return {"earlier_messages": "\n".join(reversed(earlier)), "latest_message": latest}
+            yield _Message(text, rest, starts_matter=False)
+
+
+def _take_matter(backwards: Iterator[_Message]) -> list[_Message]:
+    """Consume messages up to the start of a matter, and return them as they were said."""
+    matter = []
+    for message in backwards:
+        matter.append(message)
+        if message.starts_matter:
+            break
+    return matter[::-1]
+
+
+def _last_words(turns: Sequence[Turn]) -> str:
+    return next((turn.text for turn in reversed(turns) if turn.is_user), "")
 
 
 def _split_preamble(text: str) -> tuple[str, str]:
@@ -98,8 +135,10 @@ def _starts_matter(preamble: str, rest: str, before: Turn) -> bool:
         return True
     if _APOLOGY.match(preamble) or (_REFERS_BACK.match(rest) and not settles(rest)):
         return False
-    is_open = _PENDING.search(reply) or (_PROMPT.search(reply) and not _CHECKING.search(reply))
-    return is_settled or (bool(reply) and not is_open) or asks(rest)
+    if is_settled or _PENDING.search(reply):
+        return is_settled
+    is_answered = bool(reply) and bool(_CHECKING.search(reply) or not _PROMPT.search(reply))
+    return is_answered or asks(rest)
 
 
 def _takes_back(text: str, before: Turn) -> bool:

@@ -49,9 +49,9 @@ class DecisionContext:
     def policy(self, classifier: str) -> ResolvedPolicy:
         return self.policies[classifier].for_segments(self.segments)
 
-    def part_for(self, fields: Fields) -> ModelInput:
+    def part_for(self, fields: Fields, *, with_context: bool = False) -> ModelInput:
         """Return what a classifier with this `read` is given of the input."""
-        part = self.model_input.part(fields)
+        part = self.model_input.part(fields, with_context=with_context)
         if (unread := len(self.model_input.rendered) - len(part.rendered)) > _MOST_UNREAD:
             raise TooLarge(
                 f"input has {unread:,} characters that the model does not read, and at most "
@@ -74,10 +74,12 @@ class DecisionContext:
         the part of the input that a classifier with these `fields` reads, or else about the whole.
         """
         if key not in self.sessions:
-            whole = self.call_context
+            whole, gateway, part = self.call_context, self.gateways[backend], self.model_input
+            if fields is not None:
+                part = self.part_for(fields, with_context=gateway.config.capabilities.reads_context)
             self.sessions[key] = BackendSession(
-                self.gateways[backend],
-                self.model_input if fields is None else self.part_for(fields),
+                gateway,
+                part,
                 taxonomy_version,
                 presentation,
                 whole if time_share == 1 else whole.with_time_share(time_share),

@@ -42,7 +42,9 @@ CONVERSATION = [
         ({"kind": "openai-decisions"}, deciding_like_openai),
     ],
 )
-async def test_a_remote_backend_is_sent_only_what_decides(upstream, tmp_path, backend, respond):
+async def test_a_remote_backend_is_sent_only_the_named_fields_and_the_users_words(
+    upstream, tmp_path, backend, respond
+):
     upstream.respond = respond
     url = upstream.base_url if "openai" in backend["kind"] else upstream.url
     async with deciding(write_config(tmp_path, url, backend=backend, classifier=READ)) as decide:
@@ -50,7 +52,9 @@ async def test_a_remote_backend_is_sent_only_what_decides(upstream, tmp_path, ba
         labels = [(await decide(value)).label for value in inputs]
     assert labels == ["refund", "refund", "late", "crash"]
     sent = json.dumps(upstream.bodies)
-    assert not [text for text in ("invoice invoice", "You handle", "login fails") if text in sent]
+    assert not [text for text in ("invoice invoice", "You handle", "though it is") if text in sent]
+    is_told_the_rest = backend["kind"] != "laya"
+    assert ("login fails" in sent, "latest_message" in sent) == (is_told_the_rest,) * 2
 
 
 async def test_the_embedded_model_accepts_the_latest_request_and_the_named_fields(tmp_path):
@@ -224,13 +228,18 @@ def test_a_model_trains_once_on_each_text_that_it_reads(start, tmp_path):
 
 
 def test_a_student_learns_from_what_its_teacher_read(serve, upstream):
-    upstream.respond = tickets.teacher(lambda state: tickets.label_of(state["body"]))
+    upstream.respond = tickets.teacher(
+        lambda state: tickets.label_of(state["body"]["latest_message"])
+    )
     classifier = READ | {"student": test_student.STUDENT}
     service = serve("--jobs", tree=tickets.TREE, classifier=classifier, policy={"rule": "flat"})
 
     def send(count):
         records = [
-            {"note": "I want a refund", "body": chat("I cannot log in", "Fixed.", text)}
+            {
+                "note": "I want a refund",
+                "body": chat("I cannot log in", "Fixed.", f"I'm in. {text}"),
+            }
             for text in tickets.tickets(count)
         ]
         return service.classify_all([{"input": record} for record in records])

@@ -124,12 +124,13 @@ def test_a_new_request_leaves_the_settled_one_out(reply, preamble, request_text)
         ("Try this link.", "That link has expired"),
         ("Let me check.", "The last error was on Monday"),
         ("I'm looking into it.", "I have changed my address already"),
+        ("I can do that.", "Can you send a code by text instead?"),
         (None, "and the backup codes are lost"),
     ],
 )
 def test_details_are_read_with_their_request(reply, detail):
     conversation = chat(PARCEL, "It arrives today.", LOGIN, reply, detail)
-    assert part_read(conversation) == {"earlier_messages": LOGIN, "latest_message": detail}
+    assert text_of(conversation) == f"{LOGIN}\n{detail}"
 
 
 @pytest.mark.parametrize(
@@ -137,6 +138,28 @@ def test_details_are_read_with_their_request(reply, detail):
 )
 def test_a_no_that_takes_nothing_back_is_skipped(question):
     assert text_of(chat(LOGIN, question, "No")) == LOGIN
+
+
+def test_in_context_no_earlier_request_is_left_out():
+    conversation = chat(
+        "Hi", "Hello!", LOGIN, "Sent.", f"I'm in. {PARCEL}", "Which order?", "48213"
+    )
+    read = part_read({"chat": conversation}, with_context=True)
+    assert read == {"chat": {"earlier_messages": LOGIN, "latest_message": f"I'm in. {PARCEL}"}}
+
+
+@pytest.mark.parametrize("texts", [[PARCEL], ["thanks"], [PARCEL, "Which order?", "48213"]])
+def test_a_lone_request_has_no_context(texts):
+    assert part_read(chat(*texts), with_context=True) == texts[0]
+
+
+def test_only_the_matters_before_the_latest_are_cut_short():
+    settled, request = "I forgot it. " * 200 + LOGIN, f"{PARCEL} " * 200 + "Help."
+    conversation = chat(settled, "Sent.", request, "Which colour?", "A red lamp")
+    assert part_read(conversation, with_context=True) == {
+        "earlier_messages": f"{settled[-1000:]}\n{request}",
+        "latest_message": "A red lamp",
+    }
 
 
 def test_an_excuse_for_a_pause_is_no_new_request():
@@ -154,6 +177,8 @@ WITHDRAWALS = [
     "Not really, I'll stay",
     "I've changed my mind",
     "nvm",
+    "Not yet",
+    "Hmm, in that case leave it as it is",
 ]
 
 
@@ -214,5 +239,5 @@ def test_fields_come_in_the_order_of_read_and_may_be_nested():
 def test_a_huge_conversation_takes_little_time(piece):
     conversation = chat(*[piece * 5000 + "x"] * 201)
     started = time.process_time()
-    text_of(conversation)
+    part_read(conversation, with_context=True)
     assert time.process_time() - started < 0.5

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from service.domain.conversations import is_conversation, is_users, part_text
 from service.domain.decisions import Input
-from service.domain.inputs import part_read, text_of
+from service.domain.inputs import part_read
 from service.store.decisions import as_text
 
 
@@ -37,7 +37,7 @@ def passages(value: object) -> Iterator[Passage]:
 
 def gist(value: Input) -> str:
     """Return the text that stands for an input in a list: of a conversation, the latest request."""
-    return as_text((text_of(value) if is_conversation(value) else part_read(value)) or value)
+    return as_text(part_read(value) or value)
 
 
 def _has_conversation(value: object) -> bool:
