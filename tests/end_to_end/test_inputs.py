@@ -229,7 +229,7 @@ def test_a_model_trains_once_on_each_text_that_it_reads(start, tmp_path):
 
 def test_a_student_learns_from_what_its_teacher_read(serve, upstream):
     upstream.respond = tickets.teacher(
-        lambda state: tickets.label_of(state["body"]["latest_message"])
+        lambda state: tickets.label_of(state["body"]["latest_message"].removeprefix("I'm in. "))
     )
     classifier = READ | {"student": test_student.STUDENT}
     service = serve("--jobs", tree=tickets.TREE, classifier=classifier, policy={"rule": "flat"})
