@@ -43,7 +43,7 @@ class Recorder:
         """
         if not self._resilient_store.healthy:
             return False, []
-        key, first, queued, text = None, None, None, prediction.text_read
+        key, first, queued, text = None, None, None, prediction.text_to_review
         if prediction.action == "review":
             key = FirstCopies.key_of(decision, "unsure", text)
             first = await self._first_copies.find(key)

@@ -21,17 +21,19 @@ def part_read(value: Input, fields: Fields = (), *, with_context: bool = False) 
     `with_context` adds what the user asked before that request. Without it, reading the result
     again changes nothing.
     """
-    if isinstance(value, str):
-        return value
-    if fields and not is_conversation(value):
-        value = {name: found for name in fields if (found := field_of(value, name)) is not None}
-    read: Input = _with_requests(value, request_in_context if with_context else latest_request, 1)
+    request_of = request_in_context if with_context else latest_request
+    read: Input = _replace_conversations(_named_fields(value, fields), request_of, 1)
     return read
 
 
 def text_of(value: Input, fields: Fields = ()) -> str:
     """Return the text that a model reads of an input, without the field names of an object."""
     return whole_text(part_read(value, fields))
+
+
+def text_with_turns(value: Input, fields: Fields = ()) -> str:
+    """Return the text of the named fields, with every spoken turn of each conversation."""
+    return whole_text(_replace_conversations(_named_fields(value, fields), _transcript, 1))
 
 
 def whole_text(value: Input) -> str:
@@ -66,18 +68,30 @@ def why_unread(value: Input, fields: Fields) -> str:
     return f"input has no text{where}; of a conversation, only these roles are read: {roles}"
 
 
-def _with_requests(value: object, request_of: Callable[[list[Turn]], object], depth: int) -> Any:
+def _named_fields(value: Input, fields: Fields) -> Input:
+    if not fields or isinstance(value, str) or is_conversation(value):
+        return value
+    return {name: found for name in fields if (found := field_of(value, name)) is not None}
+
+
+def _transcript(turns: list[Turn]) -> str:
+    return "\n".join(turn.text for turn in turns)
+
+
+def _replace_conversations(
+    value: object, replacement: Callable[[list[Turn]], object], depth: int
+) -> Any:
     if not isinstance(value, dict | list):
         return value
     _check_depth(depth)
     if is_conversation(value):
-        return request_of(spoken_turns(value))
+        return replacement(spoken_turns(value))
     if isinstance(value, list):
-        return [_with_requests(item, request_of, depth + 1) for item in value]
+        return [_replace_conversations(item, replacement, depth + 1) for item in value]
     # Anthropic's API puts the system prompt beside the turns.
     skipped = "system" if "system" in value and is_conversation(value.get("messages")) else None
     return {
-        name: _with_requests(item, request_of, depth + 1)
+        name: _replace_conversations(item, replacement, depth + 1)
         for name, item in value.items()
         if name != skipped
     }

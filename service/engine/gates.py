@@ -75,6 +75,9 @@ class Gates(Predictor):
     def text_read(self, value: Input) -> str:
         return whole_text(value) if self._reads_all else super().text_read(value)
 
+    def text_to_review(self, value: Input) -> str:
+        return whole_text(value) if self._reads_all else super().text_to_review(value)
+
     @property
     def costs(self) -> PipelineCosts:
         return PipelineCosts(sum(gate.most_questions for gate in self._gates))

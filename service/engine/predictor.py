@@ -21,7 +21,7 @@ from policies.rules import Rule, RuleResult
 from policies.taxonomy import Node, Taxonomy
 from policies.variant import Variant
 from service.domain.decisions import Action, Input, Reason, StudentNote
-from service.domain.inputs import Fields, text_of
+from service.domain.inputs import Fields, text_of, text_with_turns
 from service.domain.versions import Versions
 from service.engine.classifier_setup import ClassifierSetup
 from service.engine.context import DecisionContext
@@ -80,6 +80,10 @@ class Prediction:
     @property
     def text_read(self) -> str:
         return self.predictor.text_read(self.context.model_input.value)
+
+    @property
+    def text_to_review(self) -> str:
+        return self.predictor.text_to_review(self.context.model_input.value)
 
     @property
     def label(self) -> str | None:
@@ -279,9 +283,16 @@ class Predictor(ABC):
         return [*dict.fromkeys(classifier.config.read for classifier in self.classifiers)]
 
     def text_read(self, value: Input) -> str:
-        """Return all that the predictor reads of an input. Inputs that agree in it are repeats."""
+        """Return all that the predictor reads of an input. Inputs that agree in it count once."""
         texts = dict.fromkeys(text_of(value, fields) for fields in self.readings)
         return "\n".join(filter(None, texts))
+
+    def text_to_review(self, value: Input) -> str:
+        """Return all that a reviewer's label may rest on. Inputs that agree in it share a label.
+
+        The turns before a conversation's latest request can change what that request means.
+        """
+        return "\n".join(text_with_turns(value, fields) for fields in self.readings)
 
     def keys_of(self, value: Input) -> set[str]:
         """Return the `text_key` of what each classifier reads, to look for in `seen_keys`."""

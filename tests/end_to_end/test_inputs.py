@@ -110,6 +110,30 @@ def test_records_that_differ_only_in_unread_fields_are_reviewed_once(serve):
     assert service.get(f"/decisions/{second['id']}")["feedback"]["label"] == "damaged"
 
 
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [
+        (
+            ("I want a refund", "Done.", "Can you email me a confirmation?"),
+            ("My parcel is late", "Done.", "Can you email me a confirmation?"),
+        ),
+        (
+            ("My parcel is late", "Shall I refund it?", "Yes please"),
+            ("My parcel is late", "Shall I chase it?", "Yes please"),
+        ),
+    ],
+)
+def test_a_conversations_label_goes_only_to_those_with_the_same_turns(serve, first, other):
+    service = serve(classifier=READ, policy={"min_probability": 1}, review={"spot_checks": 0})
+    system = {"role": "system", "content": "Today is Monday."}
+    bodies = [chat(*first), [system, *chat(*first)], chat(*other)]
+    labelled, copy, different = (service.classify({"body": body})["id"] for body in bodies)
+    service.label(labelled, "refund")
+    assert service.get(f"/decisions/{copy}")["feedback"]["label"] == "refund"
+    assert service.get(f"/decisions/{different}")["feedback"] is None
+    assert service.http.post("/review/next", json={"by": "a"}).json()["item"]["id"] == different
+
+
 async def test_always_matches_only_what_is_read(upstream, tmp_path):
     always = [{"matching": "invoice", "label": "invoice"}]
     config = write_config(tmp_path, upstream.url, classifier=READ, policy={"always": always})
