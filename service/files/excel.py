@@ -1,4 +1,4 @@
-"""The formatting of a sheet in one of Excel's files. Calamine reads no number formats."""
+"""What calamine leaves out of a sheet in one of Excel's files: number formats and formulas."""
 
 import io
 import re
@@ -6,11 +6,13 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineSheet
 
 from service.files.number_formats import Formatting, Position, as_shown
 
+_XLSX_SUFFIXES = (".xlsx", ".xlsm")
 # An .xlsx file's styles match this if they use `0.00`, a percentage or a custom format with a zero.
 _TELLING_FORMAT = re.compile(rb'numFmtId="(?:2|9|10)"|formatCode="[^"]*0')
 # An .xlsb file's styles match this if a cell format (record 47, of 16 bytes) has any number format
@@ -30,23 +32,48 @@ def read_formatting(path: Path, sheet: CalamineSheet) -> Formatting:
         for position, number, number_format in numbers
         if (text := as_shown(number, number_format))
     }
-    return Formatting(shown, sheet.merged_cell_ranges)
+    return Formatting(shown, sheet.merged_cell_ranges, [*_uncalculated(path, sheet)])
+
+
+def _uncalculated(path: Path, sheet: CalamineSheet) -> Iterator[Position]:
+    """Yield each formula that a program has left for a spreadsheet to run, with no value or a 0."""
+    if path.suffix.lower() not in _XLSX_SUFFIXES or not _awaits_calculation(path):
+        return
+    values = sheet.to_python(skip_empty_area=False)
+    for (row, column), cell in _xlsx_cells(path, sheet.name, data_only=False):
+        has_value = row < len(values) and column < len(values[row]) and values[row][column]
+        if cell.data_type == "f" and not has_value:
+            yield row, column
+
+
+def _awaits_calculation(path: Path) -> bool:
+    """Tell whether a formula has no value at all, or the workbook asks for all to be run."""
+    asks = b'fullCalcOnLoad="1"' in _part(path, "workbook")
+    formula = b"</f>" if asks else b"</f></c>"
+    with zipfile.ZipFile(path) as archive:
+        sheets = (name for name in archive.namelist() if Path(name).parent.name == "worksheets")
+        return any(formula in archive.read(name) for name in sheets)
 
 
 def _xlsx_numbers(path: Path, sheet: str) -> _Numbers:
-    # Openpyxl is slow, so it reads only a workbook whose formats may matter.
-    if not _TELLING_FORMAT.search(_styles(path)):
-        return
+    if _TELLING_FORMAT.search(_part(path, "styles")):
+        for position, cell in _xlsx_cells(path, sheet, data_only=True):
+            if type(cell.value) in (int, float):
+                yield position, cell.value, cell.number_format
+
+
+def _xlsx_cells(path: Path, sheet: str, *, data_only: bool) -> Iterator[tuple[Position, Any]]:
+    """Yield the filled cells. Openpyxl is slow, so callers first check that they may matter."""
     import openpyxl  # imported lazily: it would slow the start of every command
 
     # Openpyxl warns of features that it would lose on saving.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        cells = openpyxl.load_workbook(file, read_only=True, data_only=True)[sheet]
+        cells = openpyxl.load_workbook(file, read_only=True, data_only=data_only)[sheet]
         cells.reset_dimensions()  # Some programs write a wrong size.
         for row in cells.iter_rows():
             for cell in row:
-                if type(cell.value) in (int, float):
-                    yield (cell.row - 1, cell.column - 1), cell.value, cell.number_format
+                if cell.value is not None:
+                    yield (cell.row - 1, cell.column - 1), cell
 
 
 def _xls_numbers(path: Path, sheet: str) -> _Numbers:
@@ -63,20 +90,19 @@ def _xls_numbers(path: Path, sheet: str) -> _Numbers:
 
 def _xlsb_numbers(path: Path, _sheet: str) -> _Numbers:
     # No maintained library says which cell of an .xlsb file has which format.
-    if _TELLING_BINARY_FORMAT.search(_styles(path)):
+    if _TELLING_BINARY_FORMAT.search(_part(path, "styles")):
         raise ValueError("an .xlsb file may have only plain ones")
     return iter(())
 
 
-def _styles(path: Path) -> bytes:
+def _part(path: Path, stem: str) -> bytes:
     with zipfile.ZipFile(path) as archive:
-        names = (name for name in archive.namelist() if Path(name).stem == "styles")
+        names = (name for name in archive.namelist() if Path(name).stem == stem)
         return b"".join(map(archive.read, names))
 
 
 _READERS: dict[str, Callable[[Path, str], _Numbers]] = {
-    ".xlsx": _xlsx_numbers,
-    ".xlsm": _xlsx_numbers,
+    **dict.fromkeys(_XLSX_SUFFIXES, _xlsx_numbers),
     ".xlsb": _xlsb_numbers,
     ".xls": _xls_numbers,
 }

@@ -21,6 +21,8 @@ class Formatting:
     shown: dict[Position, str] = field(default_factory=dict)
     # The first and the last position of each merged cell.
     merges: list[tuple[Position, Position]] = field(default_factory=list)
+    # The formulas whose values were never saved, and which so read as empty cells or as 0.
+    uncalculated: list[Position] = field(default_factory=list)
 
 
 def as_shown(number: float, number_format: str) -> str | None:

@@ -221,6 +221,7 @@ def _sheet_layout(path: Path, sheet: CalamineSheet) -> _Layout:
     formatting = cache(partial(workbooks.read_formatting, path, sheet))
 
     def records_after(header_line: int) -> Records:
+        workbooks.check_calculated(path, formatting(), header_line)
         rows = islice(workbooks.rows_of(sheet, formatting()), header_line, None)
         return ((line, cells, None) for line, cells in rows)
 

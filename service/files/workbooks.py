@@ -58,6 +58,16 @@ def read_formatting(path: Path, sheet: CalamineSheet) -> Formatting:
         ) from None
 
 
+def check_calculated(path: Path, formatting: Formatting, header_line: int) -> None:
+    """Raise if a formula under the header has no saved value."""
+    for row, column in formatting.uncalculated:
+        if row >= header_line:
+            raise SetupError(
+                f"{path}, line {row + 1}: the formula in column {column + 1} has no saved value, "
+                "as when a program wrote the file; recalculate it in a spreadsheet, and save it"
+            )
+
+
 def rows_of(sheet: CalamineSheet, formatting: Formatting) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's cells, with the row number that the spreadsheet shows.
 

@@ -19,6 +19,17 @@ WORKBOOKS = Path(__file__).parent / "workbooks"
 ROWS = [("Ça ne démarre pas, “encore”", "crash"), ("5 € de trop", "refund")]
 
 
+def edit_workbook(source, path, replacements):
+    """Copy a workbook, with these bytes replaced in each of its parts."""
+    with zipfile.ZipFile(source) as parts, zipfile.ZipFile(path, "w") as edited:
+        for name in parts.namelist():
+            part = parts.read(name)
+            for old, new in replacements.items():
+                part = part.replace(old.encode(), new.encode())
+            edited.writestr(name, part)
+    return path
+
+
 def read(path, **columns):
     rows = read_examples(path, labelled=True, columns=Columns(**columns))
     return [(row.input, row.label) for row in rows]
@@ -189,16 +200,9 @@ def test_other_workbooks_keep_their_codes_and_merged_cells(name):
     [("102", "01.02", "01.02"), ("1.1", "1.100", "1.100"), ("1200", "1.200", "1200")],
 )
 def test_a_point_in_an_ods_file_is_kept_unless_it_parts_thousands(tmp_path, value, shown, text):
-    with (
-        zipfile.ZipFile(WORKBOOKS / "formats.ods") as parts,
-        zipfile.ZipFile(tmp_path / "a.ods", "w") as edited,
-    ):
-        for name in parts.namelist():
-            part = parts.read(name).replace(
-                b'office:value="501"', f'office:value="{value}"'.encode()
-            )
-            edited.writestr(name, part.replace(b">00501<", f">{shown}<".encode()))
-    assert read(tmp_path / "a.ods")[0] == ("zip", text)
+    edits = {'office:value="501"': f'office:value="{value}"', ">00501<": f">{shown}<"}
+    path = edit_workbook(WORKBOOKS / "formats.ods", tmp_path / "a.ods", edits)
+    assert read(path)[0] == ("zip", text)
 
 
 def test_a_binary_workbook_is_read_only_if_it_can_have_no_code():
@@ -209,13 +213,34 @@ def test_a_binary_workbook_is_read_only_if_it_can_have_no_code():
 
 def test_a_workbook_whose_formats_are_damaged_is_refused(tmp_path):
     sound = write_workbook(tmp_path / "a.xlsx", Tickets=[["text", "label"], ["a", 501]])
-    with zipfile.ZipFile(sound) as parts, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as damaged:
-        for name in parts.namelist():
-            damaged.writestr(
-                name, parts.read(name).replace(b'numFmtId="0"', b'numFmtId="2" odd="1"')
-            )
+    damaged = edit_workbook(sound, tmp_path / "b.xlsx", {'numFmtId="0"': 'numFmtId="2" odd="1"'})
     with pytest.raises(SetupError, match="number formats can't be read"):
-        read(tmp_path / "b.xlsx")
+        read(damaged)
+
+
+def write_formula(folder, saved, *, asks_to_calculate):
+    """Write a workbook with `saved` as the XML of its second label's value."""
+    table = [["=TODAY()"], ["text", "label"], ["a", "x"], ["b", "=B3-B3"]]
+    written = write_workbook(folder / "a.xlsx", Tickets=table, Totals=[["=1+1"]])
+    edits = {"B3-B3</f><v />": f"B3-B3</f>{saved}"}
+    if not asks_to_calculate:
+        edits['fullCalcOnLoad="1"'] = ""
+    return edit_workbook(written, folder / "b.xlsx", edits)
+
+
+@pytest.mark.parametrize(
+    ("saved", "asks_to_calculate"), [("<v />", True), ("<v>0</v>", True), ("", False)]
+)
+def test_a_formula_that_was_never_calculated_is_refused(tmp_path, saved, asks_to_calculate):
+    path = write_formula(tmp_path, saved, asks_to_calculate=asks_to_calculate)
+    with pytest.raises(SetupError, match="line 4: the formula in column 2 has no saved value"):
+        read(path)
+
+
+@pytest.mark.parametrize(("value", "asks_to_calculate"), [("7", True), ("0", False)])
+def test_a_formula_reads_as_its_saved_value(tmp_path, value, asks_to_calculate):
+    path = write_formula(tmp_path, f"<v>{value}</v>", asks_to_calculate=asks_to_calculate)
+    assert read(path) == [("a", "x"), ("b", value)]
 
 
 def test_two_sheets_that_fit_need_a_choice(tmp_path):
