@@ -22,18 +22,20 @@ def part_read(value: Input, fields: Fields = (), *, with_context: bool = False) 
     again changes nothing.
     """
     request_of = request_in_context if with_context else latest_request
-    read: Input = _replace_conversations(_named_fields(value, fields), request_of, 1)
+    read: Input = _replace_conversations(named_fields(value, fields), request_of, 1)
     return read
+
+
+def named_fields(value: Input, fields: Fields) -> Input:
+    """Return the named fields of a record. Any other input comes back whole."""
+    if not fields or isinstance(value, str) or is_conversation(value):
+        return value
+    return {name: found for name in fields if (found := field_of(value, name)) is not None}
 
 
 def text_of(value: Input, fields: Fields = ()) -> str:
     """Return the text that a model reads of an input, without the field names of an object."""
     return whole_text(part_read(value, fields))
-
-
-def text_with_turns(value: Input, fields: Fields = ()) -> str:
-    """Return the text of the named fields, with every spoken turn of each conversation."""
-    return whole_text(_replace_conversations(_named_fields(value, fields), _transcript, 1))
 
 
 def whole_text(value: Input) -> str:
@@ -66,16 +68,6 @@ def why_unread(value: Input, fields: Fields) -> str:
     )
     roles = ", ".join(f'"{role}"' for role in USER_ROLES)
     return f"input has no text{where}; of a conversation, only these roles are read: {roles}"
-
-
-def _named_fields(value: Input, fields: Fields) -> Input:
-    if not fields or isinstance(value, str) or is_conversation(value):
-        return value
-    return {name: found for name in fields if (found := field_of(value, name)) is not None}
-
-
-def _transcript(turns: list[Turn]) -> str:
-    return "\n".join(turn.text for turn in turns)
 
 
 def _replace_conversations(

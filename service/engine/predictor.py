@@ -21,7 +21,7 @@ from policies.rules import Rule, RuleResult
 from policies.taxonomy import Node, Taxonomy
 from policies.variant import Variant
 from service.domain.decisions import Action, Input, Reason, StudentNote
-from service.domain.inputs import Fields, text_of, text_with_turns
+from service.domain.inputs import Fields, named_fields, text_of, whole_text
 from service.domain.versions import Versions
 from service.engine.classifier_setup import ClassifierSetup
 from service.engine.context import DecisionContext
@@ -290,9 +290,9 @@ class Predictor(ABC):
     def text_to_review(self, value: Input) -> str:
         """Return all that a reviewer's label may rest on. Inputs that agree in it share a label.
 
-        The turns before a conversation's latest request can change what that request means.
+        Any turn of a conversation, even an image or a tool's result, can change what it means.
         """
-        return "\n".join(text_with_turns(value, fields) for fields in self.readings)
+        return "\n".join(whole_text(named_fields(value, fields)) for fields in self.readings)
 
     def keys_of(self, value: Input) -> set[str]:
         """Return the `text_key` of what each classifier reads, to look for in `seen_keys`."""

@@ -110,24 +110,24 @@ def test_records_that_differ_only_in_unread_fields_are_reviewed_once(serve):
     assert service.get(f"/decisions/{second['id']}")["feedback"]["label"] == "damaged"
 
 
+def showing(image):
+    parts = [{"type": "text", "text": "What now?"}, {"type": "image_url", "image_url": image}]
+    return chat(parts)
+
+
 @pytest.mark.parametrize(
-    ("first", "other"),
+    ("conversation", "first", "other"),
     [
-        (
-            ("I want a refund", "Done.", "Can you email me a confirmation?"),
-            ("My parcel is late", "Done.", "Can you email me a confirmation?"),
-        ),
-        (
-            ("My parcel is late", "Shall I refund it?", "Yes please"),
-            ("My parcel is late", "Shall I chase it?", "Yes please"),
-        ),
+        (lambda text: chat(text, "Done.", "Can you email me a confirmation?"), "Refund", "Login"),
+        (lambda text: chat("It is late", text, "Thanks"), "I refunded it.", "I chased it."),
+        (lambda text: [{"role": "tool", "content": text}, *chat("Why?")], "Declined", "Lost"),
+        (showing, "vase.png", "card.png"),
     ],
 )
-def test_a_conversations_label_goes_only_to_those_with_the_same_turns(serve, first, other):
+def test_a_conversations_label_goes_only_to_its_true_copies(serve, conversation, first, other):
     service = serve(classifier=READ, policy={"min_probability": 1}, review={"spot_checks": 0})
-    system = {"role": "system", "content": "Today is Monday."}
-    bodies = [chat(*first), [system, *chat(*first)], chat(*other)]
-    labelled, copy, different = (service.classify({"body": body})["id"] for body in bodies)
+    replies = [service.classify({"body": conversation(text)}) for text in (first, first, other)]
+    labelled, copy, different = (reply["id"] for reply in replies)
     service.label(labelled, "refund")
     assert service.get(f"/decisions/{copy}")["feedback"]["label"] == "refund"
     assert service.get(f"/decisions/{different}")["feedback"] is None
