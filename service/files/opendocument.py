@@ -1,4 +1,4 @@
-"""What calamine leaves out of an .ods sheet: how its numbers are shown, and its merged cells."""
+"""What calamine leaves out of an .ods sheet: its numbers' text, its merges and its formulas."""
 
 import re
 import zipfile
@@ -25,6 +25,8 @@ def read_formatting(path: Path, sheet: str) -> Formatting:
             columns = _following(columns, cell.get(f"{_TABLE}number-columns-repeated"))
             if shown := _number_as_shown(cell):
                 formatting.shown.update(dict.fromkeys(product(rows, columns), shown))
+            if _is_uncalculated(cell):
+                formatting.uncalculated.append((rows.start, columns.start))
             if height := cell.get(f"{_TABLE}number-rows-spanned"):
                 last_row = rows.start + int(height) - 1
                 formatting.merges.append(((rows.start, columns.start), (last_row, columns.start)))
@@ -47,6 +49,12 @@ def _rows(path: Path, sheet: str) -> Iterator[tuple[range, Element]]:
 
 def _following(before: range, repeats: str | None) -> range:
     return range(before.stop, before.stop + int(repeats or 1))
+
+
+def _is_uncalculated(cell: Element) -> bool:
+    """Tell a formula with no saved result. Even an empty result has a paragraph or a value."""
+    has_result = len(cell) or any(name.endswith("value") for name in cell.attrib)
+    return f"{_TABLE}formula" in cell.attrib and not has_result
 
 
 def _number_as_shown(cell: Element) -> str | None:

@@ -243,6 +243,18 @@ def test_a_formula_reads_as_its_saved_value(tmp_path, value, asks_to_calculate):
     assert read(path) == [("a", "x"), ("b", value)]
 
 
+def test_an_opendocument_formula_needs_a_saved_value_too(tmp_path):
+    formula = '<table:table-cell table:formula="of:=[.B5]"'
+    cell = '<table:table-cell office:value-type="string" calcext:value-type="string">'
+    cell += "<text:p>section</text:p>"
+    source = WORKBOOKS / "formats.ods"
+    unsaved = edit_workbook(source, tmp_path / "a.ods", {cell: f"{formula}>"})
+    with pytest.raises(SetupError, match="line 6: the formula in column 2 has no saved value"):
+        read(unsaved)
+    saved = {cell: cell.replace("<table:table-cell", formula)}
+    assert read(edit_workbook(source, tmp_path / "b.ods", saved)) == read(source)
+
+
 def test_two_sheets_that_fit_need_a_choice(tmp_path):
     header = ["text", "label"]
     path = write_workbook(tmp_path / "a.xlsx", May=[header, ROWS[0]], June=[header, ROWS[1]])
