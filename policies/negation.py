@@ -35,11 +35,11 @@ _WITHDRAWAL = re.compile(
     rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|nvm|forget (?:it|that)"
     r"|(?:cancel|scratch|ignore) that|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
 )
-# A line that begins in one of these ways turns down a question that the text no longer has.
-_NO = "no|nope|nah|not (?:really|yet|now)|maybe later|stop"
+# A turn that begins in one of these ways says no, or calls a halt.
+_NO = "no|nope|nah|not (?:really|yet|now)|maybe later|stop|wait|(?:hold|hang) on"
 _DECLINING = re.compile(
     rf"{_LEAD_IN}{{0,4}}(?:(?:{_NO})(?: wait| thanks?| thank you)?(?:[,.!]|$)"
-    r"|i(?:'ve| have)? changed my mind)"
+    r"|i(?:'ve| have)? changed my mind|(?:(?:sorry|oops)\W+)?wrong (?:chat|window|person))"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 # The word that denies a fact. "Can't" and "won't" always complain, so they are left out.
@@ -55,8 +55,7 @@ def refusals(text: str) -> str:
     A text that goes on to take its request back refuses all of itself.
     """
     plain = _ASIDE.sub(" ", _plain(text))
-    later_sentences, later_lines = _SENTENCE_END.split(plain)[1:], plain.split("\n")[1:]
-    if any(map(withdraws, later_sentences)) or any(map(declines, later_lines[-1:])):
+    if any(map(withdraws, _SENTENCE_END.split(plain)[1:])):
         return plain
     clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
     return ". ".join(filter(_REFUSAL.search, clauses))

@@ -17,7 +17,7 @@ from policies.questions import Question, Questionnaire, Seed
 from policies.taxonomy import Node
 from policies.wording import estimate_tokens
 from service.domain.decisions import Input
-from service.domain.inputs import Fields, part_read, whole_text, why_unread
+from service.domain.inputs import Fields, doubt_about, part_read, whole_text, why_unread
 from service.errors import BranchwiseError, HttpReply, InvalidRequest
 
 MAX_MODEL_NAME = 120
@@ -31,8 +31,10 @@ _BYTES_PER_TOKEN = 3
 class ModelInput:
     """A validated input. Backends may cache data about it for as long as this object lives."""
 
-    def __init__(self, value: Input) -> None:
+    def __init__(self, value: Input, doubt: Doubt | None = None) -> None:
         self.value = value
+        # A reason not to act on any answer, which only the input that this is a part of shows.
+        self.doubt = doubt
         self.text = whole_text(value)
         if _is_blank(self.text):
             raise InvalidRequest("input is blank")
@@ -57,7 +59,8 @@ class ModelInput:
             is_whole = read is self.value or (not fields and read == self.value)
             if not is_whole and _is_blank(whole_text(read)):
                 raise InvalidRequest(why_unread(self.value, fields))
-            self._parts[key] = None if is_whole else ModelInput(read)
+            doubt = None if is_whole or with_context else doubt_about(self.value, fields)
+            self._parts[key] = None if is_whole else ModelInput(read, doubt)
         return self._parts[key] or self
 
     @property

@@ -20,6 +20,7 @@ _IDENTIFIER = any_of(
     r"(\b(order|invoice|account|ticket|ref|reference|ending( in)?)( is)?\W{1,3})?"
     r"(?<!\S)((?-i:[A-Z]{2}) (?=\d))?\S*[\d@]\S*",
 )
+_GIVING = any_of(r"\bis\b|'s\b|\w@")
 # A clause made of only these words names no matter.
 _EMPTY_WORDS = frozenset(
     """
@@ -142,6 +143,12 @@ def is_request(clause: str, *, is_announced: bool = False) -> bool:
         return subject > 0
     # Any other statement may be a detail of the matter before, as "I paid with my Visa card" is.
     return subject > 1 and (is_announced or asks(clause))
+
+
+def may_ask_for_identifier(clause: str) -> bool:
+    """Tell a clause such as "Tracking number please", which may ask for what it names."""
+    is_named = any(_WORD.search(found[0]) for found in _IDENTIFIER.finditer(clause))
+    return is_named and not _GIVING.search(clause)
 
 
 def asks(text: str) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from policies.inputs import Doubt
 from service.domain.conversations import USER_ROLES, Turn, is_conversation, spoken_turns
 from service.domain.decisions import Input
-from service.domain.latest_request import latest_request, request_in_context
+from service.domain.latest_request import latest_request, may_be_taken_back, request_in_context
 from service.errors import TooLarge
 
 MAX_NESTING = 32
@@ -18,12 +19,19 @@ def part_read(value: Input, fields: Fields = (), *, with_context: bool = False) 
     """Return the named fields of an input, with each conversation replaced by its latest request.
 
     The fields come in the order of their names, whatever order the caller wrote them in.
-    `with_context` adds what the user asked before that request. Without it, reading the result
+    `with_context` adds the rest of the user's words. Without it, reading the result
     again changes nothing.
     """
     request_of = request_in_context if with_context else latest_request
     read: Input = _replace_conversations(named_fields(value, fields), request_of, 1)
     return read
+
+
+def doubt_about(value: Input, fields: Fields) -> Doubt | None:
+    """Return what speaks against acting on `part_read`, for a model that has no context."""
+    conversations: list[list[Turn]] = []
+    _replace_conversations(named_fields(value, fields), conversations.append, 1)
+    return "negation" if any(map(may_be_taken_back, conversations)) else None
 
 
 def named_fields(value: Input, fields: Fields) -> Input:

@@ -59,7 +59,7 @@ class BackendSession:
         # calls.
         self.models = [known.model, *known.later_models] if known else []
         self.truncated = known.truncated if known else False
-        self.doubt = known.doubt if known else None
+        self.doubt = known.doubt if known else model_input.doubt
         self.matters = known.matters if known else {}
         self.waited = 0.0
         # How many questions this session has had answered, and what it spent on them.

@@ -26,9 +26,7 @@ READ = {"read": ["subject", "body"]}
 RECORD = {"plan": "invoice invoice", "body": "It is late", "subject": "My parcel"}
 CONVERSATION = [
     {"role": "system", "content": "You handle each invoice."},
-    *chat(
-        "My login fails", "Fixed.", "I want a refund", "Shall I, though it is late?", "yes please"
-    ),
+    *chat("My login fails", "Fixed, though it is late.", "I want a refund", "Are you sure?", "yes"),
 ]
 
 
@@ -54,7 +52,7 @@ async def test_a_remote_backend_is_sent_only_the_named_fields_and_the_users_word
     sent = json.dumps(upstream.bodies)
     assert not [text for text in ("invoice invoice", "You handle", "though it is") if text in sent]
     is_told_the_rest = backend["kind"] != "laya"
-    assert ("login fails" in sent, "latest_message" in sent) == (is_told_the_rest,) * 2
+    assert ("login fails" in sent, "Are you sure?" in sent) == (is_told_the_rest,) * 2
 
 
 async def test_the_embedded_model_accepts_the_latest_request_and_the_named_fields(tmp_path):
@@ -67,6 +65,15 @@ async def test_the_embedded_model_accepts_the_latest_request_and_the_named_field
             reply = await decide(value)
             assert (reply.label, reply.action) == ("tracking", "accept")
             assert reply.probability == alone.probability
+
+
+@pytest.mark.parametrize(("kind", "reason"), [("laya", "negation"), ("systemone", None)])
+async def test_a_withdrawal_is_left_to_the_model_only_if_it_sees_the_question(
+    upstream, tmp_path, kind, reason
+):
+    conversation = chat("I want a refund", "Would you rather have a voucher?", "Yes please")
+    config = write_config(tmp_path, upstream.url, backend={"kind": kind})
+    assert (await decide_once(config, conversation)).reason == reason
 
 
 def test_the_whole_input_is_stored_and_shown_as_turns(serve):
@@ -253,7 +260,9 @@ def test_a_model_trains_once_on_each_text_that_it_reads(start, tmp_path):
 
 def test_a_student_learns_from_what_its_teacher_read(serve, upstream):
     upstream.respond = tickets.teacher(
-        lambda state: tickets.label_of(state["body"]["latest_message"].removeprefix("I'm in. "))
+        lambda state: tickets.label_of(
+            state["body"]["latest_messages"][0]["user"].removeprefix("I'm in. ")
+        )
     )
     classifier = READ | {"student": test_student.STUDENT}
     service = serve("--jobs", tree=tickets.TREE, classifier=classifier, policy={"rule": "flat"})

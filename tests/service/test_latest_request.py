@@ -1,11 +1,13 @@
 """Which words of a conversation decide. The conversations are model-written."""
 
 import time
-from itertools import cycle
+from itertools import chain, cycle
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from service.domain.inputs import part_read, text_of
+from service.domain.inputs import doubt_about, part_read, text_of
 
 PARCEL, LOGIN = "Where is my package?", "I forgot my password"
 
@@ -93,7 +95,6 @@ def test_a_turn_that_may_be_a_closing_or_a_request_is_read_with_the_one_before(r
         ("Try this link.", "", "thanks for that my card was declined"),
         ("Try this link.", "", "that worked now the app crashes"),
         ("Try this link.", "", "Have a billing problem"),
-        ("Which address do you use?", "", "Can you cancel order 48213?"),
         ("Try this link.", "Thanks, the password reset worked. ", "Now I need the invoice for May"),
         ("Try this link.", "Thanks for the new password ", "but the app keeps crashing"),
         ("Try this link.", "", "Wo ist mein Paket?"),
@@ -103,7 +104,6 @@ def test_a_turn_that_may_be_a_closing_or_a_request_is_read_with_the_one_before(r
             "In May a firm that I had never heard of wrote to me. " * 3 + "Odd.",
         ),
         (None, "Never mind, found it. ", "My card was declined"),
-        (None, "", PARCEL),
         ("Try this link.", "That worked. ", "Mattress cost"),
         ("Done. Anything else?", "Yes, ", "the mug is chipped"),
         ("Done. Anything else?", "", "yeah the mug is chipped"),
@@ -126,9 +126,18 @@ def test_a_new_request_leaves_the_settled_one_out(reply, preamble, request_text)
         ("I'm looking into it.", "I have changed my address already"),
         ("I can do that.", "Can you send a code by text instead?"),
         (None, "and the backup codes are lost"),
+        (None, "when I try to change my address"),
+        (None, PARCEL),
+        (None, "also my card was declined"),
+        ("What does it say?", "Error 402, please try again later"),
+        ("What is your invoice number?", "Where do I find the invoice number?"),
+        ("Which address do you use?", "Can you cancel order 48213?"),
+        ("Done. Anything else?", "Tracking number please"),
+        ("Done. Anything else?", "Invoice INV-2291 please"),
+        ("I have sent a link.", "2FA"),
     ],
 )
-def test_details_are_read_with_their_request(reply, detail):
+def test_what_may_be_a_detail_is_read_with_its_request(reply, detail):
     conversation = chat(PARCEL, "It arrives today.", LOGIN, reply, detail)
     assert text_of(conversation) == f"{LOGIN}\n{detail}"
 
@@ -140,26 +149,41 @@ def test_a_no_that_takes_nothing_back_is_skipped(question):
     assert text_of(chat(LOGIN, question, "No")) == LOGIN
 
 
-def test_in_context_no_earlier_request_is_left_out():
+def test_in_context_the_latest_matter_is_set_apart_with_the_assistants_questions():
     conversation = chat(
-        "Hi", "Hello!", LOGIN, "Sent.", f"I'm in. {PARCEL}", "Which order?", "48213"
+        "Hi", "Hello!", LOGIN, "Sent.", f"I'm in. {PARCEL}", "Which order?", "48213", "Found."
     )
-    read = part_read({"chat": conversation}, with_context=True)
-    assert read == {"chat": {"earlier_messages": LOGIN, "latest_message": f"I'm in. {PARCEL}"}}
-
-
-@pytest.mark.parametrize("texts", [[PARCEL], ["thanks"], [PARCEL, "Which order?", "48213"]])
-def test_a_lone_request_has_no_context(texts):
-    assert part_read(chat(*texts), with_context=True) == texts[0]
-
-
-def test_only_the_matters_before_the_latest_are_cut_short():
-    settled, request = "I forgot it. " * 200 + LOGIN, f"{PARCEL} " * 200 + "Help."
-    conversation = chat(settled, "Sent.", request, "Which colour?", "A red lamp")
-    assert part_read(conversation, with_context=True) == {
-        "earlier_messages": f"{settled[-1000:]}\n{request}",
-        "latest_message": "A red lamp",
+    latest = [{"user": f"I'm in. {PARCEL}"}, {"assistant": "Which order?"}, {"user": "48213"}]
+    assert part_read({"chat": conversation}, with_context=True) == {
+        "chat": {"earlier_messages": ["Hi", LOGIN], "latest_messages": latest}
     }
+
+
+@pytest.mark.parametrize("text", [PARCEL, "thanks"])
+def test_a_lone_turn_has_no_context(text):
+    assert part_read(chat(text, "Which order?"), with_context=True) == text
+
+
+REPLIES = [None, "Done.", "Anything else?", "Are you sure?", "Which order?", "One moment."]
+SAYINGS = [PARCEL, LOGIN, "Hi", "thanks", "48213", "No", "Yes please", "2FA", "It broke. " * 200]
+
+
+@given(st.lists(st.tuples(st.sampled_from(SAYINGS), st.sampled_from(REPLIES)), min_size=2))
+@example([(PARCEL, "Done."), *[("thanks", None)] * 80])
+def test_in_context_every_word_of_the_user_is_given_in_order(exchanges):
+    read = part_read(chat(*chain(*exchanges)), with_context=True)
+    latest = [turn["user"] for turn in read["latest_messages"] if "user" in turn]
+    assert [*read.get("earlier_messages", []), *latest] == [text.strip() for text, _ in exchanges]
+
+
+def test_a_request_is_read_however_many_turns_follow_it():
+    assert text_of(chat(PARCEL, *["One moment.", "ok"] * 60)).startswith(f"{PARCEL}\n")
+
+
+def test_an_offer_is_read_once_it_is_taken():
+    offer = "Sorry to hear that. Would you like a refund?"
+    assert text_of(chat(PARCEL, offer, "Yes please")) == f"{PARCEL}\nWould you like a refund?"
+    assert text_of(chat(PARCEL, offer, "48213")) == PARCEL
 
 
 def test_an_excuse_for_a_pause_is_no_new_request():
@@ -179,14 +203,59 @@ WITHDRAWALS = [
     "nvm",
     "Not yet",
     "Hmm, in that case leave it as it is",
+    "Wait!",
+    "Hold on",
+    "Sorry, wrong chat",
 ]
 
 
 @pytest.mark.parametrize("withdrawal", WITHDRAWALS)
-@pytest.mark.parametrize("question", ["Are you sure?", "This is final. Continue?", "Is that OK?"])
+@pytest.mark.parametrize(
+    "question", ["Are you sure?", "Shall I do it now?", "I can do that.", None]
+)
 def test_a_withdrawal_is_read_whole_with_its_request(question, withdrawal):
     conversation = chat("Delete my account", question, withdrawal, "All right.", "Thanks")
     assert text_of(conversation) == f"Delete my account\n{withdrawal}"
+    assert doubt_about({"chat": conversation}, ()) == "negation"
+    assert doubt_about({"chat": conversation, "body": PARCEL}, ["body"]) is None
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("Are you sure?", "Let me think"),
+        ("This is final. Continue?", "OK, I'll stay"),
+        ("Is it OK if I go on?", "Yes, but after the weekend"),
+        ("Can you confirm?", "Absolutely not"),
+        ("Would you like to keep your account instead?", "Yes please"),
+        ("Shall I cancel that request?", "Yes please"),
+        ("It is 50% off if you stay.", "Sounds good"),
+        ("Fancy a free month?", "Go on then"),
+        ("Are you sure? We could offer you a discount.", "Yes"),
+    ],
+)
+def test_an_answer_that_is_no_plain_go_ahead_raises_a_doubt(question, answer):
+    assert doubt_about(chat("Delete my account", question, answer), ()) == "negation"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ["Are you sure?", "Yes, I'm sure", "Done. Anything else?", "No"],
+        ["This can't be undone.", "ok"],
+        ["Shall I keep you posted?", "Yes please"],
+        ["Please confirm your address.", "ann@example.com"],
+        ["What is your account number?", "Hold on"],
+        ["Does the app keep crashing?", "No"],
+        ["Are you sure?", "No", "All right. Anything else?", PARCEL],
+    ],
+)
+def test_a_request_that_stands_raises_no_doubt(later):
+    assert doubt_about(chat("Delete my account", *later), ()) is None
+
+
+def test_a_no_before_the_request_raises_no_doubt():
+    assert doubt_about(chat("Hi", "Is this about an order?", f"No, {LOGIN}"), ()) is None
 
 
 def test_a_matter_that_is_only_partly_settled_stays_open():
@@ -240,4 +309,5 @@ def test_a_huge_conversation_takes_little_time(piece):
     conversation = chat(*[piece * 5000 + "x"] * 201)
     started = time.process_time()
     part_read(conversation, with_context=True)
+    part_read(conversation)
     assert time.process_time() - started < 0.5
