@@ -8,10 +8,12 @@ from policies.negation import affirmation, refusals
 from service.domain.clauses import is_request
 from service.embedded.encoder import Encoder, Window
 
-# A part ends with its sentence or its line, or where a new clause with its own subject starts.
+# A part ends with its sentence or its line, or where a clause with its own subject or its own
+# command starts.
 _PART_END = re.compile(
     r"(?<=[.!?;])\s(?:also\b,?)?|(?<=[\u3002\uff01\uff1f])|\n"
-    r"|\s(?:and|but|also|plus)(?= (?:also|i|we|you|my|our|the|please|can|could|how|where)\b)",
+    r"|\s(?:and|but|also|plus)(?= (?:also|i|we|you|my|our|the|please|can|could|how|where)\b)"
+    r"|\sand(?= \w+ (?:my|our|me|us|the|this|it)\b)",
     re.IGNORECASE,
 )
 # A short text may also join two requests with no more than a comma, a sign or a conjunction.

@@ -129,6 +129,8 @@ async def test_a_text_with_two_matters_is_ambiguous_and_both_are_named(decide):
         "My card was declined, please delete my account": {"payment_failed", "delete_account"},
         "Please refund order 12 & close my account": {"refund", "delete_account"},
         "Two things: 1) app crashes on launch 2) I need a VAT invoice": {"crash", "invoice"},
+        "Refund my last payment and delete my account.": {"refund", "delete_account"},
+        "please cancel my subscription and refund this month's charge": {"change_plan", "refund"},
         "app crashes / need refund": {"crash", "refund"},
         "I need a refund and a new password": {"refund", "login"},
         "Re: Invoice 2231\n\nI am still waiting for my package.": {"invoice", "tracking"},
@@ -148,6 +150,7 @@ async def test_the_details_of_one_request_are_no_second_matter(decide):
         "I forgot my password, and the reset link never comes": "login",
         "My card was declined, but there is money on it": "payment_failed",
         "After the update, pages take ages to load": "slow",
+        "Reset my password and send me the link": "login",
         "Close my account and remove all my data": "delete_account",
     }
     assert await outcomes(decide, expected) == expected
