@@ -33,7 +33,8 @@ _REFUSAL = re.compile("|".join(_REFUSALS))
 _LEAD_IN = r"(?:(?:actually|wait|no|nope|oh|hmm|please|in that case)\b[\s,.!]*)"
 _WITHDRAWAL = re.compile(
     rf"{_LEAD_IN}{{0,4}}(?:do(?: not|n'?t)(?: do (?:it|that))?|never ?mind|nvm|forget (?:it|that)"
-    r"|(?:cancel|scratch|ignore) that|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
+    r"|(?:cancel|scratch) that|(?:ignore|disregard) th(?:at|is)"
+    r"|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
 )
 # A turn that begins in one of these ways says no, or calls a halt.
 _NO = "no|nope|nah|not (?:really|yet|now)|maybe later|stop|wait|(?:hold|hang) on"

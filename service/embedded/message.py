@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from policies.negation import affirmation, refusals
 from service.domain.clauses import is_request
+from service.embedded.emails.lines import REPLY_SUBJECT
 from service.embedded.encoder import Encoder, Window
 
 # A part ends with its sentence or its line, or where a clause with its own subject or its own
@@ -45,6 +47,8 @@ class Message:
     refused: "Window | None"
     # The text without its "not", if it is one sentence that has such a word.
     affirmed: "Window | None"
+    # The text without its "Re:" line, if it is short and has one.
+    reply: "Message | None"
 
     @staticmethod
     def of(text: str, encoder: Encoder, asides: Sequence[str] = ()) -> "Message":
@@ -52,6 +56,7 @@ class Message:
         windows, parts, refused = encoder.windows(text), _parts(text), refusals(text)
         affirmed = affirmation(text) if len(windows) == 1 and not parts else ""
         fragments = _fragments(text) if len(windows) == 1 else []
+        reply = _without_subject(text) if len(windows) == 1 else ""
         if asides:
             parts = _parts("\n\n".join([text, *asides]))
         return Message(
@@ -61,13 +66,15 @@ class Message:
             [encoder.windows(fragment)[0] for fragment in fragments],
             encoder.windows(refused)[0] if refused else None,
             encoder.windows(affirmed)[0] if affirmed else None,
+            Message.of(reply, encoder) if reply else None,
         )
 
     @property
     def all_windows(self) -> list[Window]:
         """All the windows, longest first, since the batcher sizes its turns by the first."""
         others = filter(None, [self.refused, self.affirmed])
-        return [*self.windows, *self.parts, *self.fragments, *others]
+        of_reply = [*self.reply.windows, *self.reply.parts] if self.reply else []
+        return [*self.windows, *of_reply, *self.parts, *self.fragments, *others]
 
 
 def _parts(text: str, end: re.Pattern[str] = _PART_END) -> list[str]:
@@ -76,6 +83,13 @@ def _parts(text: str, end: re.Pattern[str] = _PART_END) -> list[str]:
     parts = list(dict.fromkeys(filter(_WORD.search, pieces)))
     del parts[_PARTS_AT_EACH_END:-_PARTS_AT_EACH_END]
     return parts if len(parts) > 1 else []
+
+
+def _without_subject(text: str) -> str:
+    """Return what a reply says besides its subject line, or "" if the text has no such line."""
+    lines = text.split("\n")
+    others = list(filterfalse(REPLY_SUBJECT.match, lines))
+    return "\n".join(others).strip() if others != lines else ""
 
 
 def _fragments(text: str) -> list[str]:

@@ -17,8 +17,8 @@ from service.embedded.model import Model, ngrams, pooled
 # A text is taken to be in the training texts' language if this share of its n-grams occur in them.
 _FAMILIAR = 0.7
 # These are thresholds on the detector's score. A part below `_SURE_REQUEST` is surely a request, a
-# text above `_NO_REQUEST` asks for nothing, and a part above `_SURE_NO_REQUEST` is surely not a
-# request.
+# text above `_NO_REQUEST` asks for nothing, and a part or a reply above `_SURE_NO_REQUEST` is
+# surely not a request.
 _SURE_REQUEST, _NO_REQUEST, _SURE_NO_REQUEST = 0.4, 0.5, 0.6
 # A text denies its problem where its "not" raises the detector's score by this much.
 _DENIAL = 0.15
@@ -89,7 +89,11 @@ class Reader:
             return "negation"
         if self._rivals:
             return "ambiguous"
-        return "out_of_scope" if self._asks_for_nothing() else None
+        # A reply's subject line names the old request, even above thanks for its answer.
+        reply = self._message.reply
+        if reply and self._asks_for_nothing(reply, _SURE_NO_REQUEST):
+            return "out_of_scope"
+        return "out_of_scope" if self._asks_for_nothing(self._message, _NO_REQUEST) else None
 
     def _is_legible(self) -> bool:
         vocabulary, message = self._encoder.vocabulary, self._message
@@ -121,15 +125,17 @@ class Reader:
         score = self._no_request_score(self._message.windows[0])
         return score - self._no_request_score(affirmed) >= _DENIAL
 
-    def _asks_for_nothing(self) -> bool:
+    def _asks_for_nothing(self, message: Message, threshold: float) -> bool:
         """Return whether neither the whole text nor any of its parts is a request.
 
         The parts are checked too, since thanks may outweigh a request in the whole text.
         """
         return (
             not self._is_exempt(self._best)
-            and min(map(self._no_request_score, self._message.windows)) > _NO_REQUEST
-            and all(part.no_request_score >= _SURE_REQUEST for part in self._parts)
+            and min(map(self._no_request_score, message.windows)) > threshold
+            and all(
+                part.no_request_score >= _SURE_REQUEST for part in self._sure_parts(message.parts)
+            )
         )
 
     @cached_property
@@ -138,7 +144,7 @@ class Reader:
         margin = _CLOSER_BY_IF_LONG if len(self._vectors) > 1 else _CLOSER_BY
         fragments = self._sure_parts(self._message.fragments)
         of_fragments = self._rivals_in(fragments, _CLOSER_BY_IF_FRAGMENT)
-        return self._rivals_in(self._parts, margin) | of_fragments
+        return self._rivals_in(self._sure_parts(self._message.parts), margin) | of_fragments
 
     def _rivals_in(self, parts: list[_Part], margin: float) -> set[int]:
         """Return the other leaves that these point to. Thanks and settled matters point to none."""
@@ -149,10 +155,6 @@ class Reader:
             and part.cosines[part.column] - part.cosines[self._best]
             > margin * self._encoder.closeness
         }
-
-    @cached_property
-    def _parts(self) -> list[_Part]:
-        return self._sure_parts(self._message.parts)
 
     def _sure_parts(self, windows: list[Window]) -> list[_Part]:
         parts = (self._as_part(window, among=len(windows)) for window in windows)

@@ -237,6 +237,21 @@ async def test_a_text_that_asks_for_nothing_is_told_from_a_request_on_its_subjec
     assert await outcomes(decide, expected) == expected
 
 
+async def test_a_reply_is_judged_by_more_than_its_subject_line(decide):
+    expected = {
+        "Re: Where is my order?\n\nIt arrived, thank you!": "out_of_scope",
+        "Subject: RE: Refund request\nReceived, thanks": "out_of_scope",
+        "Re: Cannot log in\n\nThanks!\nAnn\n\nOn 3 May, Sam wrote:\n> Try now.": "out_of_scope",
+        "Re: Delete my account\n\nPlease ignore this, I'll stay": "negation",
+        "Re: Where is my order?\n\nThanks, but it still isn't here": "tracking",
+        "Re: Refund request\n\nAny update on this?": "refund",
+        "Re: the invoice for June, please send it": "invoice",
+    }
+    assert await outcomes(decide, expected) == expected
+    record = {"body": "That worked, thanks", "subject": "Re: Cannot log in"}
+    assert (await decide(record)).reason == "out_of_scope"
+
+
 async def test_the_built_in_examples_yield_to_a_label_for_such_texts(tmp_path):
     tree = write_json(tmp_path / "tree.json", ["auto reply", "thank you", "refund", "delivery"])
     expected = {

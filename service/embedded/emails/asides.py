@@ -11,6 +11,7 @@ from service.embedded.emails.lines import (
     GREETING,
     HEADER,
     MOST_HEADERS,
+    REPLY_SUBJECT,
     headers_of,
     is_attribution,
     is_name,
@@ -23,7 +24,6 @@ _HANDING_ON = any_of(r"\b(this|these|it|one|him|her|them)\b")
 _FOLLOWING_UP = any_of(
     r"\b(still|same|updates?|news|so long|following up|chasing|reminder|below)\b"
 )
-_REPLY_SUBJECT = any_of(r"(re|aw|r|antw) ?:")
 # A customer speaks of their own matter, and an agent of the customer's.
 _OWN_MATTER = any_of(r"\bmy\b", r"^(?!.*\byour\b).*\bi\b")
 # A mail program gives an address or a time of day, and a person who quotes by hand does not.
@@ -43,7 +43,7 @@ def passed_on(message: str, thread: Sequence[str]) -> list[str]:
     if not (subjects := subjects_of(headers)):
         return []
     signs = bool(_HANDING_ON.search(message)), not FIRST_PERSON.search(message)
-    is_reply = _REPLY_SUBJECT.match(subjects[0])
+    is_reply = REPLY_SUBJECT.match(subjects[0])
     if not (all(signs) if is_reply else any(signs)):
         return []
     # Further down in a thread are the sender's own earlier messages.

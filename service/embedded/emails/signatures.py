@@ -7,6 +7,7 @@ from service.domain.patterns import any_of
 from service.embedded.emails.lines import (
     DEVICE,
     PERSONAL,
+    REPLY_SUBJECT,
     SIGN_OFF,
     is_name,
     says_something,
@@ -72,7 +73,9 @@ def split_signature(lines: Sequence[str]) -> tuple[list[str], list[str]]:
         elif in_signature and not _is_sentence(line):
             signature.append(line)
         elif not (is_rule or DEVICE.fullmatch(line)):
-            has_message, in_signature = has_message or says_something(line), False
+            # Right under a reply's subject line, "Thanks!" is the message, and no sign-off.
+            has_message |= says_something(line) and not REPLY_SUBJECT.match(line)
+            in_signature = False
             message.append(line)
     return message, signature
 
