@@ -31,7 +31,7 @@ async def write_labels(
     }:
         raise SetupError(f'"{none}" is one of the labels; give --none another word')
     columns = [*dict.fromkeys([*_COLUMNS, *predictor.gates, *config.segments])]
-    left_out, written = Counter[str](), 0
+    left_out, written, shortened = Counter[str](), 0, 0
     async with opened(find_store(config, data_dir, must_exist=True)) as store:
         with create(out) as file:
             file.write(table_line(columns, separator) if separator else b"")
@@ -41,10 +41,16 @@ async def write_labels(
                     # from it.
                     cells = row | {"text": predictor.text_read(row["text"])}
                     file.write(table_line(map(cells.get, columns), separator))
+                    shortened += not isinstance(row["text"], str)
                 else:
                     file.write(json_line(row))
                 written += 1
     print(f"Wrote {plural(written, 'label')} to {out}. It holds inputs, so keep it private.")
+    if shortened:
+        print(
+            f"Of {plural(shortened, 'input')} with fields or turns, it has only the part that is "
+            "read. A .jsonl file keeps them whole."
+        )
     for cause, count in left_out.items():
         print(f"Left out {count:,}: {cause}.")
 

@@ -102,6 +102,18 @@ def test_labels_are_written_as_a_file_that_reads_back(serve, tmp_path):
         assert [(row.input, row.label) for row in rows] == expected
 
 
+def test_a_table_of_labels_says_that_it_holds_only_part_of_a_record(serve, tmp_path):
+    service = serve(classifier={"read": ["body"]})
+    for value in ("a refund", {"body": "my refund", "plan": "free"}):
+        service.label(service.classify(value)["id"], "refund")
+    table, lines = (
+        branchwise("labels", name, "--config", "config.yaml", cwd=tmp_path).stdout
+        for name in ("labels.csv", "labels.jsonl")
+    )
+    assert "Of 1 input with fields or turns, it has only the part" in table
+    assert "only the part" not in lines
+
+
 def test_check_prints_the_tree_in_an_ascii_locale(upstream, tmp_path):
     config = write_config(tmp_path, upstream.url, {"Food": ["Crème", "Bread"], "Other": None})
     locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
