@@ -39,12 +39,13 @@ _CONFIRMATION = any_of(
     r"\b(you (sure|certain)|(still|really) (want|wish)|can(not|'t) be undone)\b",
     r"\b(continue|proceed|go ahead|confirm)\?|\b(reply|type)\b.{1,30}\bto confirm\b",
     r"\bis (it|that|this) (ok|okay|alright|all right|what you want)\b",
-    r"\b(please|you) confirm\b(?! (your|which|what|the (e-?mail|address|order|name|last))\b)",
+    r"\bconfirm ((that )?you('d)? (want|wish|would|like)|the (deletion|closure|cancellation))\b",
 )
 _OFFER = any_of(
     r"\b(would you (like|prefer|rather|consider)|do you want|(shall|should) (i|we)|want me to)\b",
-    r"\b(how about|what if|if you stay|can (i|we) offer|(i|we) (can|could) (offer|give))\b",
-    r"\bwould (that|this|it) (help|work|suit|do|change)\b",
+    r"\b(how about|what if|can (i|we) offer|(i|we) (can|could) (offer|give))\b",
+    r"\bif you('d| would)? (like|want|wish|prefer|stay)\b(?! to)|\b(reply|press|type) \d\b",
+    r"\bwould (that|this|it) (help|work|suit|do|change)\b|\bare you (happy|interested|willing)\b",
 )
 # With these words, an offer is meant to take the place of what the user asked for.
 _INSTEAD = any_of(
@@ -52,16 +53,25 @@ _INSTEAD = any_of(
     r"\b(keep(?! you (posted|updated|informed))|stay(?! on the line)|before you (go|leave))\b",
     r"\b(cancel|withdraw|drop|undo|stop) (that|this|the|your) (request|deletion|closure)\b",
 )
-_CHECK = any_of(r"\b(did|does|has) (that|this|it) (work|help|fix|solve)", r"\b(now|resolved)\?")
-_INQUIRY = any_of(
-    r"\b(have|did|were|can|could) you\b|\bdo you (see|have|get|use)\b",
-    r"\b((does|did|has|is|are|was) (it|there|the|your)|what|which|when|where|who)\b[^.!?]{0,99}\?",
+_CHECK = any_of(
+    r"\b(did|does|has) (that|this|it) (work|help|fix|solve|answer)", r"\b(now|resolved|helpful)\?"
 )
-_PROMPT = any_of(r"\b(please|tell me|let me know|i('ll| will)? need)\b")
+_INQUIRY = any_of(
+    r"\b(have|did|were|can|could) you\b",
+    r"\b(do|does|did|has|is|are|was|what|which|when|where|who|how)\b[^.!?]{0,99}\?",
+)
+_PROMPT = any_of(
+    r"\bplease (tell|send|give|provide|share|describe|confirm|enter|type|attach|upload|reply)\b",
+    r"\b((tell|send|give) me|let me know(?! if)|i('ll| will)? need)\b|, please\b",
+)
 _DELAY = any_of(
-    r"\b(let me|moment|a (sec|second|minute)|hold on|bear with|looking|checking|investigat)",
-    r"\b(sorry|i see|noted|passed|escalated)\b|\b(i|we)('ll| will) (check|look|see|ask)\b",
+    r"\b(let me(?! know)|moment|a (sec|second|minute)|hold on|please (wait|hold)|bear with)\b",
+    r"\b(looking|checking|investigat\w+|noted|passed|escalated)\b",
+    r"\b(i|we)('ll| will) (check|look|see|ask)\b",
+    r"\b(queue|(connect|transferr?)(ing)? you|with you (shortly|soon))\b|n't (understand|catch)",
+    r"\b(can('t|not)|unable to|not able to) (help|assist|do|find)\b",
     r"\bi can (do|help)\b|^(ok|okay|sure|of course|got it|thanks( for that)?)\W*$",
+    r"^[^.!?]{0,20}\b(sorry|i see)\b[^.!?,]{0,99}\W{0,3}$",
 )
 # The first of these patterns that a turn has gives its move.
 _WORDING = [

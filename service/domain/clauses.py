@@ -58,6 +58,7 @@ _COURTESY = any_of(
 _STATEMENT = any_of(r"\b(i|we|is|was|are|were|has|keeps|now \w+)\b")
 # A clause with these words still reports a problem, whatever else it says.
 _TROUBLE = any_of(r"n't\b|\b(not|cannot|never(?! ?mind)|no longer|until|yesterday|before|only)\b")
+_PERSISTS = any_of(r"\b(still|again|same|already|tried|expired)\b")
 _ASKING = any_of(
     r"\?",
     r"\b(i|we)('d| would| also| just| now| really)* (need|want|like to|have to)\b",
@@ -83,7 +84,7 @@ _FOLLOW_UP = any_of(
     r"'ll\b|\b(will(?! you)|should|going to|meantime|later|first|already|if i)\b",
     r"\b(do (i|we) (need|have) to|did you)\b",
     r"\b(this|the|my) (chat|ticket|conversation)\b|\b(complaints?|call me|you people)\b",
-    r"\b(it|them|that|these|those)( \w+)?\W*$",
+    r"\b(it|them|that|these|those)( \w+)?\W*$|\b(need|want) (it|them)\b",
 )
 # These words are about the conversation, or how the user feels about it. They may also be part of a
 # request, so a turn of them is read, but is no reason to leave the turn before out.
@@ -143,6 +144,13 @@ def is_request(clause: str, *, is_announced: bool = False) -> bool:
         return subject > 0
     # Any other statement may be a detail of the matter before, as "I paid with my Visa card" is.
     return subject > 1 and (is_announced or asks(clause))
+
+
+def leaves_request_standing(clause: str) -> bool:
+    """Tell a clause that surely presses a request, or only chats, from one that may withdraw it."""
+    is_small_talk = _is_only(_REMARK, clause) or _telling_words(clause) <= _SMALL_TALK
+    presses = asks(clause) or any(form.search(clause) for form in (_REQUEST, _TROUBLE, _PERSISTS))
+    return presses or is_small_talk or is_aside(clause)
 
 
 def may_ask_for_identifier(clause: str) -> bool:

@@ -9,11 +9,19 @@ from functools import cached_property
 
 from policies.negation import declines, withdraws
 from service.domain.assistant_moves import Move, move_of, offers_in
-from service.domain.clauses import clauses_of, is_aside, is_request, may_ask_for_identifier, settles
+from service.domain.clauses import (
+    clauses_of,
+    is_aside,
+    is_request,
+    leaves_request_standing,
+    may_ask_for_identifier,
+    settles,
+)
 from service.domain.patterns import any_of
 
-# The wording is looked for in this much of a turn, which bounds the time that a long one takes.
-_MOST_CHARACTERS = 500
+# Wording is looked for in the start of the user's turn and the end of the assistant's, which bounds
+# the time that long ones take.
+_MOST_CHARACTERS, _MOST_HEARD = 500, 2000
 # A turn of this many words tells its own story, whatever its wording.
 _WORDS_OF_A_STORY = 40
 
@@ -32,26 +40,27 @@ _YES = any_of(
     r"(i confirm|confirm(ed)?|i('m| am) (sure|certain)|absolutely|definitely)\b(?! not)",
     r"(y|ok|okay|sure|please|correct|of course|i am|i do|that's (fine|right))(\W+thanks?)?\W*$",
 )
+_TAKING = any_of(r"(yes|yeah|yep),? (please|do|go|let's)\b|(please do|go ahead)\W*$")
 _RESERVATION = any_of(r"\b(but|wait|first|unless)\b")
+_BACKING_OFF = any_of(
+    r"\b(keep|leave) (it|them|my|our|the|things)\b|\b(i|we)('ll| will) (stay|pass)\b",
+    r"\b(hold off|postpone|no need|rather not|(don't|not) (bother|worry))\b",
+    r"\b(stop|undo|cancel) (that|(the|my) (request|deletion|closure))\b",
+)
 
 # After these moves, the assistant has dealt with the matter, and waits for no detail.
 _ENDS_MATTER = {Move.INVITATION, Move.ANSWER}
 # After these moves, "no" and "hold on" are about something else than the request.
 _ASKS_OTHERWISE = {Move.INVITATION, Move.CHECK, Move.INQUIRY}
+_STATEMENTS = {Move.DELAY, Move.ANSWER}
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """One of the user's turns, with the assistant's turn just before it, if there is one."""
+    """One of the user's turns, with what the assistant said since the user's last."""
 
     assistant: str
     user: str
-
-    @property
-    def question(self) -> str:
-        """The end of the assistant's turn if it asks or offers something, or else ""."""
-        is_statement = self._move in (Move.DELAY, Move.ANSWER)
-        return "" if is_statement else self.assistant[-_MOST_CHARACTERS:]
 
     @cached_property
     def gist(self) -> str:
@@ -64,20 +73,30 @@ class Exchange:
 
     @property
     def addition(self) -> str:
-        """What the exchange adds to an earlier request. An offer counts once it is taken."""
-        text = self.user if self.may_take_back else self.gist
-        if self._move in (Move.OFFER, Move.COUNTEROFFER) and _YES.match(self._opening):
-            return "\n".join([*offers_in(self.question), text]).strip()
-        return text
+        """What the exchange adds to an earlier request. An offer counts unless it is declined."""
+        if self.may_take_back:
+            return self.user
+        if self._move is Move.OFFER:
+            return "\n".join([*offers_in(self._heard), self.gist]).strip()
+        # A yes to a statement shows that it was an offer, in words that are not known here.
+        takes_offer = self._move in _STATEMENTS and _TAKING.match(self._opening)
+        return f"{self._heard}\n{self.gist}".strip() if takes_offer else self.gist
 
     @cached_property
     def may_take_back(self) -> bool:
         """Whether the user may no longer want what they asked for earlier."""
-        if withdraws(self._opening) or self._move is Move.COUNTEROFFER:
+        text, move = self._opening, self._move
+        if withdraws(text) or _BACKING_OFF.search(text) or move is Move.COUNTEROFFER:
             return True
-        if self._move is Move.CONFIRMATION:
-            return not _YES.match(self._opening) or bool(_RESERVATION.search(self._opening))
-        return declines(self._opening) and self._move not in _ASKS_OTHERWISE
+        if move is Move.CONFIRMATION:
+            return not _YES.match(text) or bool(_RESERVATION.search(text))
+        if move in _ASKS_OTHERWISE:
+            return False
+        if declines(text) or (settles(text) and move in (Move.SILENCE, Move.DELAY)):
+            return True
+        # No list has every way to back off, so an unasked statement must be known to be harmless.
+        clauses = (clause[0] for clause in clauses_of(text))
+        return move in _STATEMENTS and not all(map(leaves_request_standing, clauses))
 
     @property
     def starts_matter(self) -> bool:
@@ -90,7 +109,7 @@ class Exchange:
         is_announced = changes_subject or is_settled or (is_invited and _YES.match(self._opening))
         if not _names_matter(gist, is_announced=bool(is_announced)):
             return False
-        if is_invited or (changes_subject and move in (Move.ANSWER, Move.DELAY, Move.CHECK)):
+        if is_invited or (changes_subject and move in (Move.ANSWER, Move.OFFER, Move.CHECK)):
             return True
         if _APOLOGY.match(preamble) or (_REFERS_BACK.match(gist) and not settles(gist)):
             return False
@@ -99,7 +118,11 @@ class Exchange:
 
     @cached_property
     def _move(self) -> Move:
-        return move_of(_opening(self.assistant[-_MOST_CHARACTERS:]))
+        return move_of(self._heard)
+
+    @cached_property
+    def _heard(self) -> str:
+        return _plain(self.assistant[-_MOST_HEARD:])
 
     @cached_property
     def _opening(self) -> str:
@@ -112,4 +135,8 @@ def _names_matter(text: str, *, is_announced: bool) -> bool:
 
 
 def _opening(text: str) -> str:
-    return text[:_MOST_CHARACTERS].replace("\u2019", "'")
+    return _plain(text[:_MOST_CHARACTERS])
+
+
+def _plain(text: str) -> str:
+    return text.replace("\u2019", "'")

@@ -4,7 +4,7 @@ No model takes part, so the request's text can identify the input to a certifica
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 
 from service.domain.conversations import Turn
 from service.domain.exchanges import Exchange
@@ -46,19 +46,24 @@ def request_in_context(turns: Sequence[Turn]) -> str | dict[str, object]:
     earlier, matter = _split(turns)
     if not matter:
         earlier, matter = earlier[:-1], earlier[-1:]
-    if not earlier and len(matter) <= 1:
+    latest = [
+        {role: text}
+        for exchange in matter
+        for role, text in (("assistant", exchange.assistant), ("user", exchange.user))
+        if text
+    ]
+    if matter and matter[0].assistant and matter[0].starts_matter:
+        # The assistant's words before a new request are about the old one.
+        del latest[0]
+    if not earlier and len(latest) <= 1:
         return "".join(exchange.user for exchange in matter)
     before = {"earlier_messages": [exchange.user for exchange in earlier]} if earlier else {}
-    return {**before, "latest_messages": [*_with_questions(matter)]}
+    return {**before, "latest_messages": latest}
 
 
 def _split(turns: Sequence[Turn]) -> tuple[list[Exchange], list[Exchange]]:
     """Return the exchanges before the latest matter, and those from its start on."""
-    exchanges = [
-        Exchange("" if before.is_user else before.text, turn.text)
-        for before, turn in pairwise([Turn(is_user=True, text=""), *turns])
-        if turn.is_user
-    ]
+    exchanges = list(_exchanges(turns))
     positions = range(len(exchanges))
     starts = (at for at in reversed(positions[-_MOST_SORTED:]) if exchanges[at].starts_matter)
     # Failing that, the matter starts after any greetings.
@@ -67,9 +72,11 @@ def _split(turns: Sequence[Turn]) -> tuple[list[Exchange], list[Exchange]]:
     return exchanges[:start], exchanges[start:]
 
 
-def _with_questions(matter: Sequence[Exchange]) -> Iterator[dict[str, str]]:
-    """Yield the user's turns, each after the question that it answers."""
-    for position, exchange in enumerate(matter):
-        if position >= len(matter) - _MOST_SORTED and exchange.question:
-            yield {"assistant": exchange.question}
-        yield {"user": exchange.user}
+def _exchanges(turns: Sequence[Turn]) -> Iterator[Exchange]:
+    heard: list[str] = []
+    for turn in turns:
+        if turn.is_user:
+            yield Exchange("\n".join(heard), turn.text)
+            heard = []
+        else:
+            heard.append(turn.text)

@@ -159,6 +159,12 @@ def test_in_context_the_latest_matter_is_set_apart_with_the_assistants_questions
     }
 
 
+def test_in_context_what_the_assistant_said_of_the_latest_matter_is_given_whole():
+    warning = "You will lose your photos. " * 40 + "They can be kept for a fee."
+    read = part_read(chat("Delete my account", warning, "I'll pay"), with_context=True)
+    assert read["latest_messages"][1] == {"assistant": warning}
+
+
 @pytest.mark.parametrize("text", [PARCEL, "thanks"])
 def test_a_lone_turn_has_no_context(text):
     assert part_read(chat(text, "Which order?"), with_context=True) == text
@@ -180,10 +186,38 @@ def test_a_request_is_read_however_many_turns_follow_it():
     assert text_of(chat(PARCEL, *["One moment.", "ok"] * 60)).startswith(f"{PARCEL}\n")
 
 
-def test_an_offer_is_read_once_it_is_taken():
+@pytest.mark.parametrize("answer", ["Yes please", "Sounds good", "48213"])
+def test_an_offer_is_read_unless_it_is_declined(answer):
     offer = "Sorry to hear that. Would you like a refund?"
-    assert text_of(chat(PARCEL, offer, "Yes please")) == f"{PARCEL}\nWould you like a refund?"
-    assert text_of(chat(PARCEL, offer, "48213")) == PARCEL
+    assert text_of(chat(PARCEL, offer, answer)) == f"{PARCEL}\nWould you like a refund?"
+    assert text_of(chat(PARCEL, offer, "No thanks")) == f"{PARCEL}\nNo thanks"
+
+
+@pytest.mark.parametrize(
+    ("bubbles", "answer"),
+    [
+        (["I can refund you if you like."], "Sure, let's do it"),
+        (["Would you like a refund?", "It takes three days."], "ok"),
+        (["Reply 1 for a refund."], "1"),
+        (["A refund is an option."], "Yes please"),
+    ],
+)
+def test_an_offer_is_read_however_it_is_put(bubbles, answer):
+    offer = [{"role": "assistant", "content": bubble} for bubble in bubbles]
+    assert text_of([*chat(PARCEL), *offer, *chat(answer)]).startswith(f"{PARCEL}\n{bubbles[0]}")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Let me look into that.",
+        "Sorry, I didn't understand.",
+        "I can't help with that here.",
+        "You are number 3 in the queue.",
+    ],
+)
+def test_a_second_request_leaves_an_unanswered_one_in(reply):
+    assert text_of(chat(PARCEL, reply, f"Also, {LOGIN}")) == f"{PARCEL}\n{LOGIN}"
 
 
 def test_an_excuse_for_a_pause_is_no_new_request():
@@ -232,6 +266,11 @@ def test_a_withdrawal_is_read_whole_with_its_request(question, withdrawal):
         ("It is 50% off if you stay.", "Sounds good"),
         ("Fancy a free month?", "Go on then"),
         ("Are you sure? We could offer you a discount.", "Yes"),
+        ("You will lose your photos.", "Actually I'll keep it"),
+        ("You will lose your photos.", "Leave it for now"),
+        ("You will lose your photos.", "Let's hold off"),
+        ("You will lose your photos.", "Ah, my wife says otherwise"),
+        ("Let me look into that.", "All sorted now"),
     ],
 )
 def test_an_answer_that_is_no_plain_go_ahead_raises_a_doubt(question, answer):
@@ -247,6 +286,9 @@ def test_an_answer_that_is_no_plain_go_ahead_raises_a_doubt(question, answer):
         ["Please confirm your address.", "ann@example.com"],
         ["What is your account number?", "Hold on"],
         ["Does the app keep crashing?", "No"],
+        ["Are you the account owner?", "Yes"],
+        ["Please confirm the delivery address.", "12 Mill Lane"],
+        ["Here is how. Was this helpful?", "No"],
         ["Are you sure?", "No", "All right. Anything else?", PARCEL],
     ],
 )
