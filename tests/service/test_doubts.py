@@ -242,6 +242,8 @@ async def test_a_reply_is_judged_by_more_than_its_subject_line(decide):
         "Re: Where is my order?\n\nIt arrived, thank you!": "out_of_scope",
         "Subject: RE: Refund request\nReceived, thanks": "out_of_scope",
         "Re: Cannot log in\n\nThanks!\nAnn\n\nOn 3 May, Sam wrote:\n> Try now.": "out_of_scope",
+        "[Ticket #4411] Where is my order?\n\nIt arrived, thank you!": "out_of_scope",
+        "Automatic reply: Refund request\n\nI am away until Monday.": "out_of_scope",
         "Re: Delete my account\n\nPlease ignore this, I'll stay": "negation",
         "Re: Where is my order?\n\nThanks, but it still isn't here": "tracking",
         "Re: Refund request\n\nAny update on this?": "refund",

@@ -25,7 +25,9 @@ HEADER = any_of(
     r"|onderwerp)|(?P<sent>sent|gesendet|envoyé|enviado(?: el)?|inviato|verzonden)"
     r"|(?P<date>date|datum|fecha|data)|to|an|à|para|a|aan|cc|reply-to) ?:\*{0,2} "
 )
-REPLY_SUBJECT = any_of(r"(subject: ?)?(re|aw|r|antw) ?:")
+REPLY_SUBJECT = any_of(
+    r"(subject: ?)?((re|aw|r|antw|auto(matic)?[- ]?reply|out of office) ?:|\[[^]]{0,30}#\d+\])"
+)
 DEVICE = any_of(r"(sent from my|get outlook for|von meinem|envoyé de mon) \w+( \w+){0,2}\.?")
 
 # People write these lines.
