@@ -2,11 +2,24 @@
 
 from typing import Any, NamedTuple, TypeGuard
 
-USER_ROLES = ("user", "human", "customer", "visitor", "end-user")
+USER_ROLES = ("user", "human", "customer", "visitor", "end-user", "end_user", "client")
+_ASSISTANT_ROLES = (
+    "assistant",
+    "agent",
+    "bot",
+    "ai",
+    "model",
+    "support",
+    "operator",
+    "staff",
+    "admin",
+)
 # These roles instruct the assistant or report to it, and the user never sees their turns.
 _UNSEEN = frozenset({"system", "developer", "tool", "function"})
-# A list of other things with a role, such as a team's members, has none of these.
-_KNOWN_ROLES = {*USER_ROLES, *_UNSEEN, "assistant"}
+# Any other role could be either side's, and a wrong guess would leave the request out.
+_KNOWN_ROLES = {*USER_ROLES, *_ASSISTANT_ROLES, *_UNSEEN}
+_TELLING_ROLES = {*USER_ROLES, *_UNSEEN, "assistant"}
+ROLES_IN_WORDS = 'whose roles are "user" for the one who asks, and "assistant" for whoever answers'
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -21,8 +34,9 @@ def is_conversation(value: object) -> TypeGuard[list[dict[str, Any]]]:
     """Tell whether a value is a list of turns. A tool's call may have a `type` and no role."""
     return (
         isinstance(value, list)
-        and all(isinstance(item, dict) and ("role" in item or "type" in item) for item in value)
-        and any("content" in item and _role(item) in _KNOWN_ROLES for item in value)
+        and all(map(_is_turn, value))
+        # A list of other things with a role, such as a team's members, has no such item.
+        and any("content" in item and _role(item) in _TELLING_ROLES for item in value)
     )
 
 
@@ -44,6 +58,12 @@ def part_text(part: object) -> str | None:
     if isinstance(part, dict) and part.get("type", "text") in _TEXT_PARTS:
         part = part.get("text")
     return part if isinstance(part, str) else None
+
+
+def _is_turn(item: object) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return _role(item) in _KNOWN_ROLES if "role" in item else "type" in item
 
 
 def _role(item: dict[str, Any]) -> str:

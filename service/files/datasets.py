@@ -10,7 +10,7 @@ import msgspec
 
 from policies.renames import leaf_by_any_name
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel, loosen
-from service.domain.conversations import is_conversation
+from service.domain.conversations import ROLES_IN_WORDS, is_conversation
 from service.domain.decisions import Input
 from service.domain.inputs import Fields
 from service.errors import SetupError
@@ -211,7 +211,10 @@ class DataFile:
             }
         if not (isinstance(value, str | dict | None) or is_conversation(value)):
             value = ""
-            problem = f'"{text[0]}" must be a string or an object, or turns; put it in quotes'
+            problem = (
+                f'"{text[0]}" must be a string or an object, or turns {ROLES_IN_WORDS}; '
+                "put any other value in quotes"
+            )
         label_values = [parse_collection(fields[name]) for name in label]
         levels = [*map(_label_text, label_values)]
         while levels and not levels[-1]:

@@ -78,7 +78,7 @@ async def test_a_withdrawal_is_left_to_the_model_only_if_it_sees_the_question(
 
 def test_the_whole_input_is_stored_and_shown_as_turns(serve):
     service = serve(classifier=READ)
-    conversation = [*CONVERSATION, {"role": "<i>", "content": "<b>Done</b>", "name": "Sam"}]
+    conversation = [*CONVERSATION, {"type": "<i>", "content": "<b>Done</b>", "name": "Sam"}]
     with Client(service.url) as client:
         replies = client.batch([conversation, {"input": RECORD | {"body": conversation}}])
         assert [reply.label for reply in replies] == ["refund", "refund"]
@@ -98,6 +98,7 @@ def test_an_input_with_nothing_to_read_is_refused_clearly(serve):
         ({"title": "refund", "body": " "}, 422, 'no text in the fields that "read" names'),
         (CONVERSATION[:1], 422, 'only these roles are read: "user", "human"'),
         ([], 422, "a list in `input` is a conversation"),
+        ([*CONVERSATION, {"role": "contact", "content": "refund"}], 422, 'roles are "user" for'),
         ([{"text": "refund"}], 422, "a list in `input` is a conversation"),
         (RECORD | {"body": "late " * 30}, 413, "takes 100"),
         (RECORD | {"log": "x" * 1_000_000}, 413, "that the model does not read"),

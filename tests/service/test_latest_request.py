@@ -336,6 +336,18 @@ def test_turns_inside_an_object_are_read_alike_and_other_lists_are_left_alone():
     assert part_read({"chat": body}) == {"chat": {"messages": PARCEL, "team": team}}
 
 
+@pytest.mark.parametrize("role", ["contact", "requester", "Ann"])
+def test_a_turn_with_an_unknown_role_is_never_left_out(role):
+    turns = [*chat(LOGIN, "Done."), {"role": role, "content": PARCEL}]
+    assert part_read({"chat": turns}) == {"chat": turns}
+
+
+@pytest.mark.parametrize(("asks", "answers"), [("end_user", "agent"), ("Client", "Bot")])
+def test_a_helpdesks_own_roles_are_known(asks, answers):
+    turns = [{"role": asks, "content": PARCEL}, {"role": answers, "content": "I can refund it."}]
+    assert part_read(turns) == PARCEL
+
+
 def test_fields_come_in_the_order_of_read_and_may_be_nested():
     record, fields = (
         {"body": "b", "plan": "p", "ticket": {"subject": "s"}},
