@@ -27,9 +27,6 @@ _LEAST_WORDS_IN_FRAGMENT = 3
 # A line that stops in the middle of a sentence was wrapped by a mail program.
 _WRAPPED = re.compile(r"\n(?<=[^\n]{50}[a-z,]\n)(?=[a-z]|I )")
 _WORD = re.compile(r"[^\W\d_]{3}")
-# In a longer text, only this many parts at each end are encoded separately, which bounds the added
-# time.
-_PARTS_AT_EACH_END = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +78,6 @@ def _parts(text: str, end: re.Pattern[str] = _PART_END) -> list[str]:
     """Return the different sentences and clauses of a text, or nothing if it is only one."""
     pieces = map(str.strip, end.split(_WRAPPED.sub(" ", text)))
     parts = list(dict.fromkeys(filter(_WORD.search, pieces)))
-    del parts[_PARTS_AT_EACH_END:-_PARTS_AT_EACH_END]
     return parts if len(parts) > 1 else []
 
 

@@ -194,8 +194,8 @@ def test_the_time_to_read_is_linear(piece):
     assert seconds(40_000) < 30 * seconds(4000) + 0.05
 
 
-def test_only_the_sentences_at_each_end_of_a_long_text_are_read_alone():
+def test_every_sentence_of_a_long_text_is_read_alone():
     encoder = Encoder(BackendConfig(kind="local"))
     sentences = [f"This is sentence {number}." for number in range(1000)]
     parts = Message.of(" ".join(sentences), encoder).parts
-    assert parts == [encoder.tokens(text) for text in sentences[:64] + sentences[-64:]]
+    assert parts == [encoder.tokens(text) for text in sentences]
