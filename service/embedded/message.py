@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 from policies.negation import affirmation, refusals
 from service.domain.clauses import is_request
-from service.embedded.emails.lines import REPLY_SUBJECT
+from service.embedded.emails.lines import NAME_WORDS, REPLY_SUBJECT
 from service.embedded.encoder import Encoder, Window
 
 # A part ends with its sentence or its line, or where a clause with its own subject or its own
@@ -44,6 +44,8 @@ class Message:
     refused: "Window | None"
     # The text without its "not", if it is one sentence that has such a word.
     affirmed: "Window | None"
+    # The text together with the asides that are sentences, if it is short and has any.
+    with_asides: "Window | None"
     # The text without its "Re:" line, if it is short and has one.
     reply: "Message | None"
 
@@ -54,6 +56,9 @@ class Message:
         affirmed = affirmation(text) if len(windows) == 1 and not parts else ""
         fragments = _fragments(text) if len(windows) == 1 else []
         reply = _without_subject(text) if len(windows) == 1 else ""
+        # A firm's name could tip a short text to another label, so it is only read alone.
+        sentences = [aside for aside in asides if len(aside.split()) > NAME_WORDS]
+        with_asides = "\n\n".join([text, *sentences]) if sentences and len(windows) == 1 else ""
         if asides:
             parts = _parts("\n\n".join([text, *asides]))
         return Message(
@@ -63,13 +68,14 @@ class Message:
             [encoder.windows(fragment)[0] for fragment in fragments],
             encoder.windows(refused)[0] if refused else None,
             encoder.windows(affirmed)[0] if affirmed else None,
+            encoder.windows(with_asides)[0] if with_asides else None,
             Message.of(reply, encoder) if reply else None,
         )
 
     @property
     def all_windows(self) -> list[Window]:
         """All the windows, longest first, since the batcher sizes its turns by the first."""
-        others = filter(None, [self.refused, self.affirmed])
+        others = filter(None, [self.with_asides, self.refused, self.affirmed])
         of_reply = [*self.reply.windows, *self.reply.parts] if self.reply else []
         return [*self.windows, *of_reply, *self.parts, *self.fragments, *others]
 

@@ -140,11 +140,18 @@ class Reader:
 
     @cached_property
     def _rivals(self) -> set[int]:
-        """The other leaves that parts or fragments point to."""
+        """The other leaves that parts, fragments or asides point to."""
         margin = _CLOSER_BY_IF_LONG if len(self._vectors) > 1 else _CLOSER_BY
         fragments = self._sure_parts(self._message.fragments)
         of_fragments = self._rivals_in(fragments, _CLOSER_BY_IF_FRAGMENT)
-        return self._rivals_in(self._sure_parts(self._message.parts), margin) | of_fragments
+        of_parts = self._rivals_in(self._sure_parts(self._message.parts), margin)
+        return of_parts | of_fragments | self._rivals_by_asides()
+
+    def _rivals_by_asides(self) -> set[int]:
+        """Return the leaf that would win in place of the best, if the asides were read too."""
+        window = self._message.with_asides
+        column = int(self._logits_of(window).argmax()) if window else self._best
+        return {column} - {self._best, len(self._model.centroids)}
 
     def _rivals_in(self, parts: list[_Part], margin: float) -> set[int]:
         """Return the other leaves that these point to. Thanks and settled matters point to none."""

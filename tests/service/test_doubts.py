@@ -21,6 +21,7 @@ from service.engine.snapshot import load_snapshot
 from service.errors import SetupError
 from tests.rig.engine import deciding
 from tests.rig.files import ROOT, shared, write_config, write_json
+from tests.rig.processes import branchwise
 from tests.service.test_latest_request import WITHDRAWALS, chat
 
 TWO_REQUESTS = "Please send me the receipt for June. The app crashes when I open it."
@@ -175,6 +176,20 @@ async def test_a_signature_raises_no_doubt(decide):
     ]
     expected = {f"Where is my parcel?\n\nRegards,\n{lines}": "tracking" for lines in signatures}
     assert await outcomes(decide, expected) == expected
+
+
+async def test_a_firm_s_name_does_not_tip_a_short_request(decide):
+    assert (await decide("I can't log in\n\nThanks,\nJo Park\nFast Delivery Co")).action == "accept"
+
+
+async def test_an_answer_under_a_typed_quote_is_doubted_even_if_it_is_unclear_alone(tmp_path):
+    tickets = ROOT / "service/example/tickets.csv"
+    branchwise("init", str(tickets), "--label", "team", "--label", "topic", cwd=tmp_path)
+    thread = "On 3 May, Ann wrote:\nIt is on its way.\n\nIt arrived smashed, I want my money back."
+    notes = ["About my parcel.", "About my order.", "Regarding my account."]
+    expected = {f"{note}\n\n{thread}": "ambiguous" for note in notes}
+    async with deciding(tmp_path / "branchwise.yaml") as decide:
+        assert await outcomes(decide, expected) == expected
 
 
 async def test_the_matters_reach_the_reviewer_and_a_replay_whatever_top_k_is(decide):
