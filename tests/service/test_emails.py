@@ -142,6 +142,14 @@ def test_what_follows_a_quote_that_was_typed_by_hand_can_raise_a_doubt(quote, as
     assert present_message(f"{note}\n\n{quote}{NEWEST}") == PresentMessage(note, asides)
 
 
+@pytest.mark.parametrize(
+    "note", ["I answered your other question below.", "My replies are in red.", "Comments inline."]
+)
+def test_an_earlier_message_is_read_if_the_sender_has_written_inside_it(note):
+    text = f"{note}\n\nFrom: Help\nSent: Monday\nSubject: RE: Order\n\nAnything else?\n{NEWEST}"
+    assert readable_text(text).endswith(NEWEST)
+
+
 @pytest.mark.parametrize("mark", ["", "> "])
 def test_a_forward_that_is_written_as_a_quote_is_read(mark):
     forward = f"> From: Jo <jo@example.com>\n> Subject: Help\n> Date: 3 May\n>\n> {NEWEST}"

@@ -25,10 +25,12 @@ from service.embedded.emails.lines import (
 _POINTING = any_of(
     r":$", r"\b(this|following|below|above|error|message|says?|shows?|means?|what i (get|see))\b"
 )
-# With these words, a web form or a colleague passes on the message that follows.
+# With these words, a web form or a colleague passes on the message that follows, or the sender says
+# that they have written inside it.
 _PASSING_ON = any_of(
     r"\b(contact form|web ?form|submission|new (\w+ )?(message|[ei]nquiry|request|ticket))\b",
     r"\b(fwd?|fyi|forward(ed|ing)|see below)\b",
+    r"\b(answer|repl[iy]|respon|comment)\w*\b.{0,40}\b(below|in-?line|in (red|blue|bold|caps))\b",
 )
 
 
