@@ -70,7 +70,7 @@ _DELAY = any_of(
     r"\b(i|we)('ll| will) (check|look|see|ask)\b",
     r"\b(queue|(connect|transferr?)(ing)? you|with you (shortly|soon))\b|n't (understand|catch)",
     r"\b(can('t|not)|unable to|not able to) (help|assist|do|find)\b",
-    r"\bi can (do|help)\b|^(ok|okay|sure|of course|got it|thanks( for that)?)\W*$",
+    r"\bi can \w|^(ok|okay|sure|of course|got it|thanks( for that)?)\W*$",
     r"^[^.!?]{0,20}\b(sorry|i see)\b[^.!?,]{0,99}\W{0,3}$",
 )
 # The first of these patterns that a turn has gives its move.

@@ -82,7 +82,7 @@ _REQUEST = any_of(
 # With these words, a clause is about the answer that was given, or about what will happen next.
 _FOLLOW_UP = any_of(
     r"'ll\b|\b(will(?! you)|should|going to|meantime|later|first|already|if i)\b",
-    r"\b(do (i|we) (need|have) to|did you)\b",
+    r"\b(do (i|we) (need|have) to|did you|what happens)\b",
     r"\b(this|the|my) (chat|ticket|conversation)\b|\b(complaints?|call me|you people)\b",
     r"\b(it|them|that|these|those)( \w+)?\W*$|\b(need|want) (it|them)\b",
 )
