@@ -42,6 +42,7 @@ def check_labels(path: Path, rows: Sequence[Example]) -> None:
     _check_unquoted_lists(path, labels)
     _check_joined_labels(path, labels)
     _check_paths(path, labels)
+    _check_comparisons(path, labels)
     _check_placeholders(path, labels)
     for alike in _look_alikes(labels):
         warn(
@@ -141,6 +142,16 @@ def _check_paths(path: Path, labels: _RowsByLabel) -> None:
         warn(
             f"{path}: these look like paths, but each was kept as one name: "
             f"{_places(paths, labels)}. If they are paths, {WRITE_PATHS}."
+        )
+
+
+def _check_comparisons(path: Path, labels: _RowsByLabel) -> None:
+    """Warn where `>` may mean "more than": before an amount, or beside a label that has `<`."""
+    amount = r">\s*[=$€£\d]" if any("<" in label for label in labels) else r">\s*[=$€£]"
+    if compared := [label for label in labels if re.search(amount, label)]:
+        warn(
+            f"{path}: these were read as paths, though they look like comparisons: "
+            f'{_places(compared, labels)}. If so, write "over" in place of ">".'
         )
 
 

@@ -87,6 +87,8 @@ def test_real_names_and_sure_spellings_need_no_warning(init, tmp_path, caplog, l
         (["TV", "Audio", "TV/Audio"], 'each was read as one: "TV/Audio" on line 4.'),
         (["x|a", "x|b", "c"], 'paths, but each was kept as one name: "x|a" on line 2; "x|b" on'),
         (["x - a", "y - b"], "look like paths"),
+        (["Orders > $100", "Other"], 'look like comparisons: "Orders > $100" on line 2.'),
+        (["Age >65", "Age <18"], 'look like comparisons: "Age >65" on line 2.'),
         (["bug,ui", "bug,api", "c"], 'each was read as one: "bug,ui" on line 2; "bug,api" on'),
         (["['x' 'a']", "['x'\n \"b's\"]"], 'read as paths: "x > a" on line 2; "x > b\'s" on'),
         (["['a']", "['a', 'urgent']"], 'lists were read as paths: "a > urgent" on line 3.'),
