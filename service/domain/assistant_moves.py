@@ -73,6 +73,10 @@ _DELAY = any_of(
     r"\bi can \w|^(ok|okay|sure|of course|got it|thanks( for that)?)\W*$",
     r"^[^.!?]{0,20}\b(sorry|i see)\b[^.!?,]{0,99}\W{0,3}$",
 )
+_WARNING = any_of(
+    r"\b(los[et]|permanent\w*|irreversible|fee|penalty|forfeit|non-refundable|no longer|note)\b",
+    r"(\bwill|'ll) (also |then )?(be \w+ed|end|stop|cost|delete|remove|cancel)\b|\bwon't\b",
+)
 # The first of these patterns that a turn has gives its move.
 _WORDING = [
     (Move.INVITATION, _INVITATION),
@@ -94,6 +98,11 @@ def move_of(text: str) -> Move:
     move = next((move for move, wording in _WORDING if wording.search(text)), Move.ANSWER)
     is_offer = move is Move.OFFER or (move is Move.CONFIRMATION and _OFFER.search(text))
     return Move.COUNTEROFFER if is_offer and _INSTEAD.search(text) else move
+
+
+def warns(text: str) -> bool:
+    """Tell whether the assistant names a consequence that may put the user off."""
+    return bool(_WARNING.search(text))
 
 
 def offers_in(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from policies.negation import declines, withdraws
-from service.domain.assistant_moves import Move, move_of, offers_in
+from service.domain.assistant_moves import Move, move_of, offers_in, warns
 from service.domain.clauses import (
     clauses_of,
     is_aside,
@@ -43,7 +43,7 @@ _YES = any_of(
 _TAKING = any_of(r"(yes|yeah|yep),? (please|do|go|let's)\b|(please do|go ahead)\W*$")
 _RESERVATION = any_of(r"\b(but|wait|first|unless)\b")
 _BACKING_OFF = any_of(
-    r"\b(keep|leave) (it|them|my|our|the|things)\b|\b(i|we)('ll| will) (stay|pass)\b",
+    r"\b(keep|leave) (it(?! up)|them|my|our|the|things)\b|\b(i|we)('ll| will) (stay|pass)\b",
     r"\b(hold off|postpone|no need|rather not|(don't|not) (bother|worry))\b",
     r"\b(stop|undo|cancel) (that|(the|my) (request|deletion|closure))\b",
 )
@@ -94,9 +94,10 @@ class Exchange:
             return False
         if declines(text) or (settles(text) and move in (Move.SILENCE, Move.DELAY)):
             return True
-        # No list has every way to back off, so an unasked statement must be known to be harmless.
+        # No list has every way to back off, so words after a wait or a warning must look harmless.
         clauses = (clause[0] for clause in clauses_of(text))
-        return move in _STATEMENTS and not all(map(leaves_request_standing, clauses))
+        had_cause = move is Move.DELAY or (move is Move.ANSWER and warns(self._heard))
+        return had_cause and not all(map(leaves_request_standing, clauses))
 
     @property
     def starts_matter(self) -> bool:

@@ -273,6 +273,7 @@ def test_a_withdrawal_is_read_whole_with_its_request(question, withdrawal):
         ("You will lose your photos.", "Let's hold off"),
         ("You will lose your photos.", "Ah, my wife says otherwise"),
         ("Let me look into that.", "All sorted now"),
+        ("Let me look.", "oh wait it just arrived lol"),
     ],
 )
 def test_an_answer_that_is_no_plain_go_ahead_raises_a_doubt(question, answer):
@@ -288,6 +289,7 @@ def test_an_answer_that_is_no_plain_go_ahead_raises_a_doubt(question, answer):
         ["Please confirm your address.", "ann@example.com"],
         ["What is your account number?", "Hold on"],
         ["Does the app keep crashing?", "No"],
+        ["Go to Settings > Profile.", "its greyed out"],
         ["Are you the account owner?", "Yes"],
         ["Please confirm the delivery address.", "12 Mill Lane"],
         ["Here is how. Was this helpful?", "No"],
