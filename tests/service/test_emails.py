@@ -31,6 +31,25 @@ def test_only_the_newest_message_of_html_is_read(markup):
     assert readable_text(markup) == NEWEST
 
 
+@pytest.mark.parametrize(
+    ("layout", "answer"),
+    [
+        ("> Do you want to delete your account?\n\n{}", "No thanks."),
+        ("> Would you like a refund?\n{}", "No"),
+        ("{}\n> Shall we close your account?", "No, please don't."),
+        ("{}\n\n> We've changed the address to 4 Mill Lane.", "When will it come?\n\nRosa"),
+        ("{}\nThanks,\nYuki\n> Your invoice is attached.", "Please cancel."),
+        ("{}\n> I've closed your account.", "Why?"),
+    ],
+)
+def test_an_agent_s_words_are_skipped_even_with_no_attribution(layout, answer):
+    assert readable_text(layout.format(answer)) == answer
+
+
+def test_a_question_that_a_screen_shows_is_read():
+    assert "sign out?" in readable_text("It keeps showing this:\n> Do you want to sign out?")
+
+
 def test_what_follows_a_mere_greeting_is_no_signature():
     for text in ("Hello team,\n--\nI lost my card.", "Hi,\n\nThanks,\nbut I lost my card."):
         assert "I lost my card." in readable_text(text)

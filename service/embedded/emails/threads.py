@@ -22,8 +22,12 @@ from service.embedded.emails.lines import (
 )
 
 # With these words, a sender points to something that they have pasted.
-_POINTING = any_of(
-    r":$", r"\b(this|following|below|above|error|message|says?|shows?|means?|what i (get|see))\b"
+_CITING = any_of(r":$", r"\b(error|message|says?|shows?|means?|what i (get|see))\b")
+_POINTING = any_of(_CITING.pattern, r"\b(this|following|below|above)\b")
+# An agent asks about the customer's wishes, or reports what was done for them.
+_BY_AGENT = any_of(
+    r"^(?!.*\b(my|me)\b).*\b(you|your|we)\b[^?]{0,200}\?",
+    r"\b(we|i)('ve|'ll| have| will) \w+ your?\b",
 )
 # With these words, a web form or a colleague passes on the message that follows, or the sender says
 # that they have written inside it.
@@ -32,6 +36,8 @@ _PASSING_ON = any_of(
     r"\b(fwd?|fyi|forward(ed|ing)|see below)\b",
     r"\b(answer|repl[iy]|respon|comment)\w*\b.{0,40}\b(below|in-?line|in (red|blue|bold|caps))\b",
 )
+# A sign-off is looked for in so many lines, and an agent's wording in so much of a line.
+_SIGNATURE_LINES, _MOST_CHARACTERS = 4, 300
 
 
 def with_forwards_unquoted(lines: Sequence[str]) -> Iterator[str]:
@@ -54,7 +60,7 @@ def without_quotes(lines: Sequence[str]) -> Iterator[str]:
             is_message = bool(_attribution_size(above)) or _is_letter(block)
             # Later quotes continue that message, unless the sender introduces them with a colon.
             is_thread = is_message or (is_thread and not above[-1].endswith(":"))
-            if not is_thread and _is_pasted(above, below):
+            if not is_thread and _is_pasted(block, above, below):
                 yield from block
         else:
             yield from block[: len(block) - (_attribution_size(block) if below else 0)]
@@ -81,15 +87,19 @@ def _is_letter(quote: Sequence[str]) -> bool:
     )
 
 
-def _is_pasted(above: Sequence[str], below: Sequence[str]) -> bool:
+def _is_pasted(quote: Sequence[str], above: Sequence[str], below: Sequence[str]) -> bool:
     """Tell whether the lines around a quote make it part of the sender's message."""
+    around = [next(filter(None, lines), "") for lines in (reversed(above), below)]
+    is_signed = any(map(SIGN_OFF.fullmatch, above[-_SIGNATURE_LINES:]))
+    if is_signed or any(_BY_AGENT.search(line[:_MOST_CHARACTERS]) for line in quote):
+        return any(map(_CITING.search, around))
     if above and says_something(above[-1]):
         return True
-    around = [next(filter(None, lines), "") for lines in (reversed(above), below)]
     # Mail programs put a thread at either end, so a quote amid the message is the sender's choice.
     if all(map(says_something, around)):
         return True
-    return any(map(_POINTING.search, around)) or len(" ".join(around).split()) < NAME_WORDS
+    words = " ".join([*above, *below]).split()
+    return any(map(_POINTING.search, around)) or len(words) < NAME_WORDS
 
 
 def split_thread(lines: Sequence[str]) -> tuple[list[str], Sequence[str]]:
