@@ -26,6 +26,10 @@ _REFUSALS = (
     r"(?:n't|\b(?:not|no \w+)) (?:needed|necessary|required)\b",
     r"\b(?:should|must)(?: not|n'?t) be \w+ed\b",
     r"\bno (?:need|\w+ please)\b",
+    r"\b(?:withdraw|retract|undo|revoke|reverse|cancel|stop) (?:my|our|the|that) (?:\w+ )?"
+    r"(?:(?:refund|return) request|deletion|closure|cancellation)\b",
+    r"\b(?:withdraw|retract) (?:\w+ ){1,3}request\b",
+    r"\bto keep (?:my|our) \w+(?: after all)?$|\bkeep (?:\w+ ){1,2}(?:open|active)\b",
     r"\b(?:never ?mind|disregard|ignore (?:the|my))\b|^(?:please )?forget (?:about|the|my)\b",
 )
 _REFUSAL = re.compile("|".join(_REFUSALS))
@@ -36,6 +40,13 @@ _WITHDRAWAL = re.compile(
     r"|(?:cancel|scratch) that|(?:ignore|disregard) th(?:at|is)"
     r"|leave it(?: as it is)?)(?:[,.!]|$)|on second thoughts?\b"
 )
+# These words take back a request that is reported before them. After a present request, they are
+# its reason, as in "I want a refund. I changed my mind".
+_CHANGE_OF_MIND = re.compile(
+    r"\b(?:changed (?:my|our) minds?|but (?:never ?mind|forget (?:it|that))"
+    r"|decided (?:to (?:stay|keep)|against)|leave \w+ as (?:it is|they are))\b"
+)
+_REPORTED = re.compile(r"\b(?:asked|requested|wanted|told|wrote|e-?mailed|request|earlier)\b")
 # A turn that begins in one of these ways says no, or calls a halt.
 _NO = "no|nope|nah|not (?:really|yet|now)|maybe later|stop|wait|(?:hold|hang) on"
 _DECLINING = re.compile(
@@ -59,7 +70,10 @@ def refusals(text: str) -> str:
     if any(map(withdraws, _SENTENCE_END.split(plain)[1:])):
         return plain
     clauses = (" ".join(clause.split()) for clause in _CLAUSE.split(plain))
-    return ". ".join(filter(_REFUSAL.search, clauses))
+    change = _CHANGE_OF_MIND.search(plain)
+    before = plain[: change.start()].strip() if change else ""
+    taken_back = [before] if _REPORTED.search(before) else []
+    return ". ".join([*taken_back, *filter(_REFUSAL.search, clauses)])
 
 
 def withdraws(sentence: str) -> bool:

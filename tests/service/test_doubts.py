@@ -58,6 +58,22 @@ async def test_a_refusal_in_the_passive_or_the_future_is_doubted(decide, text):
     assert (await decide(text)).reason == "negation"
 
 
+async def test_a_change_of_mind_is_doubted_unless_a_request_follows_it(decide):
+    withdrawals = [
+        "I asked you to cancel our subscription but we've talked it over and decided to stay.",
+        "I asked to delete my account yesterday. I've changed my mind.",
+        "I asked to delete my account yesterday, but never mind.",
+        "I requested a refund earlier but I have decided to keep the item.",
+        "I'd like to withdraw my refund request.",
+        "Please cancel my account deletion request",
+        "Can you undo that? I want to keep my account",
+        "Keep my account open",
+    ]
+    expected = dict.fromkeys(withdrawals, "negation")
+    expected["I have changed my mind, so please refund my order"] = "refund"
+    assert await outcomes(decide, expected) == expected
+
+
 async def test_each_doubt_is_named(decide):
     reasons = {
         "Who painted the Mona Lisa?": "out_of_scope",
