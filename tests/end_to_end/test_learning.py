@@ -152,7 +152,8 @@ def test_none_of_these_is_learned(start, tmp_path):
     service = start("--config", write_config(tmp_path, "auto", tree), "--jobs")
     text = "where is my tax refund from the government"
     assert service.classify(text, store=False)["action"] == "accept"
-    for number in range(50):
+    # With so many labels, the held-out ones alone are enough to judge the model.
+    for number in range(100):
         service.label(service.classify(f"{text}, case {number}")["id"], None)
     eventually(lambda: service.classify(text, store=False)["reason"] == "out_of_scope")
     assert has_learned(service)
