@@ -46,8 +46,17 @@ def test_an_agent_s_words_are_skipped_even_with_no_attribution(layout, answer):
     assert readable_text(layout.format(answer)) == answer
 
 
-def test_a_question_that_a_screen_shows_is_read():
-    assert "sign out?" in readable_text("It keeps showing this:\n> Do you want to sign out?")
+@pytest.mark.parametrize(
+    ("lead_in", "pasted"),
+    [
+        ("It keeps showing this:", "Do you want to sign out?"),
+        ("I tried to pay and got this", "We have declined your card."),
+        ("Order 18 came.\nThanks,\nAnn\nPS the app then told me", "The card was declined."),
+    ],
+    ids=["a question", "worded as an agent's", "in a P.S."],
+)
+def test_what_a_screen_shows_is_read(lead_in, pasted):
+    assert pasted in readable_text(f"{lead_in}\n> {pasted}")
 
 
 def test_what_follows_a_mere_greeting_is_no_signature():

@@ -21,8 +21,13 @@ from service.embedded.emails.lines import (
     subjects_of,
 )
 
-# With these words, a sender points to something that they have pasted.
-_CITING = any_of(r":$", r"\b(error|message|says?|shows?|means?|what i (get|see))\b")
+# With these words, a sender surely points to something that they have pasted.
+_CITING = any_of(
+    r":$",
+    r"\b(error|message|says?|shows?|means?|what i (get|see))\b",
+    r"\b(get|got|getting|see|saw|seeing) (this|the following)\b",
+)
+# With these words, a sender may be pointing to it.
 _POINTING = any_of(_CITING.pattern, r"\b(this|following|below|above)\b")
 # An agent asks about the customer's wishes, or reports what was done for them.
 _BY_AGENT = any_of(
@@ -88,9 +93,10 @@ def _is_letter(quote: Sequence[str]) -> bool:
 
 
 def _is_pasted(quote: Sequence[str], above: Sequence[str], below: Sequence[str]) -> bool:
-    """Tell whether the lines around a quote make it part of the sender's message."""
+    """Tell whether a quote is part of the sender's message, by its words and those around it."""
     around = [next(filter(None, lines), "") for lines in (reversed(above), below)]
-    is_signed = any(map(SIGN_OFF.fullmatch, above[-_SIGNATURE_LINES:]))
+    is_postscript = PERSONAL.search(around[0])
+    is_signed = not is_postscript and any(map(SIGN_OFF.fullmatch, above[-_SIGNATURE_LINES:]))
     if is_signed or any(_BY_AGENT.search(line[:_MOST_CHARACTERS]) for line in quote):
         return any(map(_CITING.search, around))
     if above and says_something(above[-1]):
