@@ -18,8 +18,8 @@ _ASSISTANT_ROLES = (
 _UNSEEN = frozenset({"system", "developer", "tool", "function"})
 # Any other role could be either side's, and a wrong guess would leave the request out.
 _KNOWN_ROLES = {*USER_ROLES, *_ASSISTANT_ROLES, *_UNSEEN}
-_TELLING_ROLES = {*USER_ROLES, *_UNSEEN, "assistant"}
-ROLES_IN_WORDS = 'whose roles are "user" for the one who asks, and "assistant" for whoever answers'
+_CHAT_ONLY_ROLES = {*USER_ROLES, *_UNSEEN, "assistant"}
+WHICH_ROLES = 'whose roles are "user" for the one who asks, and "assistant" for whoever answers'
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -36,7 +36,7 @@ def is_conversation(value: object) -> TypeGuard[list[dict[str, Any]]]:
         isinstance(value, list)
         and all(map(_is_turn, value))
         # A list of other things with a role, such as a team's members, has no such item.
-        and any("content" in item and _role(item) in _TELLING_ROLES for item in value)
+        and any("content" in item and _role(item) in _CHAT_ONLY_ROLES for item in value)
     )
 
 

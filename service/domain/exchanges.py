@@ -21,7 +21,7 @@ from service.domain.patterns import any_of
 
 # Wording is looked for in the start of the user's turn and the end of the assistant's, which bounds
 # the time that long ones take.
-_MOST_CHARACTERS, _MOST_HEARD = 500, 2000
+_MOST_CHARACTERS, _MOST_OF_ASSISTANT = 500, 2000
 # A turn of this many words tells its own story, whatever its wording.
 _WORDS_OF_A_STORY = 40
 
@@ -40,7 +40,7 @@ _YES = any_of(
     r"(i confirm|confirm(ed)?|i('m| am) (sure|certain)|absolutely|definitely)\b(?! not)",
     r"(y|ok|okay|sure|please|correct|of course|i am|i do|that's (fine|right))(\W+thanks?)?\W*$",
 )
-_TAKING = any_of(r"(yes|yeah|yep),? (please|do|go|let's)\b|(please do|go ahead)\W*$")
+_TAKES_OFFER = any_of(r"(yes|yeah|yep),? (please|do|go|let's)\b|(please do|go ahead)\W*$")
 _RESERVATION = any_of(r"\b(but|wait|first|unless)\b")
 _BACKING_OFF = any_of(
     r"\b(keep|leave) (it(?! up)|them|my|our|the|things)\b|\b(i|we)('ll| will) (stay|pass)\b",
@@ -77,10 +77,10 @@ class Exchange:
         if self.may_take_back:
             return self.user
         if self._move is Move.OFFER:
-            return "\n".join([*offers_in(self._heard), self.gist]).strip()
+            return "\n".join([*offers_in(self._assistant_ending), self.gist]).strip()
         # A yes to a statement shows that it was an offer, in words that are not known here.
-        takes_offer = self._move in _STATEMENTS and _TAKING.match(self._opening)
-        return f"{self._heard}\n{self.gist}".strip() if takes_offer else self.gist
+        takes_offer = self._move in _STATEMENTS and _TAKES_OFFER.match(self._opening)
+        return f"{self._assistant_ending}\n{self.gist}".strip() if takes_offer else self.gist
 
     @cached_property
     def may_take_back(self) -> bool:
@@ -96,8 +96,10 @@ class Exchange:
             return True
         # No list has every way to back off, so words after a wait or a warning must look harmless.
         clauses = (clause[0] for clause in clauses_of(text))
-        had_cause = move is Move.DELAY or (move is Move.ANSWER and warns(self._heard))
-        return had_cause and not all(map(leaves_request_standing, clauses))
+        may_be_put_off = move is Move.DELAY or (
+            move is Move.ANSWER and warns(self._assistant_ending)
+        )
+        return may_be_put_off and not all(map(leaves_request_standing, clauses))
 
     @property
     def starts_matter(self) -> bool:
@@ -119,11 +121,11 @@ class Exchange:
 
     @cached_property
     def _move(self) -> Move:
-        return move_of(self._heard)
+        return move_of(self._assistant_ending)
 
     @cached_property
-    def _heard(self) -> str:
-        return _plain(self.assistant[-_MOST_HEARD:])
+    def _assistant_ending(self) -> str:
+        return _plain(self.assistant[-_MOST_OF_ASSISTANT:])
 
     @cached_property
     def _opening(self) -> str:

@@ -53,12 +53,13 @@ class Message:
     def of(text: str, encoder: Encoder, asides: Sequence[str] = ()) -> "Message":
         """Tokenize a text and its pieces. `asides` become parts, but not part of the whole text."""
         windows, parts, refused = encoder.windows(text), _parts(text), refusals(text)
-        affirmed = affirmation(text) if len(windows) == 1 and not parts else ""
-        fragments = _fragments(text) if len(windows) == 1 else []
-        reply = _without_subject(text) if len(windows) == 1 else ""
+        is_short = len(windows) == 1
+        affirmed = affirmation(text) if is_short and not parts else ""
+        fragments = _fragments(text) if is_short else []
+        reply = _without_subject(text) if is_short else ""
         # A firm's name could tip a short text to another label, so it is only read alone.
         sentences = [aside for aside in asides if len(aside.split()) > NAME_WORDS]
-        with_asides = "\n\n".join([text, *sentences]) if sentences and len(windows) == 1 else ""
+        with_asides = "\n\n".join([text, *sentences]) if sentences and is_short else ""
         if asides:
             parts = _parts("\n\n".join([text, *asides]))
         return Message(

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from policies.coherence import Coherence
 from policies.pipelines import PipelineKind, StepResult
 from policies.rules import Rule
-from service.domain.conversations import ROLES_IN_WORDS, is_conversation
+from service.domain.conversations import WHICH_ROLES, is_conversation
 from service.domain.decisions import Action, Reason, Usage
 
 Short = Annotated[str, Meta(max_length=128)]
@@ -59,7 +59,7 @@ class ClassifyRequest(Struct, forbid_unknown_fields=True):
         if isinstance(self.input, list) and not is_conversation(self.input):
             raise ValueError(
                 'a list in `input` is a conversation, whose turns are like {"role": "user", '
-                f'"content": "…"}}, and {ROLES_IN_WORDS}; for several inputs, use /classify/batch'
+                f'"content": "…"}}, and {WHICH_ROLES}; for several inputs, use /classify/batch'
             )
 
 

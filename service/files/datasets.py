@@ -10,7 +10,7 @@ import msgspec
 
 from policies.renames import leaf_by_any_name
 from policies.taxonomy import SEPARATOR, Node, Taxonomy, UnknownLabel, loosen
-from service.domain.conversations import ROLES_IN_WORDS, is_conversation
+from service.domain.conversations import WHICH_ROLES, is_conversation
 from service.domain.decisions import Input
 from service.domain.inputs import Fields
 from service.errors import SetupError
@@ -212,7 +212,7 @@ class DataFile:
         if not (isinstance(value, str | dict | None) or is_conversation(value)):
             value = ""
             problem = (
-                f'"{text[0]}" must be a string or an object, or turns {ROLES_IN_WORDS}; '
+                f'"{text[0]}" must be a string or an object, or turns {WHICH_ROLES}; '
                 "put any other value in quotes"
             )
         label_values = [parse_collection(fields[name]) for name in label]

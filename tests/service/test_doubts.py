@@ -58,7 +58,7 @@ async def test_a_refusal_in_the_passive_or_the_future_is_doubted(decide, text):
     assert (await decide(text)).reason == "negation"
 
 
-async def test_a_change_of_mind_is_doubted_unless_a_request_follows_it(decide):
+async def test_a_change_of_mind_is_doubted_unless_it_is_the_reason_for_a_request(decide):
     withdrawals = [
         "I asked you to cancel our subscription but we've talked it over and decided to stay.",
         "I asked to delete my account yesterday. I've changed my mind.",
